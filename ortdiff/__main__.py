@@ -1,0 +1,3 @@
+from ortdiff.cli.main import main
+
+main()

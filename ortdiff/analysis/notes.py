@@ -1,0 +1,35 @@
+"""What a reader must know to trust a matrix, beyond its verdicts and transitions."""
+
+from collections.abc import Iterator, Sequence
+
+from ortdiff.analysis.transitions import Edge, columns_of
+from ortdiff.results.model import Cell
+
+
+def notes_on(cells: Sequence[Cell], doubtful: Sequence[Edge]) -> tuple[str, ...]:
+    notes = [note for column in columns_of(cells) for note in _unequal_conditions(column)]
+    notes += _likely_typos(cells)
+    notes += [
+        f"{edge.after.scenario} on {edge.after.provider}: {edge.before.name} and {edge.after.name} differed "
+        f"({edge.kind}), but a second measurement did not establish it; raise --timeout."
+        for edge in doubtful
+    ]
+    return tuple(dict.fromkeys(notes))
+
+
+def _unequal_conditions(column: Sequence[Cell]) -> Iterator[str]:
+    for what in ("Python", "numpy"):
+        builds: dict[str, list[str]] = {}
+        for cell in column:
+            if version := getattr(cell.build, what.lower()):
+                builds.setdefault(version, []).append(cell.name)
+        if len(builds) > 1:
+            groups = "; ".join(f"{version} for {', '.join(names)}" for version, names in builds.items())
+            yield f"{what} differs on {column[0].provider}, so ORT is not all that changes: {groups}."
+
+
+def _likely_typos(cells: Sequence[Cell]) -> Iterator[str]:
+    for scenario in dict.fromkeys(cell.scenario for cell in cells):
+        missing = {cell.missing_attribute for cell in cells if cell.scenario == scenario and cell.traces}
+        if len(missing) == 1 and (name := missing.pop()):
+            yield f"{scenario}: no build tried has '{name}'; is it a typo, or newer than all of them?"

@@ -1,0 +1,55 @@
+"""The sequential rule: whether the evidence so far is enough."""
+
+from dataclasses import dataclass
+
+from ortdiff.analysis.evidence import Evidence, weigh
+from ortdiff.analysis.growth import State
+from ortdiff.results.trace import Trace
+
+# A cache of 5,000 entries that gains one every other step has levelled off by now.
+FULL_RUN = 12_000
+# A leak that grows in ever larger steps, as a dict does, never gets a narrower interval.
+LONG_RUN = 4 * FULL_RUN
+# Iterations, and the seconds that they must have taken, after which no growth means no leak. The second
+# half of 6,000 holds two bursts of a leak that starts at 2,000 and comes every 1,100; slower steps get fewer.
+_ENOUGH_WITHOUT_GROWTH = ((FULL_RUN, 0), (6_000, 2), (3_500, 10))
+FEWEST_ITERATIONS_WHEN_PATIENT = 64
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a second measurement must reach, to be compared with a leak that another cell showed."""
+
+    iterations: int = 0
+    limit_bytes: float = float("inf")
+
+
+def is_enough(trace: Trace, threshold_bytes: float, patience_s: float, demand: Demand) -> bool:
+    """After `patience_s`, a less sharp answer will do."""
+    iterations, seconds = trace.iterations, trace.seconds[-1]
+    patient = seconds >= patience_s and iterations >= FEWEST_ITERATIONS_WHEN_PATIENT
+    long_enough = patient or any(iterations >= n and seconds >= s for n, s in _ENOUGH_WITHOUT_GROWTH)
+    if not long_enough or iterations < demand.iterations:
+        return False
+    evidence = weigh(trace, threshold_bytes)
+    if evidence is None:
+        return False
+    if evidence.leaking_bytes or evidence.leaking_count:
+        return iterations >= FULL_RUN and (patient or _rate_is_settled(evidence))
+    accepted = {State.FLAT, State.QUIET} if patient else {State.FLAT}
+    return (
+        all(growth.state in accepted for growth in evidence.signals.values())
+        and (patient or not evidence.heap_is_partial)
+        and evidence.limit_bytes <= demand.limit_bytes
+    )
+
+
+def _rate_is_settled(evidence: Evidence) -> bool:
+    signal = evidence.leaking_bytes
+    if signal is None:
+        return True
+    leader = evidence.in_bytes[signal]
+    if evidence.iterations >= LONG_RUN and leader.trend.only_rises:
+        return True
+    rivals = [growth for growth in evidence.in_bytes.values() if not growth.state.leaks]
+    return leader.state is State.EXACT and all(rival.trend.low <= leader.trend.high for rival in rivals)

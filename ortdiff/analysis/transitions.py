@@ -1,0 +1,163 @@
+"""Where in a column a leak or a footprint changes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from ortdiff.analysis.growth import COUNT_SCALE
+from ortdiff.analysis.stopping import FULL_RUN, Demand
+from ortdiff.results.model import Cell, Change, Finding, Transition
+from ortdiff.results.trace import Verdict
+from ortdiff.units import MIB
+
+RATE_FACTOR = 3
+RULED_OUT_SHARE = 0.1  # of the other side's rate, which a side without a leak must have been able to show
+# Releases always differ by a few MiB.
+FOOTPRINT_BYTES = 16 * MIB
+FOOTPRINT_FACTOR = 1.25
+MOST_REPEATS = 2  # the second is for when the first gave no verdict, or too weak a one
+
+
+def compare(before: Finding, after: Finding) -> Change | None:
+    """The change that two findings suggest. `is_established` says whether it may be reported."""
+    leaked, leaks = before.verdict is Verdict.LEAK, after.verdict is Verdict.LEAK
+    if not (before.verdict.is_evidence and after.verdict.is_evidence):
+        return None
+    if leaked != leaks:
+        return Change.APPEARED if leaks else Change.FIXED
+    if leaks:
+        return (
+            Change.WORSENED if _faster(after, before) else Change.IMPROVED if _faster(before, after) else None
+        )
+    if _larger(after, before):
+        return Change.FOOTPRINT_UP
+    return Change.FOOTPRINT_DOWN if _larger(before, after) else None
+
+
+def _faster(one: Finding, other: Finding) -> bool:
+    if one.bytes_per_iteration and other.bytes_per_iteration and one.interval and other.interval:
+        much = one.bytes_per_iteration >= RATE_FACTOR * other.bytes_per_iteration
+        return much and one.interval[0] > other.interval[1]
+    if one.signal == other.signal and one.count_per_iteration and other.count_per_iteration:
+        return one.count_per_iteration >= RATE_FACTOR * other.count_per_iteration
+    return False
+
+
+def _larger(one: Finding, other: Finding) -> bool:
+    if not (one.footprint and other.footprint):
+        return False
+    large, small = one.footprint.steady_bytes, other.footprint.steady_bytes
+    return large - small >= FOOTPRINT_BYTES and large >= FOOTPRINT_FACTOR * small
+
+
+def demand_against(leak: Finding) -> Demand:
+    """What a run must reach before its lack of growth says anything about this leak."""
+    # The leak may start late, but it was under way by the start of its window.
+    iterations = min(2 * leak.window[0], FULL_RUN) if leak.window else 0
+    if leak.count_per_iteration:
+        shows_one = 2 * COUNT_SCALE.flat_rise / (RULED_OUT_SHARE * leak.count_per_iteration)
+        return Demand(max(iterations, round(shows_one)))
+    return Demand(iterations, RULED_OUT_SHARE * (leak.bytes_per_iteration or 0))
+
+
+def rules_out(quiet: Finding, leak: Finding) -> bool:
+    demand, limit = demand_against(leak), quiet.limit_bytes_per_iteration
+    long_enough = quiet.iterations >= demand.iterations
+    return quiet.verdict.rules_out_leak and long_enough and limit is not None and limit <= demand.limit_bytes
+
+
+@dataclass(frozen=True)
+class Edge:
+    """Two neighbouring cells that differ."""
+
+    kind: Change
+    before: Cell
+    after: Cell
+    skipped: tuple[str, ...] = ()
+
+    @property
+    def was_repeated(self) -> bool:
+        return bool(self.before.repeats and self.after.repeats)
+
+    @property
+    def quiet_and_leaking(self) -> tuple[Cell, Cell] | None:
+        sides = {Change.APPEARED: (self.before, self.after), Change.FIXED: (self.after, self.before)}
+        return sides.get(self.kind)
+
+    @property
+    def is_established(self) -> bool:
+        """Whether fresh processes showed the same change, and the side without a leak ran long enough."""
+        repeated = (compare(b, a) for b in self.before.repeats for a in self.after.repeats)
+        if self.kind not in repeated:
+            return False
+        if self.quiet_and_leaking is None:
+            return True
+        quiet, leak = self.quiet_and_leaking
+        return any(rules_out(found, leak) for found in (quiet, *quiet.repeats))
+
+    def as_transition(self) -> Transition:
+        return Transition(
+            scenario=self.after.scenario,
+            provider=self.after.provider,
+            kind=self.kind,
+            before=self.before.version,
+            after=self.after.version,
+            before_cell=self.before.id,
+            after_cell=self.after.id,
+            skipped=self.skipped,
+        )
+
+
+def columns_of(cells: Iterable[Cell]) -> list[list[Cell]]:
+    columns: dict[object, list[Cell]] = {}
+    for cell in cells:
+        columns.setdefault(cell.column, []).append(cell)
+    return list(columns.values())
+
+
+def find_edges(cells: Sequence[Cell]) -> Iterator[Edge]:
+    """`cells` must be in the order of their builds."""
+    for column in columns_of(cells):
+        judged = [i for i, cell in enumerate(column) if cell.verdict.is_evidence]
+        for i, j in pairwise(judged):
+            if kind := compare(column[i], column[j]):
+                yield Edge(kind, column[i], column[j], tuple(cell.name for cell in column[i + 1 : j]))
+
+
+def demands_of(edges: Iterable[Edge]) -> dict[str, Demand]:
+    """The cells to measure again before these edges can be reported, by id."""
+    demands: dict[str, Demand] = {}
+    for edge in edges:
+        for cell in (edge.before, edge.after):
+            unanswered = not any(repeat.verdict.is_evidence for repeat in cell.repeats)
+            if unanswered and len(cell.repeats) < MOST_REPEATS:
+                demands.setdefault(cell.id, Demand())
+        if edge.quiet_and_leaking:
+            quiet, leak = edge.quiet_and_leaking
+            too_short = not any(rules_out(found, leak) for found in (quiet, *quiet.repeats))
+            if too_short and len(quiet.repeats) < MOST_REPEATS:
+                demands[quiet.id] = demand_against(leak)
+    return demands
+
+
+def with_repeat(cell: Cell, repeat: Finding) -> Cell:
+    """A cell that leaks in one process and not in another is evidence of neither."""
+    cell = replace(cell, repeats=(*cell.repeats, repeat))
+    if not (cell.verdict.is_evidence and repeat.verdict.is_evidence):
+        return cell
+    if cell.verdict.rules_out_leak == repeat.verdict.rules_out_leak:
+        return cell
+    runs = " and then ".join(
+        f"{found.verdict} over {found.iterations:,} iterations" for found in (cell, repeat)
+    )
+    return replace(
+        cell,
+        verdict=Verdict.INCONCLUSIVE,
+        reason=f"Two fresh processes disagreed, {runs}; raise --iterations or --timeout.",
+        bytes_per_iteration=None,
+        interval=None,
+        count_per_iteration=None,
+        limit_bytes_per_iteration=None,
+    )

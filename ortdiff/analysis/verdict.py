@@ -1,0 +1,27 @@
+"""One verdict from a main trace and its cross-checks."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ortdiff.analysis import cross_checks, reasons
+from ortdiff.analysis.footprint import measure_footprint
+from ortdiff.analysis.single import judge_trace
+from ortdiff.results.model import Finding, Limits
+from ortdiff.results.trace import Role, Trace, Verdict
+
+
+def judge(traces: Sequence[Trace], limits: Limits) -> Finding:
+    by_role = {trace.role: trace for trace in traces}
+    main = by_role[Role.MAIN]
+    found = judge_trace(main, limits.threshold_bytes)
+    if found.verdict is Verdict.LEAK:
+        found = replace(found, reason=reasons.leak(found, limits.rate_per_s))
+    if check := by_role.get(Role.PATTERN_OFF):
+        found = cross_checks.with_pattern_off(found, main, judge_trace(check, limits.threshold_bytes))
+    if check := by_role.get(Role.ARENA_OFF):
+        shown = judge_trace(check, limits.threshold_bytes)
+        found = cross_checks.with_arena_off(found, main, shown, limits.rate_per_s)
+    if check := by_role.get(Role.UNTOUCHED):
+        found = cross_checks.with_untouched(found, check)
+    return replace(found, footprint=None if main.failure else measure_footprint(main))

@@ -1,0 +1,1 @@
+"""Finds ONNX Runtime builds and keeps one cached environment for each."""

@@ -1,0 +1,33 @@
+"""What is known about installing ONNX Runtime that its wheels' metadata does not say."""
+
+from packaging.version import Version
+
+BASE_PACKAGE = "onnxruntime"
+OLDEST_RELEASE = Version("1.15.0")
+
+# Best first. Only 3.11 has wheels for every release, and the first four share one numpy.
+PYTHONS = ("3.11", "3.12", "3.10", "3.9", "3.13", "3.14", "3.15", "3.8")
+# 1.26.4 works with every release, but has no wheels outside 3.9 to 3.12.
+NUMPY_BY_PYTHON = {
+    "3.8": "1.24.4",
+    "3.9": "1.26.4",
+    "3.10": "1.26.4",
+    "3.11": "1.26.4",
+    "3.12": "1.26.4",
+    "3.13": "2.3.4",
+    "3.14": "2.3.4",
+}
+# Earlier releases accept numpy 2 in their metadata, then fail to import or segfault with it.
+FIRST_WITH_NUMPY_2 = Version("1.19.0.dev0")
+
+# Each of these installs a folder named onnxruntime, and so would overwrite the build under test.
+ORT_PACKAGES = frozenset(
+    [BASE_PACKAGE, "ort-nightly", "ort-nightly-gpu", "ort-nightly-directml"]
+    + [
+        f"{BASE_PACKAGE}-{flavour}"
+        for flavour in (
+            "azure", "cann", "coreml", "directml", "gpu", "migraphx", "noopenmp", "openvino", "qnn", "rocm",
+            "silicon", "training", "training-cpu", "vitisai", "webgpu",
+        )
+    ]
+)  # fmt: skip

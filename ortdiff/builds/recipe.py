@@ -1,0 +1,27 @@
+"""A build, described so that any machine can provide it."""
+
+from msgspec import Struct
+
+from ortdiff.builds.requirements import Extra
+from ortdiff.results.model import Source
+from ortdiff.results.trace import Verdict
+
+
+class Recipe(Struct, frozen=True, kw_only=True):
+    source: Source
+    package: str
+    version: str
+    label: str = ""
+    python: str | None = None  # such as "3.11"; an existing environment brings its own
+    path: str | None = None  # of the wheel, or of the existing environment's python
+    sha256: str | None = None  # of the wheel at `path`
+    extras: tuple[Extra, ...] = ()
+
+
+class BuildError(Exception):
+    """A build could not be provided. It costs the cells that needed it, and no others."""
+
+    def __init__(self, reason: str, verdict: Verdict = Verdict.ERROR, output: str | None = None) -> None:
+        super().__init__(reason)
+        self.verdict = verdict
+        self.output = output

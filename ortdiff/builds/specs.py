@@ -1,0 +1,141 @@
+"""Parses BUILD and SPEC, and picks the releases that they name. Pure, but for looking at paths."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from ortdiff.builds.compatibility import OLDEST_RELEASE
+from ortdiff.errors import InputError, unknown
+
+KEYWORDS = ("all", "minors", "latest", "nightly")
+_OPERATORS = ("<", ">", "=", "!", "~=")
+
+
+@dataclass(frozen=True)
+class Exact:
+    version: Version
+
+
+@dataclass(frozen=True)
+class Minor:
+    version: Version
+
+
+@dataclass(frozen=True)
+class Range:
+    text: str
+    specifier: SpecifierSet
+    ends: tuple[Version, ...] = ()  # as typed in A..B, where each must name a release
+
+
+@dataclass(frozen=True)
+class Keyword:
+    word: str
+
+
+Term = Exact | Minor | Range | Keyword | Path
+
+
+def parse_spec(spec: str | Sequence[str], place: str, base: Path) -> list[Term]:
+    """Paths are taken relative to `base`."""
+    terms: list[Term] = []
+    for text in [spec] if isinstance(spec, str) else spec:
+        whole_path = "," in text and os.path.isfile(base / text)
+        clauses: list[str] = []
+        for part in filter(None, [text] if whole_path else [part.strip() for part in text.split(",")]):
+            if part.startswith(_OPERATORS):
+                clauses.append(part)
+            else:
+                terms.append(_parse_term(part, place, base))
+        if clauses:
+            terms.append(_parse_specifier(",".join(clauses), place))
+    if not terms:
+        raise InputError(f"{place}: no version given; try 'minors', '1.20.1' or '1.18..1.22'")
+    return terms
+
+
+def _parse_specifier(text: str, place: str) -> Range:
+    try:
+        return Range(text, SpecifierSet(text))
+    except InvalidSpecifier:
+        raise InputError(f"{place}: {text!r} is not a PEP 440 specifier such as '>=1.18,<1.22'") from None
+
+
+def _parse_term(text: str, place: str, base: Path) -> Term:
+    if text.lower() in KEYWORDS:
+        return Keyword(text.lower())
+    if "/" in text or os.sep in text or text.lower().endswith((".whl", ".exe")):
+        return _existing_path(text, place, base)
+    if ".." in text:
+        return _parse_range(text, place)
+    if version := _version(re.sub(r"\.[x*]$", "", text)):
+        return Minor(version) if _is_minor(version) else Exact(version)
+    if os.path.exists(base / text):
+        return _existing_path(text, place, base)
+    raise unknown(place, "version", text, [*KEYWORDS, "1.20.1", "1.18..1.22"])
+
+
+def _existing_path(text: str, place: str, base: Path) -> Path:
+    # Not resolved: a venv's python is a link to the interpreter outside it.
+    path = Path(os.path.abspath(base / os.path.expanduser(text)))
+    if path.is_dir():
+        raise InputError(f"{place}: {text} is a folder; name a wheel, or a python such as {text}/bin/python")
+    if not path.exists():
+        raise InputError(f"{place}: no such wheel or python: {text}")
+    return path
+
+
+def _parse_range(text: str, place: str) -> Range:
+    first, _, last = (part.strip() for part in text.partition(".."))
+    low = _version(first) if first else None
+    high = _version(last) if last.lower() not in ("", "latest") else None
+    if (first and not low) or (last.lower() not in ("", "latest") and not high) or not (low or high):
+        raise InputError(f"{place}: {text!r} is not a range such as '1.15..1.22'")
+    clauses = [f">={low.public}"] if low else []
+    if high:
+        clauses.append(f"<{high.major}.{high.minor + 1}" if _is_minor(high) else f"<={high.public}")
+    if low and high and low > high and low.release[:2] != high.release:
+        raise InputError(f"{place}: the range {text!r} runs backwards; did you mean '{last}..{first}'?")
+    return Range(text, SpecifierSet(",".join(clauses)), tuple(end for end in (low, high) if end))
+
+
+def _version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None
+
+
+def _is_minor(version: Version) -> bool:
+    return len(version.release) == 2 and not version.is_prerelease
+
+
+def select(term: Exact | Minor | Range | Keyword, offered: Iterable[Version]) -> list[Version]:
+    """The releases of one package that a term names, oldest first."""
+    if isinstance(term, Exact):
+        return [version for version in offered if version == term.version]
+    stable = sorted(version for version in offered if not version.is_prerelease)
+    if isinstance(term, Minor):
+        return [version for version in stable if version.release[:2] == term.version.release][-1:]
+    stable = [version for version in stable if version >= OLDEST_RELEASE]
+    if isinstance(term, Range):
+        return [version for version in stable if version in term.specifier]
+    if term.word == "minors":
+        return list({version.release[:2]: version for version in stable}.values())
+    return stable[-1:] if term.word == "latest" else stable
+
+
+def nearest(wanted: Version, offered: Iterable[Version]) -> Version | None:
+    supported = [version for version in offered if version >= OLDEST_RELEASE and not version.is_prerelease]
+    if wanted.major == 1 and _is_minor(wanted) and wanted.minor < 10:  # 1.2 is 1.20 that lost its zero
+        wanted = Version(f"1.{wanted.minor}0")
+    for depth in (2, 1):
+        if family := [v for v in supported if v.release[:depth] == wanted.release[:depth]]:
+            gaps = {v: (abs(v.minor - wanted.minor), abs(v.micro - wanted.micro)) for v in family}
+            return min(sorted(family, reverse=True), key=gaps.__getitem__)
+    return max(supported, default=None)

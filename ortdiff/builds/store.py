@@ -1,0 +1,150 @@
+"""The cached environments on disk: which are whole, which are in use, and how large they are.
+
+An environment exists once its manifest does. That is written last and atomically, so a build that was
+cut short is never used. Each user of an environment holds a lease, which pruning respects.
+"""
+
+import contextlib
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from ortdiff.builds.install import python_in
+from ortdiff.builds.trial import Contents
+from ortdiff.results.model import Source
+from ortdiff.storage import cache_dir, write_atomically
+
+_MANIFEST = "ortdiff.json"
+_LOCK_POLL_S = 0.25
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    source: Source
+    package: str
+    version: str
+    extras: tuple[str, ...]
+    contents: Contents
+    files: dict[str, tuple[int, int]]  # size and modification time, by path within the environment
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The place of one environment in the cache, whether or not it has been built."""
+
+    folder: Path
+
+    @classmethod
+    def named(cls, name: str) -> "Slot":
+        return cls(cache_dir("envs") / name)
+
+    def manifest(self) -> Manifest | None:
+        try:
+            return msgspec.json.decode((self.folder / _MANIFEST).read_bytes(), type=Manifest)
+        except (OSError, msgspec.DecodeError, UnicodeError):
+            return None
+
+    def is_whole(self, manifest: Manifest) -> bool:
+        root = f"{self.folder}{os.sep}"
+        try:
+            whole = all(_stamp(root + name) == stamp for name, stamp in manifest.files.items())
+        except OSError:
+            return False
+        return whole and os.access(python_in(self.folder), os.X_OK)
+
+    def stamp_files(self) -> dict[str, tuple[int, int]]:
+        paths = (path for path in _files_under(self.folder) if "__pycache__" not in path)
+        return {os.path.relpath(path, self.folder): _stamp(path) for path in paths}
+
+    def seal(self, manifest: Manifest) -> None:
+        write_atomically(self.folder / _MANIFEST, msgspec.json.encode(manifest))
+
+    def touch(self) -> None:
+        with contextlib.suppress(OSError):
+            os.utime(self.folder / _MANIFEST)
+
+    def last_used(self) -> float | None:
+        try:
+            return (self.folder / _MANIFEST).stat().st_mtime
+        except OSError:
+            return None
+
+    def discard(self) -> None:
+        (self.folder / _MANIFEST).unlink(missing_ok=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _lock(self, suffix: str = "lock") -> FileLock:
+        return FileLock(cache_dir("locks") / f"{self.folder.name}.{suffix}")
+
+    @contextlib.contextmanager
+    def locked(self, while_waiting: Callable[[], None]) -> Iterator[None]:
+        lock = self._lock()
+        while not _try(lock, _LOCK_POLL_S):
+            while_waiting()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextlib.contextmanager
+    def leased(self) -> Iterator[None]:
+        """Enter this while holding the lock, so that no prune comes between the check and the use."""
+        lease = self._lock(f"{uuid.uuid4().hex}.lease")
+        try:
+            with lease:
+                yield
+        finally:
+            Path(lease.lock_file).unlink(missing_ok=True)
+
+    def discard_unless_in_use(self) -> bool:
+        lock = self._lock()
+        if not _try(lock):
+            return False
+        try:
+            for path in cache_dir("locks").glob(f"{self.folder.name}.*.lease"):
+                lease = FileLock(path)
+                if not _try(lease):
+                    return False
+                lease.release()  # left by a process that was killed
+                path.unlink(missing_ok=True)
+            self.discard()
+            return True
+        finally:
+            lock.release()
+
+
+def all_slots() -> list[Slot]:
+    return [Slot(folder) for folder in cache_dir("envs").iterdir() if folder.is_dir()]
+
+
+def disk_bytes(*folders: Path) -> int:
+    """Counts a file with several hard links once."""
+    sizes = {}
+    for folder in folders:
+        for path in _files_under(folder):
+            with contextlib.suppress(OSError):
+                status = os.lstat(path)
+                sizes[status.st_dev, status.st_ino] = status.st_size
+    return sum(sizes.values())
+
+
+def _files_under(folder: Path) -> Iterator[str]:
+    return (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
+
+
+def _stamp(path: str) -> tuple[int, int]:
+    status = os.lstat(path)
+    return status.st_size, int(status.st_mtime)  # whole seconds survive the tar of a CI cache
+
+
+def _try(lock: FileLock, timeout_s: float = 0) -> bool:
+    try:
+        lock.acquire(timeout=timeout_s)
+    except Timeout:
+        return False
+    return True

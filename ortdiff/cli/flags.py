@@ -1,0 +1,101 @@
+"""The arguments and flags that the measuring commands share, declared once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ortdiff.errors import InputError
+from ortdiff.plan.options import Options
+
+Target = Annotated[
+    str,
+    Argument(metavar="TARGET", help="A scenario .py file, a built-in scenario's name, or a matrix .toml."),
+]
+Versions = Annotated[
+    str | None,
+    Option(
+        metavar="SPEC",
+        help="Builds with commas (1.20.1, 1.20, latest, nightly, a wheel, a python), "
+        "1.15..1.22, '>=1.18,<1.22', all, or minors (the default).",
+    ),
+]
+Providers = Annotated[
+    str | None, Option(metavar="NAMES", help="With commas, from cpu (the default), openvino and cuda.")
+]
+
+
+def _text(metavar: str, help_text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=help_text, show_default=False)
+
+
+def _options(
+    json: Annotated[str | None, _text("FILE", "Save the result here, not in the cache.")] = None,
+    timeout: Annotated[str | None, _text("SECONDS", "Time limit of one cell (default 60).")] = None,
+    max_memory: Annotated[str | None, _text("SIZE", "RSS limit of one cell (default up to 4GiB).")] = None,
+    iterations: Annotated[int | None, _text("N", "Run exactly this many steps.")] = None,
+    duration: Annotated[str | None, _text("TIME", "Run for this long, such as 90m.")] = None,
+    rate: Annotated[float | None, _text("N", "Take this many steps a second.")] = None,
+    threshold: Annotated[str | None, _text("SIZE", "Growth an iteration that is not a leak.")] = None,
+    settings: Annotated[
+        list[str] | None, _text("NAME=A,B", "A setting, with a column for each value.", "--set")
+    ] = None,
+    with_packages: Annotated[
+        list[str] | None, _text("REQUIREMENT", "Also install this package.", "--with")
+    ] = None,
+    requirements: Annotated[
+        list[str] | None, _text("FILE", "Also install these packages.", "-r", "--requirements")
+    ] = None,
+    jobs: Annotated[int | None, _text("N", "Cells at a time (default one a core).", "--jobs", "-j")] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Do not resume an interrupted run.")] = False,
+    no_python_downloads: Annotated[
+        bool, Option("--no-python-downloads", help="Use only the Pythons on this machine.")
+    ] = False,
+    nightly_index: Annotated[str | None, _text("URL", "Where 'nightly' is looked up.")] = None,
+) -> Options:
+    axes = {}
+    for text in settings or ():
+        name, equals, values = text.partition("=")
+        if not equals:
+            raise InputError(f"--set: expected NAME=A,B such as enable_mem_pattern=true,false, not {text!r}")
+        axes[name] = values
+    return Options(
+        json=json,
+        timeout=timeout,
+        max_memory=max_memory,
+        iterations=iterations,
+        duration=duration,
+        rate=rate,
+        threshold=threshold,
+        settings=axes,
+        with_packages=with_packages or (),
+        requirements=requirements or (),
+        jobs=jobs,
+        fresh=fresh,
+        python_downloads=not no_python_downloads,
+        nightly_index=nightly_index,
+    )
+
+
+def flags_for(name: str, build: Callable[..., object]) -> Callable[[Callable[..., int]], Callable[..., int]]:
+    """Give a command the flags of `build`, and pass it what `build` makes of them as the argument `name`."""
+    shared = inspect.signature(build).parameters
+
+    def decorate(command: Callable[..., int]) -> Callable[..., int]:
+        @functools.wraps(command)
+        def with_flags(**given: Any) -> int:
+            built = build(**{flag: given.pop(flag) for flag in shared})
+            return command(**given, **{name: built})
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+        with_flags.__dict__["__signature__"] = inspect.Signature(parameters)
+        with_flags.__annotations__ = {p.name: p.annotation for p in parameters}
+        return with_flags
+
+    return decorate
+
+
+with_options = flags_for("options", _options)

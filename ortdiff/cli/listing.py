@@ -1,0 +1,55 @@
+"""The commands that show what ortdiff has."""
+
+import time
+from typing import Annotated
+
+from typer import Option, echo
+
+from ortdiff.errors import InputError
+from ortdiff.units import format_size, parse_seconds
+
+
+def scenarios() -> None:
+    """List the built-in scenarios."""
+    from ortdiff.cli.output import show_table
+    from ortdiff.scenarios.builtin import builtin_names, summary
+
+    show_table([(name, summary(name)) for name in builtin_names()])
+
+
+def envs(
+    prune: Annotated[bool, Option("--prune", help="Remove the environments that are not in use.")] = False,
+    unused_for: Annotated[
+        str | None,
+        Option(metavar="TIME", help="With --prune: only those not used for this long, such as 30d."),
+    ] = None,
+) -> None:
+    """List the cached environments, or prune them."""
+    from ortdiff.cli.output import show_table
+    from ortdiff.storage import cache_root
+    from ortdiff.workflows.envs import list_environments, prune_environments, total_bytes
+
+    if prune:
+        pruned = prune_environments(parse_seconds(unused_for, "--unused-for") if unused_for else 0)
+        kept = f"; kept {pruned.in_use} in use" if pruned.in_use else ""
+        echo(
+            f"Removed {pruned.removed} of the environments and freed {format_size(pruned.freed_bytes)}{kept}."
+        )
+        return
+    if unused_for:
+        raise InputError("--unused-for: it goes with --prune")
+    rows = []
+    for found in list_environments():
+        size, manifest = format_size(found.size_bytes), found.manifest
+        if manifest is None:
+            rows.append((found.name.rpartition("-py")[0], "", "", size, "", "unfinished"))
+            continue
+        used = time.strftime("%Y-%m-%d", time.localtime(found.last_used))
+        remarks = [*([manifest.source] if manifest.source != "index" else []), *manifest.extras]
+        name, contents = f"{manifest.package} {manifest.version}", manifest.contents
+        rows.append((name, contents.python, contents.numpy, size, used, ", ".join(remarks)))
+    if rows:
+        show_table([("build", "python", "numpy", "size", "last used", ""), *rows])
+        echo(f"\n{format_size(total_bytes())} on disk (environments share files), in {cache_root()}")
+    else:
+        echo(f"No environments in {cache_root()}")

@@ -1,0 +1,66 @@
+"""The entry point: wires the commands, and turns every failure into one line and an exit code."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from ortdiff import __version__
+from ortdiff.cli import listing, measuring
+from ortdiff.errors import InputError, OrtdiffError
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (measuring.run, listing.scenarios, listing.envs):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"ortdiff {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Measure ONNX Runtime memory leaks across releases and execution providers."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        code = typer.main.get_command(app).main(sys.argv[1:] or ["--help"], "ortdiff", standalone_mode=False)
+    except (Exception, KeyboardInterrupt) as error:
+        code = _report(error)
+    sys.exit(int(code or 0))
+
+
+def _report(error: BaseException) -> int:
+    from ortdiff.cli.exit_codes import Exit
+    from ortdiff.reports.text import one_line
+
+    if isinstance(error, KeyboardInterrupt | typer.Abort):
+        return Exit.INTERRUPTED
+    code, message = Exit.CANNOT_TELL, str(error)
+    if isinstance(error, InputError):
+        code = Exit.BAD_INPUT
+    elif format_message := getattr(error, "format_message", None):  # typer does not export its usage errors
+        code, message = Exit.BAD_INPUT, format_message()
+    elif os.environ.get("ORTDIFF_DEBUG"):
+        sys.excepthook(type(error), error, error.__traceback__)
+    elif not isinstance(error, OrtdiffError | OSError):
+        message = f"internal failure: {error!r}; set ORTDIFF_DEBUG=1 for the traceback"
+    typer.echo(f"ortdiff: {one_line(message)}", err=True)
+    return code

@@ -1,0 +1,97 @@
+"""Progress on standard error: live on a terminal, and plain lines in a log."""
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from ortdiff.reports.text import one_line, rate_of
+from ortdiff.results.model import Cell
+from ortdiff.results.trace import Role
+from ortdiff.workflows.observer import Observer
+
+
+class LogProgress(Observer):
+    def __init__(self) -> None:
+        self.result_path: Path | None = None
+        self._queued = self._finished = 0
+        self._lock = threading.Lock()
+
+    def say(self, message: str) -> None:
+        with self._lock:
+            sys.stderr.write(one_line(message) + "\n")
+            sys.stderr.flush()
+
+    def queued(self, count: int) -> None:
+        self._queued += count
+
+    def finished(self, cell: Cell, is_repeat: bool) -> None:
+        self._finished += 1
+        outcome = f"{cell.verdict} {rate_of(cell)}".strip()
+        effort = f" ({cell.iterations:,} iterations, {cell.seconds:.1f} s)" if cell.iterations else ""
+        self.say(f"[{self._finished}/{self._queued}] {cell.id}{' again' * is_repeat}: {outcome}{effort}")
+
+    def saved(self, path: Path) -> None:
+        self.result_path = path
+
+
+class LiveProgress(LogProgress):
+    def __init__(self) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
+
+        super().__init__()
+        self.display = Progress(
+            SpinnerColumn(),
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=12),
+            TextColumn("{task.fields[status]}", markup=False),
+            TimeElapsedColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            refresh_per_second=5,
+        )
+        self._overall = self.display.add_task("preparing", total=None, status="")
+        self._running: dict[str, TaskID] = {}
+
+    def say(self, message: str) -> None:
+        self.display.console.print(one_line(message), style="dim", markup=False, highlight=False, emoji=False)
+
+    def queued(self, count: int) -> None:
+        super().queued(count)
+        self._show_overall()
+
+    def advanced(self, cell_id: str, role: Role, iterations: int) -> None:
+        if cell_id not in self._running:
+            self._running[cell_id] = self.display.add_task(one_line(cell_id), total=None, status="")
+        check = "" if role is Role.MAIN else f" ({role.replace('_', ' ')})"
+        self.display.update(self._running[cell_id], status=f"{iterations:,} iterations{check}")
+
+    def finished(self, cell: Cell, is_repeat: bool) -> None:
+        if cell.id in self._running:
+            self.display.remove_task(self._running.pop(cell.id))
+        super().finished(cell, is_repeat)
+        self._show_overall()
+
+    def _show_overall(self) -> None:
+        done, total = self._finished, self._queued
+        self.display.update(
+            self._overall, description="cells", completed=done, total=total, status=f"{done}/{total}"
+        )
+
+
+@contextlib.contextmanager
+def showing_progress() -> Iterator[LogProgress]:
+    is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    progress = LiveProgress() if is_live else LogProgress()
+    try:
+        with progress.display if isinstance(progress, LiveProgress) else contextlib.nullcontext():
+            yield progress
+    except KeyboardInterrupt:
+        if progress.result_path:
+            progress.say(f"The finished cells are saved in {progress.result_path}; the same command resumes.")
+        raise

@@ -1,0 +1,1 @@
+"""Runs one cell: starts and supervises its children, and samples them into traces."""

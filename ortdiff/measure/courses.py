@@ -1,0 +1,113 @@
+"""Shares a cell's time between its main trace and the cross-checks that the main trace calls for."""
+
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from ortdiff.analysis import cross_checks
+from ortdiff.analysis.single import judge_trace
+from ortdiff.analysis.stopping import FULL_RUN, Demand, is_enough
+from ortdiff.measure.driver import Course, ScenarioDriver
+from ortdiff.plan.limits import DEFAULT_TIMEOUT_S
+from ortdiff.results.model import Limits
+from ortdiff.results.trace import Role, Signal, Stop, Trace, Verdict
+
+# Shares of the time limit.
+PATIENCE_SHARE = 1 / 3  # after this, slow or noisy steps get a less sharp answer
+CHECK_PATIENCE_SHARE = 1 / 12
+MAIN_SHARE = 3 / 4  # when cross-checks are waiting for the rest
+LOOK_EVERY = 1.04  # judging costs milliseconds, so only judge again once the run is this much longer
+UNTOUCHED_MEMORY_SHARE = 0.7  # of the memory limit: stop in time to see what a collection gives back
+
+
+def take_traces(driver: ScenarioDriver, demand: Demand) -> list[Trace]:
+    limits = driver.spec.limits
+    deadline = time.monotonic() + limits.timeout_s
+    main = driver.record(_main_course(limits, deadline, demand))
+    traces = [main]
+    # A fixed length stretches the time limit for the main trace, not for the cross-checks.
+    budget_s = DEFAULT_TIMEOUT_S if limits.stall_s else limits.timeout_s
+    deadline = min(deadline, time.monotonic() + budget_s)
+    roles = cross_checks.wanted(main, judge_trace(main, limits.threshold_bytes))
+    for waiting, role in zip(range(len(roles), 0, -1), roles, strict=True):
+        now = time.monotonic()
+        if now < deadline:
+            course = _check_course(role, main, limits, now + (deadline - now) / waiting, budget_s)
+            traces.append(driver.record(course))
+    return traces
+
+
+def _main_course(limits: Limits, deadline: float, demand: Demand) -> Course:
+    enough = _sequential(limits, PATIENCE_SHARE * limits.timeout_s, demand)
+    hand_over_at = deadline - (1 - MAIN_SHARE) * limits.timeout_s
+
+    def should_stop(trace: Trace) -> Stop | None:
+        nonlocal hand_over_at
+        if limits.iterations or limits.duration_s:
+            return None
+        if time.monotonic() >= hand_over_at:
+            hand_over_at = deadline
+            so_far = judge_trace(replace(trace, stopped_by=Stop.TIME), limits.threshold_bytes)
+            if cross_checks.wanted(trace, so_far):
+                return Stop.TIME
+        return enough(trace)
+
+    return Course(
+        role=Role.MAIN,
+        deadline=deadline,
+        should_stop=should_stop,
+        earliest_end=limits.iterations or FULL_RUN,
+        iterations=limits.iterations,
+        duration_s=limits.duration_s,
+        rate_per_s=limits.rate_per_s,
+    )
+
+
+def _check_course(role: Role, main: Trace, limits: Limits, deadline: float, budget_s: float) -> Course:
+    patience_s = CHECK_PATIENCE_SHARE * budget_s
+    if role is Role.UNTOUCHED:
+        should_stop = _untouched(main, limits, patience_s)
+    else:
+        should_stop = _settings_check(role, main, limits, patience_s)
+    return Course(role, deadline, should_stop, limits.iterations or FULL_RUN, limits.iterations)
+
+
+def _sequential(limits: Limits, patience_s: float, demand: Demand) -> Callable[[Trace], Stop | None]:
+    next_look = 0.0
+
+    def should_stop(trace: Trace) -> Stop | None:
+        nonlocal next_look
+        if trace.iterations < next_look and trace.iterations > FULL_RUN * LOOK_EVERY:
+            return None
+        next_look = trace.iterations * LOOK_EVERY
+        return Stop.EVIDENCE if is_enough(trace, limits.threshold_bytes, patience_s, demand) else None
+
+    return should_stop
+
+
+def _settings_check(
+    role: Role, main: Trace, limits: Limits, patience_s: float
+) -> Callable[[Trace], Stop | None]:
+    enough = _sequential(limits, patience_s, Demand())
+    main_leaks = judge_trace(main, limits.threshold_bytes).verdict is Verdict.LEAK
+
+    def should_stop(trace: Trace) -> Stop | None:
+        # Once it is as long as the main run, or only a rate is wanted of it, waiting longer adds nothing.
+        if trace.seconds[-1] >= patience_s and (main_leaks or trace.iterations >= main.iterations):
+            return enough(trace) or Stop.TIME
+        return enough(trace)
+
+    return should_stop
+
+
+def _untouched(main: Trace, limits: Limits, patience_s: float) -> Callable[[Trace], Stop | None]:
+    def should_stop(trace: Trace) -> Stop | None:
+        if trace.signals[Signal.RSS][-1] >= UNTOUCHED_MEMORY_SHARE * limits.max_memory_bytes:
+            return Stop.MEMORY
+        progress = max(trace.iterations / main.iterations, trace.seconds[-1] / patience_s)
+        if progress >= 2 or (progress >= 1 and cross_checks.is_near_peak(trace)):
+            return Stop.EVIDENCE
+        return None
+
+    return should_stop

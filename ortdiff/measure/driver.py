@@ -1,0 +1,179 @@
+"""Drives a scenario file through one worker process, and records its trace."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from ortdiff.analysis.single import judge_trace
+from ortdiff.builds.environments import Environment
+from ortdiff.measure.link import Halted, Link, Reply, start_worker
+from ortdiff.measure.schedule import next_segment, thin
+from ortdiff.plan.cells import CellSpec
+from ortdiff.plan.settings import ARENA, PATTERN
+from ortdiff.processes.supervisor import Supervisor
+from ortdiff.providers import PROVIDERS
+from ortdiff.results.model import Settings
+from ortdiff.results.trace import Failure, Role, Sample, Signal, Stop, Trace, Verdict
+
+_ROLE_SETTINGS: dict[Role, Settings] = {Role.ARENA_OFF: {ARENA: False}, Role.PATTERN_OFF: {PATTERN: False}}
+GRACE_S = 1.0  # for the step that is under way when time runs out
+AFTERMATH_S = 5.0  # for what follows the last checkpoint
+# Long enough to hold a burst of any leak that FULL_RUN shows to be steady, unless that takes too long.
+_PYTHON_TRACING_STEPS = 1200
+_PYTHON_TRACING_S = 0.06
+_KEPT_OUTPUT_CHARS = 2000
+
+
+@dataclass(frozen=True)
+class Course:
+    """How one trace is to be taken."""
+
+    role: Role
+    deadline: float  # on the monotonic clock
+    should_stop: Callable[[Trace], Stop | None]
+    earliest_end: int  # in iterations, unless a limit comes first
+    iterations: int | None = None
+    duration_s: float | None = None
+    rate_per_s: float | None = None
+
+
+@dataclass
+class ScenarioDriver:
+    supervisor: Supervisor
+    environment: Environment
+    spec: CellSpec
+    on_progress: Callable[[Role, int], None]
+    # From the latest main trace:
+    facts: dict[str, Any] = field(default_factory=dict)
+    last_new_model_at: int = 0
+
+    @contextlib.contextmanager
+    def worker(self) -> Iterator[Link]:
+        with start_worker(self.supervisor, self.environment, self.spec.limits) as link:
+            yield link
+
+    def load(self, link: Link, deadline: float, role: Role, profile_folder: str | None = None) -> Reply:
+        provider = PROVIDERS[self.spec.provider].ort_name
+        settings = self.spec.settings | _ROLE_SETTINGS.get(role, {})
+        return link.call(
+            "load", deadline, provider=provider, settings=settings, profile_folder=profile_folder
+        )
+
+    def set_up(self, link: Link, deadline: float, rate_per_s: float | None = None) -> None:
+        providers = PROVIDERS[self.spec.provider].for_session(self.environment.contents.version)
+        link.call("setup", deadline, path=self.spec.target.path, providers=providers, rate_per_s=rate_per_s)
+        check_providers(link, self.spec.provider)
+
+    def record(self, course: Course) -> Trace:
+        trace = Trace(role=course.role)
+        with self.worker() as link:
+            try:
+                trace.marks["imported"] = link.sample(self.load(link, course.deadline, course.role))
+                self.set_up(link, course.deadline, course.rate_per_s)
+                trace = replace(trace, stopped_by=self._loop(link, trace, course))
+                trace = self._aftermath(link, trace)
+            except Halted as halted:
+                trace = self._halted(trace, halted)
+        if course.role is Role.MAIN:
+            self.facts = link.facts
+        return replace(
+            trace,
+            heap_at_first_session=link.facts.get("heap_at_first_session"),
+            arena_used=link.facts.get("arena_used", False),
+            pattern_used=link.facts.get("pattern_used", False),
+            output=link.child.output[-_KEPT_OUTPUT_CHARS:],
+        )
+
+    def _loop(self, link: Link, trace: Trace, course: Course) -> Stop:
+        began = time.monotonic()
+        finish = min(course.deadline, began + (course.duration_s or float("inf")))
+        checkpoint_s = slowest_s = 0.0
+        memory_limit = self.spec.limits.max_memory_bytes
+        while True:
+            sent = time.monotonic()
+            steps, seconds = next_segment(
+                trace, course.earliest_end, memory_limit, finish - sent, checkpoint_s
+            )
+            steps = min(steps, (course.iterations or 1 << 62) - trace.iterations)
+            # An untouched run is tidied once, so that only what comes after the first step counts.
+            settle = course.role is not Role.UNTOUCHED or not trace.at
+            models = link.facts.get("models")
+            deadline = course.deadline + GRACE_S + 3 * slowest_s
+            reply = link.call("advance", deadline, steps=steps, seconds=seconds, settle=settle)
+            check_providers(link, self.spec.provider)
+            sample, now = link.sample(reply), time.monotonic()
+            checkpoint_s = reply["checkpoint_s"]
+            slowest_s = max(slowest_s, now - sent - seconds)
+            _append(trace, reply["iterations"], now - began, sample)
+            if course.role is Role.MAIN and link.facts.get("models") != models:
+                self.last_new_model_at = trace.iterations
+            self.on_progress(course.role, trace.iterations)
+            if course.role is not Role.UNTOUCHED:
+                link.check_limits(sample)
+            if trace.iterations == course.iterations:
+                return Stop.ITERATIONS
+            if stop := course.should_stop(trace):
+                return stop
+            if now >= finish:
+                return Stop.TIME if finish == course.deadline else Stop.DURATION
+
+    def _aftermath(self, link: Link, trace: Trace) -> Trace:
+        """The samples are in, so nothing here can disturb them."""
+        deadline = time.monotonic() + AFTERMATH_S + 3 * trace.signals[Signal.STEP_NS][-1] / 1e9
+        try:
+            if trace.role is Role.UNTOUCHED:
+                for mark, collect in (("trimmed", False), ("collected", True)):
+                    trace.marks[mark] = link.sample(link.call("settle", deadline, collect=collect, trim=True))
+            elif trace.role is Role.MAIN:
+                trace = self._trace_python(link, trace, deadline)
+                trace.marks["torn_down"] = link.sample(link.call("teardown", deadline))
+        except Halted as halted:
+            if halted.stop is Stop.FAILURE:
+                return replace(trace, failure=halted.failure)
+        return trace
+
+    def _trace_python(self, link: Link, trace: Trace, deadline: float) -> Trace:
+        found = judge_trace(trace, self.spec.limits.threshold_bytes)
+        # With a fixed length, the scenario may have input for just that many steps.
+        if (
+            found.verdict is not Verdict.LEAK
+            or found.signal is not Signal.HEAP
+            or self.spec.limits.iterations
+        ):
+            return trace
+        reply = link.call("trace_python", deadline, steps=_PYTHON_TRACING_STEPS, seconds=_PYTHON_TRACING_S)
+        return replace(trace, python_bytes_per_iteration=reply["python_bytes_per_iteration"])
+
+    def _halted(self, trace: Trace, halted: Halted) -> Trace:
+        trace = replace(trace, stopped_by=halted.stop)
+        if halted.stop is Stop.TIME and trace.at:  # the worker stops in time by itself, unless it is stuck
+            reason = f"A step after iteration {trace.iterations:,} had not ended when time ran out"
+            return replace(
+                trace, failure=Failure(Verdict.TIMEOUT, f"{reason}; it hangs, or raise --timeout.")
+            )
+        # An error for want of memory, descriptors or threads is the end of a leak, if the trace shows one.
+        ran_out = halted.stop is not Stop.FAILURE
+        if ran_out and judge_trace(trace, self.spec.limits.threshold_bytes).verdict is Verdict.LEAK:
+            return trace
+        return replace(trace, failure=halted.failure)
+
+
+def check_providers(link: Link, provider: str) -> None:
+    if others := link.facts.get("fell_back_to"):
+        reason = f"A session ran on {', '.join(others)} and not on {provider}: ORT fell back to it"
+        reason += ", or the scenario did not pass ctx.providers."
+        raise Halted(Stop.FAILURE, Failure(Verdict.UNAVAILABLE, reason, link.child.output or None))
+
+
+def _append(trace: Trace, iterations: int, seconds: float, sample: Sample) -> None:
+    if not trace.at:
+        trace.signals.update({signal: [] for signal in sample})
+    trace.at.append(iterations)
+    trace.seconds.append(round(seconds, 3))
+    for signal, values in trace.signals.items():
+        values.append(sample[signal] if signal in sample else values[-1])
+    thin(trace)

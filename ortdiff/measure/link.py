@@ -1,0 +1,106 @@
+"""The parent's end of one worker: sends it commands, and watches its limits while it obeys."""
+
+import contextlib
+import json
+import socket
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from ortdiff.builds.environments import Environment
+from ortdiff.measure.sampler import sample_tree
+from ortdiff.processes.launch import worker_command
+from ortdiff.processes.supervisor import Child, Supervisor, describe_exit
+from ortdiff.results.model import Limits
+from ortdiff.results.trace import Failure, Sample, Signal, Stop, Verdict
+
+WATCH_S = 0.05  # a process touches about 100 MB in this time
+MAX_THREADS = 6000  # above any pool, and far enough below the machine's limit to spare the other cells
+
+Reply = dict[str, Any]
+
+
+class Halted(Exception):
+    """The worker cannot go on. Without a failure, a limit stopped it and its trace can still be judged."""
+
+    def __init__(self, stop: Stop, failure: Failure | None = None) -> None:
+        self.stop = stop
+        self.failure = failure
+
+
+class Link:
+    def __init__(self, child: Child, channel: socket.socket, limits: Limits) -> None:
+        self.child = child
+        self.facts: dict[str, Any] = {}  # the latest that the worker's session hook reported
+        self._channel = channel
+        self._limits = limits
+        self._pid: int | None = None
+
+    def call(self, command: str, deadline: float, **arguments: object) -> Reply:
+        """Raises Halted. `deadline` is on the monotonic clock."""
+        if self._limits.stall_s:
+            deadline = min(deadline, time.monotonic() + self._limits.stall_s)
+        with contextlib.suppress(OSError):  # a worker that has died shows as the end of its replies
+            self._channel.sendall(json.dumps([command, arguments]).encode() + b"\n")
+        reply: Reply = json.loads(self._read_line(deadline))
+        self._pid = reply["pid"]
+        self.facts = reply.get("facts", self.facts)
+        if failure := reply.get("failure"):
+            raise _raised(failure)
+        return reply
+
+    def sample(self, reply: Reply) -> Sample:
+        """The worker is idle after a reply, so its own signals and ours describe the same moment."""
+        sample = sample_tree(self.child.pid, self._pid)
+        if not sample[Signal.RSS]:
+            raise self._died()
+        return {**sample, **reply["signals"]}
+
+    def check_limits(self, sample: Sample) -> None:
+        if sample[Signal.RSS] > self._limits.max_memory_bytes:
+            raise Halted(Stop.MEMORY)
+        if sample.get(Signal.THREADS, 0) > MAX_THREADS:
+            raise Halted(Stop.THREADS)
+
+    def _read_line(self, deadline: float) -> bytes:
+        line = b""
+        while not line.endswith(b"\n"):
+            try:
+                chunk = self._channel.recv(65536)
+            except TimeoutError:
+                self.check_limits(sample_tree(self.child.pid, self._pid))
+                if time.monotonic() > deadline:
+                    raise Halted(Stop.TIME) from None
+                continue
+            except OSError:
+                chunk = b""
+            if not chunk:
+                raise self._died()
+            line += chunk
+        return line
+
+    def _died(self) -> Halted:
+        status = self.child.wait()
+        verdict = Verdict.CRASHED if status is not None and status < 0 else Verdict.ERROR
+        ending = "closed its channel to ortdiff" if status is None else describe_exit(status)
+        return Halted(Stop.FAILURE, Failure(verdict, f"The process {ending}.", self.child.output or None))
+
+
+def _raised(failure: dict[str, Any]) -> Halted:
+    summary = failure["summary"].removesuffix(".")
+    if failure["unsupported"]:
+        verdict, reason = Verdict.UNSUPPORTED, f"This build does not support the scenario: {summary}."
+    else:
+        verdict, reason = Verdict.ERROR, f"The scenario raised {summary}."
+    stop = Stop(failure["exhausted"] or Stop.FAILURE)
+    return Halted(stop, Failure(verdict, reason, failure["traceback"], failure["missing_attribute"]))
+
+
+@contextlib.contextmanager
+def start_worker(supervisor: Supervisor, environment: Environment, limits: Limits) -> Iterator[Link]:
+    ours, theirs = socket.socketpair()
+    ours.settimeout(WATCH_S)
+    command = worker_command(environment.python, "serve", str(theirs.fileno()))
+    with ours, theirs, supervisor.start(command, environment.variables(), [theirs.fileno()]) as child:
+        theirs.close()
+        yield Link(child, ours, limits)

@@ -1,0 +1,43 @@
+"""Spaces the checkpoints, so that any moment at which a run ends has enough of them behind it."""
+
+from ortdiff.results.trace import Signal, Trace
+
+DENSE_SHARE = 1 / 40  # of the iterations so far: 28 checkpoints for each doubling
+SPARSE_SHARE = 1 / 2  # while the end is so far off that these samples will never be fitted
+WIDEST_DENSE_SHARE = 1 / 12  # still one checkpoint for each block of the fit, when checkpoints are dear
+SHORTEST_SEGMENT_S = 0.05
+LONGEST_SEGMENT_S = 10.0
+SEGMENT_SHARE = 1 / 128  # of the time so far; noise is averaged by the number of samples
+CHECKPOINT_COST_FACTOR = 3  # spend at least this much longer on steps than on checkpoints
+MAX_SAMPLES = 512
+
+
+def next_segment(
+    trace: Trace, earliest_end: int, max_memory_bytes: int, seconds_left: float, checkpoint_s: float
+) -> tuple[int, float]:
+    """The most steps, and the most seconds, to go before the next checkpoint."""
+    done = trace.iterations
+    if done < 2:
+        return 1, 0.0
+    step_s = max(trace.signals[Signal.STEP_NS][-1], 1) / 1e9
+    rss = trace.signals[Signal.RSS]
+    growth = (rss[-1] - rss[-2]) / (done - trace.at[-2])
+    steps_to_full = (max_memory_bytes - rss[-1]) / growth if growth > 0 else float("inf")
+    end = min(earliest_end, done + seconds_left / step_s, done + steps_to_full)
+    least_s = CHECKPOINT_COST_FACTOR * checkpoint_s
+    if done * (1 + SPARSE_SHARE) < end / 4:
+        steps = done * SPARSE_SHARE
+    else:
+        steps = max(done * DENSE_SHARE, min(least_s / step_s, done * WIDEST_DENSE_SHARE))
+    seconds = min(max(SHORTEST_SEGMENT_S, trace.seconds[-1] * SEGMENT_SHARE), LONGEST_SEGMENT_S)
+    return max(1, int(min(steps, steps_to_full / 8))), min(max(seconds, least_s), seconds_left)
+
+
+def thin(trace: Trace) -> None:
+    """Keep a soak's trace at a fixed size, by dropping the sample that its neighbours crowd most."""
+    if len(trace.at) > MAX_SAMPLES:
+        at = trace.at
+        index = min(range(1, len(at) - 1), key=lambda i: (at[i + 1] - at[i - 1]) / (at[i] + at[-1] / 16))
+        del trace.seconds[index]
+        for values in (at, *trace.signals.values()):
+            del values[index]

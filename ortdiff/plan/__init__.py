@@ -1,0 +1,1 @@
+"""Turns a target, flags and a matrix file into a validated list of cells."""

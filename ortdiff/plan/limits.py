@@ -1,0 +1,71 @@
+"""The limits of one cell, and how many cells run at once."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ortdiff.errors import InputError
+from ortdiff.results.machine import usable_cores, usable_memory_bytes
+from ortdiff.results.model import Limits
+from ortdiff.units import GIB, parse_seconds, parse_size
+
+DEFAULT_TIMEOUT_S = 60.0
+FIXED_ITERATIONS_TIMEOUT_S = 3600.0  # asking for a number of iterations means being ready to wait for them
+DEFAULT_MAX_MEMORY_BYTES = 4 * GIB
+
+
+def parse_count(value: object, place: str) -> int:
+    text = str(value).strip().replace("_", "")
+    if not (text.isascii() and text.isdigit() and 0 < len(text) < 16 and int(text) > 0):
+        raise InputError(f"{place}: expected a whole number above zero, but got {value!r}")
+    return int(text)
+
+
+def _parse_rate(value: object, place: str) -> float:
+    try:
+        rate = float(str(value))
+    except ValueError:
+        rate = 0
+    if not 0 < rate < math.inf:
+        raise InputError(f"{place}: expected iterations a second, above zero, but got {value!r}")
+    return rate
+
+
+PARSERS: dict[str, Callable[[Any, str], float]] = {
+    "timeout": parse_seconds,
+    "max_memory": parse_size,
+    "iterations": parse_count,
+    "duration": parse_seconds,
+    "rate": _parse_rate,
+    "threshold": parse_size,
+}
+
+
+def make_limits(values: dict[str, float]) -> Limits:
+    """`values` holds what PARSERS returned for the limits that were given."""
+    timeout_s, duration_s, rate = values.get("timeout"), values.get("duration"), values.get("rate")
+    iterations = int(values.get("iterations", 0)) or None
+    stall_s = None
+    if timeout_s is None:
+        timeout_s = DEFAULT_TIMEOUT_S
+        if duration_s or iterations:
+            stall_s = DEFAULT_TIMEOUT_S + (1 / rate if rate else 0)
+            paced_s = iterations / rate if iterations and rate else 0
+            timeout_s += duration_s or FIXED_ITERATIONS_TIMEOUT_S + paced_s
+    elif duration_s and duration_s >= timeout_s:
+        raise InputError(f"--duration: {duration_s:g} s does not fit in a --timeout of {timeout_s:g} s")
+    default_memory = min(DEFAULT_MAX_MEMORY_BYTES, usable_memory_bytes() // 2)
+    return Limits(
+        timeout_s=timeout_s,
+        max_memory_bytes=int(values.get("max_memory", default_memory)),
+        iterations=iterations,
+        duration_s=duration_s,
+        rate_per_s=rate,
+        threshold_bytes=int(values.get("threshold", 0)),
+        stall_s=stall_s,
+    )
+
+
+def default_jobs(limits: Limits) -> int:
+    """One cell a core, and no more than could all reach their memory limit together."""
+    return max(1, min(usable_cores(), usable_memory_bytes() // limits.max_memory_bytes))

@@ -1,0 +1,74 @@
+"""Reads a TOML matrix. Each value keeps its place in the file, for error messages."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ortdiff.errors import InputError, unknown
+from ortdiff.plan.limits import PARSERS
+from ortdiff.text_files import read_text
+
+_LISTS = ("scenarios", "versions", "providers", "with", "requirements")
+KEYS = (*_LISTS, "settings", *PARSERS)
+
+
+@dataclass(frozen=True)
+class Given:
+    """A value, where it was given, and the folder that its paths are relative to."""
+
+    value: Any
+    place: str
+    base: Path = Path()
+
+
+def read_matrix(path: Path) -> dict[str, Given]:
+    text = read_text(path, "TARGET")
+    try:
+        # Floats stay text, or a bare 1.20 would be read as 1.2.
+        table = tomllib.loads(text, parse_float=str)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}{_quoting_hint(text, str(error))}") from error
+    matrix: dict[str, Given] = {}
+    for raw_key, value in table.items():
+        key, place = raw_key.strip().lower().replace("-", "_"), _place(path, text, raw_key)
+        if key not in KEYS:
+            raise unknown(place, "key", raw_key, KEYS)
+        if key in matrix:
+            raise InputError(f"{place}: '{key}' is given twice")
+        if key in _LISTS:
+            value = [value] if isinstance(value, str) else value
+            if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+                raise InputError(f"{place}: {key} must be a string or a list of strings")
+            if not value and key not in ("with", "requirements"):
+                raise InputError(f"{place}: {key} is empty")
+        elif key == "settings":
+            _check_settings_table(value, path, text, place)
+        matrix[key] = Given(value, place, path.parent)
+    if "scenarios" not in matrix:
+        raise InputError(f'{path}: a matrix needs a line such as scenarios = ["string_inputs"]')
+    return matrix
+
+
+def _check_settings_table(table: object, path: Path, text: str, place: str) -> None:
+    if not isinstance(table, dict):
+        raise InputError(f"{place}: settings must be a table, such as [settings] enable_mem_pattern = false")
+    for key in table:
+        if key in KEYS:
+            raise InputError(f"{_place(path, text, key)}: '{key}' belongs above the [settings] line")
+
+
+def _place(path: Path, text: str, key: str) -> str:
+    match = re.search(rf"^[ \t\[\"']*{re.escape(key)}[ \t\"']*[=\].]", text, re.MULTILINE)
+    return f"{path}:{text.count(chr(10), 0, match.start()) + 1}" if match else str(path)
+
+
+def _quoting_hint(text: str, message: str) -> str:
+    number = re.search(r"line (\d+)", message)
+    line = text.split("\n")[int(number[1]) - 1] if number else text.rpartition("\n")[2]
+    if re.search("[\u2018\u2019\u201c\u201d]", line):
+        return "; use straight quotes"
+    if "\\" in line:
+        return "; write paths with / or in 'single quotes'"
+    return "; put versions and names in quotes" if re.search(r"=\s*\[?\s*[\w.]", line) else ""

@@ -1,0 +1,28 @@
+"""What a user can ask for, as given: by flags, by a matrix file, or through the Python API."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The options that all measuring commands share. Each is the flag of the same name.
+
+    One that is left unset comes from the matrix file, if the target is one, and then from the defaults.
+    """
+
+    settings: Mapping[str, bool | str | Sequence[bool | str]] = field(default_factory=dict)
+    with_packages: Sequence[str] = ()
+    requirements: Sequence[str | Path] = ()
+    timeout: float | str | None = None
+    max_memory: int | str | None = None
+    iterations: int | None = None
+    duration: float | str | None = None
+    rate: float | None = None
+    threshold: int | str | None = None
+    jobs: int | None = None
+    json: str | Path | None = None
+    fresh: bool = False
+    python_downloads: bool = True
+    nightly_index: str | None = None

@@ -1,0 +1,113 @@
+"""Starts every child of ortdiff under a keeper, and can stop them all at once."""
+
+import contextlib
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+_KEEPER = str(Path(__file__).with_name("keeper.py"))
+OUTPUT_TAIL_BYTES = 16 * 1024  # holds a traceback; a child that floods its output costs no more
+_CLEANUP_S = 10  # a keeper ends within milliseconds, unless the kernel is still freeing gigabytes
+
+
+class Cancelled(BaseException):
+    """Unwinds a thread whose children were stopped. Not an Exception, so that no cell records it."""
+
+
+class Child:
+    """A running command. `pid` is its keeper's, the root of its process tree."""
+
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int]) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", _KEEPER, " ".join(map(str, pass_fds)), *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            env=env,
+            pass_fds=pass_fds,
+            start_new_session=True,  # Ctrl-C reaches ortdiff alone, which then stops its children
+        )
+        self.pid = self._process.pid
+        self._tail = b""
+        self._reader = threading.Thread(target=self._drain, daemon=True)
+        self._reader.start()
+
+    def _drain(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as stream:
+            while chunk := stream.read(65536):
+                self._tail = (self._tail + chunk)[-OUTPUT_TAIL_BYTES:]
+
+    @property
+    def output(self) -> str:
+        return self._tail.decode(errors="replace")
+
+    def kill(self) -> None:
+        assert self._process.stdin
+        self._process.stdin.close()
+
+    def wait(self, timeout_s: float = _CLEANUP_S) -> int | None:
+        """The exit status, negative for a signal; None if it is still running."""
+        self._reader.join(timeout_s)  # wakes at once, where Popen.wait would poll
+        if self._reader.is_alive():
+            return self._process.poll()
+        return self._process.wait()
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int | None  # None if it ran out of time
+    output: str
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        self._children: set[Child] = set()
+        self._lock = threading.Lock()
+        self._cancelled = False
+
+    @contextlib.contextmanager
+    def start(
+        self, command: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = ()
+    ) -> Iterator[Child]:
+        with self._lock:
+            self.check()
+            child = Child(command, env, pass_fds)
+            self._children.add(child)
+        try:
+            yield child
+        finally:
+            with self._lock:
+                self._children.discard(child)
+                child.kill()
+            child.wait()
+            self.check()  # a child that we killed must not pass for one that crashed
+
+    def run(self, command: Sequence[str], env: Mapping[str, str], timeout_s: float) -> Finished:
+        with self.start(command, env) as child:
+            status = child.wait(timeout_s)
+        return Finished(status, child.output)
+
+    def check(self) -> None:
+        if self._cancelled:
+            raise Cancelled
+
+    def cancel(self) -> None:
+        with self._lock:
+            self._cancelled = True
+            for child in self._children:
+                child.kill()
+
+
+def describe_exit(status: int | None) -> str:
+    if status is None:
+        return "did not end in time"
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {number.value: number.name for number in signal.Signals}
+    return f"was killed by {names.get(-status, f'signal {-status}')}"

@@ -1,0 +1,111 @@
+"""The matrix and its findings, for a terminal or a log. Colour only ever repeats what the words say."""
+
+import textwrap
+from collections.abc import Iterator
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from ortdiff.reports import text
+from ortdiff.reports.sparkline import ASCII, BLOCKS, sparkline
+from ortdiff.results.model import Cell, Change, Result
+from ortdiff.results.trace import Verdict
+
+VERDICT_STYLES = {
+    Verdict.LEAK: "bold red",
+    Verdict.RETAINED: "yellow",
+    Verdict.BOUNDED: "cyan",
+    Verdict.CLEAN: "green",
+    Verdict.INCONCLUSIVE: "magenta",
+    Verdict.UNAVAILABLE: "dim",
+    Verdict.UNSUPPORTED: "dim",
+    Verdict.CRASHED: "bold magenta",
+    Verdict.TIMEOUT: "magenta",
+    Verdict.ERROR: "bold magenta",
+}
+_GOOD_NEWS = (Change.FIXED, Change.IMPROVED, Change.FOOTPRINT_DOWN)
+_SPARK_WIDTH = 8
+_GAP = "  "
+_TRACEBACK_LINES = 6
+
+
+def render_terminal(result: Result, width: int = 80, ascii_only: bool = False) -> Text:
+    lines: list[Text] = []
+    for grid in text.grids_of(result):
+        lines += [Text(text.one_line(grid.scenario), "bold"), Text()]
+        lines += _tables(grid, width, ASCII if ascii_only else BLOCKS)
+        for heading in grid.headings:
+            lines += [*_findings(result, heading, grid.column(heading), width), Text()]
+    for remark in text.remarks_on(result):
+        lines += _wrapped(f"Note: {remark}", width, 0, "yellow")
+    rendered = Text("\n").join(lines)
+    rendered.rstrip()
+    return rendered
+
+
+def _tables(grid: text.Grid, width: int, levels: str) -> Iterator[Text]:
+    """As many columns side by side as fit, and the rest in further tables."""
+    # A heading takes a line for each setting, to keep its column narrow.
+    headings = {h: text.one_line(h).replace(",", " ").split() for h in grid.headings}
+    depth = max(map(len, headings.values()))
+
+    def column(heading: list[str], body: list[Text]) -> list[Text]:
+        entries = [Text(word, "bold") for word in heading + [""] * (depth - len(heading))] + body
+        size = max(cell_len(entry.plain) for entry in entries)
+        return [entry + " " * (size - cell_len(entry.plain)) for entry in entries]
+
+    labels = column(["build"], [Text(text.one_line(row)) for row in grid.rows])
+    tables = [[labels]]
+    for heading, words in headings.items():
+        entries = column(words, _entries([grid.cells.get((row, heading)) for row in grid.rows], levels))
+        needed = sum(cell_len(each[0].plain) + len(_GAP) for each in [*tables[-1], entries])
+        if needed > width and len(tables[-1]) > 1:
+            tables.append([labels])
+        tables[-1].append(entries)
+    for table in tables:
+        for row in zip(*table, strict=True):
+            line = Text(_GAP).join([Text(), *row])
+            line.rstrip()
+            if line:
+                yield line
+        yield Text()
+
+
+def _entries(cells: list[Cell | None], levels: str) -> list[Text]:
+    words = [f"{cell.verdict} {text.rate_of(cell)}".strip() if cell else "" for cell in cells]
+    sparks = [sparkline(cell, _SPARK_WIDTH, levels) if cell else "" for cell in cells]
+    size = max((len(word) for word, spark in zip(words, sparks, strict=True) if spark), default=0)
+    return [
+        Text(f"{word:{size}} {spark}".rstrip(), VERDICT_STYLES[cell.verdict] if cell else "")
+        for cell, word, spark in zip(cells, words, sparks, strict=True)
+    ]
+
+
+def _findings(result: Result, heading: str, column: list[Cell], width: int) -> Iterator[Text]:
+    yield Text(text.one_line(heading), "bold")
+    for edge in text.transitions_in(result, column):
+        style = "bold green" if edge.kind in _GOOD_NEWS else "bold red"
+        yield from _wrapped(text.describe_transition(result, edge), width, 2, style)
+    for stretch in text.stretches_of(result, column):
+        cell = stretch.example
+        for line in _wrapped(f"{stretch.builds}: {cell.verdict}. {stretch.reason}", width, 2):
+            line.highlight_regex(rf"(?<=: ){cell.verdict}(?=\.)", VERDICT_STYLES[cell.verdict])
+            yield line
+        if footprint := text.describe_footprint(cell):
+            yield from _wrapped(footprint, width, 4, "dim")
+        if cell.traceback and cell.verdict in (Verdict.ERROR, Verdict.CRASHED) and not cell.install_failed:
+            for raw in text.printable(cell.traceback).strip().splitlines()[-_TRACEBACK_LINES:]:
+                shown = raw.expandtabs(4)
+                shown = shown if len(shown) <= width - 6 else f"{shown[:20]}...{shown[-(width - 29) :]}"
+                yield Text(f"    | {shown}".rstrip(), "dim")
+
+
+def _wrapped(sentence: str, width: int, indent: int, style: str = "") -> list[Text]:
+    lines = textwrap.wrap(
+        text.one_line(sentence),
+        min(width, 100),
+        initial_indent=" " * indent,
+        subsequent_indent=" " * (indent + 2),
+        break_on_hyphens=False,
+    )
+    return [Text(line, style) for line in lines]

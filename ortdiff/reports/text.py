@@ -1,0 +1,145 @@
+"""The words that all report formats share. Everything here is plain text, for each format to escape."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ortdiff.results.model import Cell, Change, Finding, Result, Source, Transition, format_settings
+from ortdiff.results.trace import Verdict
+from ortdiff.units import format_rate, format_size
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+# Control characters, bidirectional overrides, and what XML cannot hold.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("?", _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def rate_of(found: Finding) -> str:
+    """Short enough for a cell of the matrix; empty if nothing leaks."""
+    if found.verdict is not Verdict.LEAK:
+        return ""
+    if found.count_per_iteration:
+        return f"{found.count_per_iteration:.2g} {'fd' if found.signal == 'descriptors' else 'thread'}"
+    return format_rate(found.bytes_per_iteration or 0)
+
+
+def heading_of(cell: Cell) -> str:
+    """Of the cell's column, within its scenario."""
+    return " ".join(filter(None, [cell.provider, format_settings(cell.settings)]))
+
+
+def row_of(cell: Cell) -> str:
+    return cell.name + (" (nightly)" if cell.build.source is Source.NIGHTLY else "")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The matrix of one scenario."""
+
+    scenario: str
+    rows: list[str]
+    headings: list[str]
+    cells: dict[tuple[str, str], Cell]  # by row and heading
+
+    def column(self, heading: str) -> list[Cell]:
+        return [self.cells[row, heading] for row in self.rows if (row, heading) in self.cells]
+
+
+def grids_of(result: Result) -> list[Grid]:
+    by_scenario: dict[str, dict[tuple[str, str], Cell]] = {}
+    for cell in result.cells:
+        by_scenario.setdefault(cell.scenario, {})[row_of(cell), heading_of(cell)] = cell
+    return [
+        Grid(
+            scenario,
+            list(dict.fromkeys(r for r, _ in cells)),
+            list(dict.fromkeys(h for _, h in cells)),
+            cells,
+        )
+        for scenario, cells in by_scenario.items()
+    ]
+
+
+def transitions_in(result: Result, column: Sequence[Cell]) -> list[Transition]:
+    ids = {cell.id for cell in column}
+    return [edge for edge in result.transitions if edge.after_cell in ids]
+
+
+def describe_transition(result: Result, edge: Transition) -> str:
+    before, after = result.cell(edge.before_cell), result.cell(edge.after_cell)
+    verb = edge.kind.replace("_", " ")
+    when = f"after {before.name}, by {after.name}" if edge.skipped else f"in {after.name}"
+    if edge.kind is Change.FIXED:
+        detail = f"last leaking: {before.name}"
+    elif edge.kind is Change.APPEARED:
+        detail = f"last without a leak: {before.name}"
+    elif edge.kind.is_footprint and before.footprint and after.footprint:
+        sizes = [format_size(cell.steady_bytes) for cell in (before.footprint, after.footprint)]
+        detail = f"{sizes[0]} in {before.name}, then {sizes[1]}"
+    else:
+        detail = f"{rate_of(before)} an iteration in {before.name}, then {rate_of(after)}"
+    skipped = f"; no verdict for {', '.join(edge.skipped)}" if edge.skipped else ""
+    return f"{verb} {when} ({detail}{skipped})"
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Neighbouring cells of a column that say the same."""
+
+    cells: list[Cell]
+
+    @property
+    def example(self) -> Cell:
+        return self.cells[-1]
+
+    @property
+    def builds(self) -> str:
+        names = [cell.name for cell in self.cells]
+        return f"{names[0]} to {names[-1]} ({len(names)} builds)" if len(names) > 2 else ", ".join(names)
+
+    @property
+    def reason(self) -> str:
+        if len({cell.reason for cell in self.cells}) == 1:
+            return self.example.reason
+        return f"On {self.example.name}: {self.example.reason}"
+
+
+def stretches_of(result: Result, column: Sequence[Cell]) -> Iterator[Stretch]:
+    changes = {edge.after_cell for edge in result.transitions}
+    cells: list[Cell] = []
+    for cell in column:
+        if cells and (cell.id in changes or _gist(cell) != _gist(cells[-1])):
+            yield Stretch(cells)
+            cells = []
+        cells.append(cell)
+    if cells:
+        yield Stretch(cells)
+
+
+def _gist(cell: Cell) -> tuple[object, ...]:
+    cause = "" if cell.verdict.is_evidence else re.sub(r"[\d.,]+", "", cell.reason)
+    return cell.verdict, cell.build.source, cause
+
+
+def describe_footprint(cell: Cell) -> str | None:
+    footprint = cell.footprint
+    if not footprint or not cell.verdict.rules_out_leak:
+        return None
+    text = f"{format_size(footprint.steady_bytes)} steady, {format_size(footprint.peak_bytes)} at peak"
+    if footprint.after_teardown_bytes is not None:
+        text += f", {format_size(footprint.after_teardown_bytes)} after teardown"
+    if seconds := footprint.step_seconds:
+        text += f"; {seconds * 1e6:.0f} us a step" if seconds < 1e-3 else f"; {seconds * 1e3:,.1f} ms a step"
+    return text
+
+
+def remarks_on(result: Result) -> list[str]:
+    unfinished = [] if result.complete else ["This run did not finish: cells and transitions may be missing."]
+    return [*unfinished, *result.notes]

@@ -1,0 +1,48 @@
+"""The result file."""
+
+from pathlib import Path
+
+import msgspec
+
+from ortdiff.errors import InputError, OrtdiffError
+from ortdiff.results.model import SCHEMA, Result
+from ortdiff.storage import write_atomically
+
+
+class _Header(msgspec.Struct):
+    schema: int
+
+
+def save_result(result: Result, path: Path) -> None:
+    try:
+        write_atomically(path, msgspec.json.encode(result) + b"\n")
+    except OSError as error:
+        raise OrtdiffError(f"cannot save the result to {path}: {error.strerror}") from error
+
+
+def load_result(path: str | Path) -> Result:
+    """Read a result file. Raises InputError if it is missing, damaged, foreign or too new."""
+    try:
+        content = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
+        schema = msgspec.json.decode(content, type=_Header).schema
+        if schema > SCHEMA:
+            raise InputError(f"{path}: written by a newer ortdiff (schema {schema}); upgrade to read it")
+        result = msgspec.json.decode(content, type=Result)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{path}: not an ortdiff result file ({error})") from error
+    if fault := _inconsistency(result):
+        raise InputError(f"{path}: damaged result file ({fault})")
+    return result
+
+
+def _inconsistency(result: Result) -> str | None:
+    ids = {cell.id for cell in result.cells}
+    if any(not {edge.before_cell, edge.after_cell} <= ids for edge in result.transitions):
+        return "a transition names a cell that is not there"
+    for cell in result.cells:
+        for trace in cell.traces:
+            if any(len(values) != len(trace.at) for values in trace.signals.values()):
+                return f"the signals of {cell.id!r} differ in length"
+    return None

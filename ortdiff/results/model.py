@@ -1,0 +1,178 @@
+"""Cells, transitions and results. docs/results.md describes each field as saved."""
+
+from enum import StrEnum
+
+from msgspec import Struct, field
+
+from ortdiff.results.trace import Signal, Stop, Trace, Verdict
+
+SCHEMA = 1
+
+Settings = dict[str, bool | int | str]
+
+
+class Source(StrEnum):
+    INDEX = "index"
+    NIGHTLY = "nightly"
+    WHEEL = "wheel"
+    ENVIRONMENT = "environment"
+
+
+class Memory(StrEnum):
+    """Which memory grows."""
+
+    HEAP = "heap"
+    PYTHON_OBJECTS = "python_objects"
+    ARENA = "arena"
+    MAPPINGS = "mappings"
+    CHILD_PROCESSES = "child_processes"
+    RESIDENT = "resident"
+
+
+class Build(Struct, frozen=True, kw_only=True):
+    package: str
+    source: Source
+    commit: str | None = None
+    sha256: str | None = None
+    python: str | None = None
+    numpy: str | None = None
+
+
+class Footprint(Struct, frozen=True, kw_only=True):
+    """Memory net of the bare import, and speed."""
+
+    steady_bytes: int
+    peak_bytes: int
+    after_teardown_bytes: int | None = None
+    step_seconds: float | None = None
+    step_drift: float | None = None  # 0.1: steps got 10% slower over the run
+
+
+class Placement(Struct, frozen=True, kw_only=True):
+    """Where the nodes ran, for a provider other than the CPU."""
+
+    checked: bool
+    nodes_on_provider: int = 0
+    nodes_elsewhere: int = 0
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """A verdict with its figures."""
+
+    verdict: Verdict
+    reason: str = ""
+    signal: Signal | None = None
+    memory: Memory | None = None
+    bytes_per_iteration: float | None = None
+    interval: tuple[float, float] | None = None
+    count_per_iteration: float | None = None  # descriptors or threads, as `signal` says
+    limit_bytes_per_iteration: float | None = None
+    iterations: int = 0
+    window: tuple[int, int] | None = None  # the iterations that the rate or the limit was fitted to
+    stopped_by: Stop | None = None
+    footprint: Footprint | None = None
+
+
+class Cell(Finding, frozen=True, kw_only=True):
+    """One scenario, measured on one build with one provider and one set of settings."""
+
+    id: str
+    scenario: str
+    version: str
+    provider: str
+    build: Build
+    label: str = ""  # names a wheel or an environment, whose version may not be unique
+    settings: Settings = field(default_factory=dict)
+    placement: Placement | None = None
+    traceback: str | None = None
+    missing_attribute: str | None = None
+    install_failed: bool = False
+    repeats: tuple[Finding, ...] = ()
+    traces: tuple[Trace, ...] = ()
+    seconds: float = 0.0
+
+    @property
+    def name(self) -> str:
+        """The build as its row is headed."""
+        return self.label or self.version
+
+    @property
+    def column(self) -> tuple[str, str, str, Source]:
+        return self.scenario, self.provider, format_settings(self.settings), self.build.source
+
+
+class Change(StrEnum):
+    APPEARED = "appeared"
+    FIXED = "fixed"
+    WORSENED = "worsened"
+    IMPROVED = "improved"
+    FOOTPRINT_UP = "footprint_up"
+    FOOTPRINT_DOWN = "footprint_down"
+
+    @property
+    def is_footprint(self) -> bool:
+        return self in (Change.FOOTPRINT_UP, Change.FOOTPRINT_DOWN)
+
+
+class Transition(Struct, frozen=True, kw_only=True):
+    scenario: str
+    provider: str
+    kind: Change
+    before: str
+    after: str
+    before_cell: str
+    after_cell: str
+    skipped: tuple[str, ...] = ()
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    platform: str = ""
+    os: str = ""
+    architecture: str = ""
+    cpu: str = ""
+    cores: int = 0
+    memory_bytes: int = 0
+    libc: str = ""
+
+
+class Scenario(Struct, frozen=True, kw_only=True):
+    name: str
+    sha256: str
+    models: dict[str, str] = field(default_factory=dict)  # file name to SHA-256
+
+
+class Limits(Struct, frozen=True, kw_only=True):
+    """How long and how far one cell may go."""
+
+    timeout_s: float
+    max_memory_bytes: int
+    iterations: int | None = None
+    duration_s: float | None = None
+    rate_per_s: float | None = None
+    threshold_bytes: int = 0
+    stall_s: float | None = None  # ends a hang, where a fixed length has made the time limit a long one
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    cells: tuple[Cell, ...]
+    transitions: tuple[Transition, ...] = ()
+    complete: bool = True
+    notes: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()
+    ortdiff_version: str = ""
+    created: str = ""
+    machine: Machine = Machine()
+    scenarios: tuple[Scenario, ...] = ()
+    limits: Limits | None = None
+    child_environment: dict[str, str] = field(default_factory=dict)
+
+    def cell(self, cell_id: str) -> Cell:
+        return {cell.id: cell for cell in self.cells}[cell_id]
+
+
+def format_settings(settings: Settings) -> str:
+    return ",".join(
+        f"{name}={str(value).lower() if isinstance(value, bool) else value}"
+        for name, value in sorted(settings.items())
+    )

@@ -1,0 +1,97 @@
+"""What one child process did, as named signals over an axis."""
+
+from enum import StrEnum
+
+from msgspec import Struct, field
+
+
+class Signal(StrEnum):
+    HEAP = "heap"  # live malloc bytes, after a garbage collection
+    HEAP_FREE = "heap_free"  # freed bytes that malloc still holds
+    GARBAGE = "garbage"  # bytes that our own collections have freed so far
+    RSS = "rss"  # the whole process tree; the next four are parts of it
+    RSS_ANON = "rss_anon"
+    RSS_FILE = "rss_file"
+    RSS_SHARED = "rss_shared"
+    RSS_CHILDREN = "rss_children"
+    RSS_PEAK = "rss_peak"
+    DESCRIPTORS = "descriptors"
+    THREADS = "threads"
+    SHAPES = "shapes"  # distinct sets of input shapes so far
+    STEP_NS = "step_ns"  # the mean step since the checkpoint before
+
+
+class Role(StrEnum):
+    """Why a trace was taken."""
+
+    MAIN = "main"
+    ARENA_OFF = "arena_off"
+    PATTERN_OFF = "pattern_off"
+    UNTOUCHED = "untouched"  # no collection and no trim, as in the user's own program
+
+
+class Stop(StrEnum):
+    EVIDENCE = "evidence"
+    ITERATIONS = "iterations"
+    DURATION = "duration"
+    TIME = "time"
+    MEMORY = "memory"
+    DESCRIPTORS = "descriptors"
+    THREADS = "threads"
+    FAILURE = "failure"
+
+
+class Verdict(StrEnum):
+    LEAK = "leak"
+    RETAINED = "retained"
+    BOUNDED = "bounded"
+    CLEAN = "clean"
+    INCONCLUSIVE = "inconclusive"
+    UNAVAILABLE = "unavailable"
+    UNSUPPORTED = "unsupported"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    ERROR = "error"
+
+    @property
+    def is_evidence(self) -> bool:
+        """Whether it says anything for or against a leak."""
+        return self is Verdict.LEAK or self.rules_out_leak
+
+    @property
+    def rules_out_leak(self) -> bool:
+        return self in (Verdict.RETAINED, Verdict.BOUNDED, Verdict.CLEAN)
+
+
+class Failure(Struct, frozen=True):
+    verdict: Verdict
+    reason: str
+    traceback: str | None = None
+    missing_attribute: str | None = None
+
+
+Sample = dict[str, int]
+
+
+class Trace(Struct, frozen=True, kw_only=True):
+    """Every list in `signals` is as long as `at`. A signal that could not be read is absent."""
+
+    role: Role = Role.MAIN
+    attempt: int = 0  # 0 is the first measurement, and repeats count up
+    axis: str = "iteration"
+    at: list[int] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    signals: dict[str, list[int]] = field(default_factory=dict)
+    # Single samples outside the loop: imported, torn_down, and on an untouched trace trimmed and collected.
+    marks: dict[str, Sample] = field(default_factory=dict)
+    stopped_by: Stop | None = None
+    failure: Failure | None = None
+    heap_at_first_session: int | None = None
+    arena_used: bool = False
+    pattern_used: bool = False
+    python_bytes_per_iteration: float | None = None
+    output: str = ""
+
+    @property
+    def iterations(self) -> int:
+        return self.at[-1] if self.at else 0

@@ -1,0 +1,21 @@
+"""Create, run and drop sessions while another stays open."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+
+MODEL = str(Path(__file__).with_name("small.onnx"))
+
+
+def setup(ctx: Any) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    return options, ctx.providers, ort.InferenceSession(MODEL, options, providers=ctx.providers)
+
+
+def step(state: Any) -> None:
+    options, providers, _kept_open = state
+    session = ort.InferenceSession(MODEL, options, providers=providers)
+    session.run(None, {"x": np.ones((4, 256), np.float32)})

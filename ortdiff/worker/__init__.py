@@ -1,0 +1,1 @@
+"""Runs inside the environment under test. Imports only the stdlib, numpy and onnxruntime."""

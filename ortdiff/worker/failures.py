@@ -1,0 +1,70 @@
+"""Tells a scenario that is too new for a release, or that ran out of something, from one that is broken."""
+
+from __future__ import annotations
+
+import os
+import re
+import traceback
+from typing import Any
+
+_TOO_NEW = re.compile(
+    r"Unsupported model IR version|Current official support for domain|is under development and support"
+    r"|: NOT_IMPLEMENTED :"
+)
+_EXHAUSTED = {
+    "descriptors": re.compile(r"Too many open files|system error number 24\b"),
+    "threads": re.compile(r"can't start new thread|pthread_create failed"),
+    "memory": re.compile(r"MemoryError|bad_alloc|Cannot allocate memory|Failed to allocate memory"),
+}
+_MAX_SUMMARY = 400
+_MAX_TRACEBACK = 8000
+
+
+def describe_failure(error: BaseException) -> dict[str, Any]:
+    summary = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")
+    missing = _missing_from_ort(error)
+    too_new = _TOO_NEW.search(summary)
+    if too_new and len(summary) > _MAX_SUMMARY:  # ORT puts paths and C++ signatures before the cause
+        summary = summary[too_new.start() :]
+    frames = error.__traceback__
+    while frames and os.path.dirname(frames.tb_frame.f_code.co_filename) == os.path.dirname(__file__):
+        frames = frames.tb_next
+    text = "".join(traceback.format_exception(type(error), error, frames))
+    return {
+        "unsupported": bool(missing or too_new),
+        "missing_attribute": missing,
+        "exhausted": next((name for name, pattern in _EXHAUSTED.items() if pattern.search(summary)), None),
+        "summary": _encodable(summary[:_MAX_SUMMARY]),
+        "traceback": _encodable(text[-_MAX_TRACEBACK:]),
+    }
+
+
+def _encodable(text: str) -> str:
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def _missing_from_ort(error: BaseException) -> str | None:
+    """The name that an ORT module or object lacks, if that is the error."""
+    if isinstance(error, ImportError):
+        owner = error.name
+        match = re.search(r"(?:import name|module named) '([\w.]+)'", str(error))
+    elif isinstance(error, AttributeError):
+        owner = _module_of(getattr(error, "obj", None)) or _owner_in_message(str(error))
+        match = re.search(r"has no attribute '(\w+)'", str(error))
+    else:
+        return None
+    return match[1] if match and (owner or "").split(".")[0] == "onnxruntime" else None
+
+
+def _module_of(thing: object) -> str | None:
+    if thing is None:
+        return None
+    if isinstance(thing, type(os)):
+        return thing.__name__
+    return (thing if isinstance(thing, type) else type(thing)).__module__
+
+
+def _owner_in_message(message: str) -> str | None:
+    """AttributeError.obj is unset before Python 3.10, and by a failed assignment."""
+    match = re.match(r"(?:module |type object )?'([\w.]+)'", message)
+    return match[1] if match else None

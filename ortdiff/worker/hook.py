@@ -1,0 +1,119 @@
+"""The one hook around sessions: applies settings, checks providers, and notes models and input shapes."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from typing import Any, Callable
+
+from .heap import Heap
+from .placement import Profiler
+
+# Caps what the hook remembers, so that it cannot itself look like a leak.
+MAX_MODELS = 16
+SHAPE_SLOTS = 1 << 19
+
+
+class ShapeCounter:
+    """Estimates the number of distinct input shapes in constant memory (linear counting)."""
+
+    def __init__(self) -> None:
+        self._unseen = bytearray(b"\1") * SHAPE_SLOTS  # written now, so that it is resident from the start
+        self._filled = 0
+
+    def add(self, feed: Any) -> None:
+        if isinstance(feed, dict):
+            key = 0
+            for value in feed.values():
+                shape = getattr(value, "shape", None)
+                if type(shape) is tuple:
+                    key = hash((key, shape))
+            slot = (key >> 17) % SHAPE_SLOTS  # a tuple's low hash bits are poorly mixed
+            self._filled += self._unseen[slot]
+            self._unseen[slot] = 0
+
+    def count(self) -> int:
+        return round(-SHAPE_SLOTS * math.log(1 - min(self._filled, SHAPE_SLOTS - 1) / SHAPE_SLOTS))
+
+
+class SessionHook:
+    def __init__(self, provider: str, settings: dict[str, Any], heap: Heap, profiler: Profiler | None):
+        self._provider = provider
+        self._settings = settings
+        self._heap = heap
+        self._profiler = profiler
+        self._models: list[str | int] = []
+        self.shapes = ShapeCounter()
+        self.facts: dict[str, Any] = {"sessions": 0}
+
+    def install(self, ort: Any) -> None:
+        """Patch the class in place, so that every way of importing or subclassing it is covered."""
+        session_class = ort.InferenceSession
+        session_class.__init__ = self._around_init(session_class.__init__, ort.SessionOptions)
+        session_class.set_providers = self._around_set_providers(session_class.set_providers)
+        session_class.run = self._around_run(session_class.run)
+
+    def _around_init(self, create: Callable[..., None], new_options: Callable[[], Any]) -> Any:
+        @functools.wraps(create)
+        def __init__(
+            session: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **kw: Any
+        ) -> None:
+            profiler = self._profiler if self._is_new_model(path_or_bytes) else None
+            if self._settings or profiler:
+                sess_options = sess_options or new_options()
+            for name, value in self._settings.items():
+                setattr(sess_options, name, value)
+            if profiler:
+                with profiler.watching(session, sess_options):
+                    create(session, path_or_bytes, sess_options, *args, **kw)
+            else:
+                create(session, path_or_bytes, sess_options, *args, **kw)
+            self._note_session(session, sess_options)
+
+        return __init__
+
+    def _around_set_providers(self, set_providers: Callable[..., None]) -> Any:
+        # ORT itself calls this to fall back to the CPU when a run fails.
+        @functools.wraps(set_providers)
+        def checked(session: Any, *args: Any, **kw: Any) -> None:
+            set_providers(session, *args, **kw)
+            self._check_provider(session)
+
+        return checked
+
+    def _around_run(self, run: Callable[..., Any]) -> Any:
+        add_shapes = self.shapes.add
+
+        @functools.wraps(run)
+        def counted(session: Any, output_names: Any, input_feed: Any, *args: Any, **kw: Any) -> Any:
+            add_shapes(input_feed)
+            return run(session, output_names, input_feed, *args, **kw)
+
+        return counted
+
+    def _is_new_model(self, model: Any) -> bool:
+        if len(self._models) >= MAX_MODELS or not isinstance(model, (str, bytes, os.PathLike)):
+            return False
+        key = hash(model) if isinstance(model, bytes) else os.path.abspath(model)
+        if key in self._models:
+            return False
+        self._models.append(key)
+        self.facts["models"] = len(self._models)
+        self.facts["model_paths"] = [path for path in self._models if isinstance(path, str)]
+        return True
+
+    def _note_session(self, session: Any, options: Any) -> None:
+        self._check_provider(session)
+        if not self.facts["sessions"]:
+            self.facts["heap_at_first_session"] = self._heap.live_bytes()
+        self.facts["sessions"] += 1
+        if getattr(options, "enable_cpu_mem_arena", True):
+            self.facts["arena_used"] = True
+        if getattr(options, "enable_mem_pattern", True):
+            self.facts["pattern_used"] = True
+
+    def _check_provider(self, session: Any) -> None:
+        providers = session.get_providers()
+        if self._provider not in providers:
+            self.facts["fell_back_to"] = providers

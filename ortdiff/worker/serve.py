@@ -1,0 +1,109 @@
+"""Obeys the parent: one JSON line in, one JSON line out, and idle in between while the parent samples."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import gc
+import json
+import os
+import sys
+import time
+from typing import Any
+
+from .failures import describe_failure
+from .heap import Heap, disable_huge_pages
+from .hook import SessionHook
+from .placement import Profiler
+from .scenario import Scenario
+
+# The type cache keeps attribute names alive and fills slowly, which reads as a leak of 10 to 100 B a step.
+_clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
+
+
+class Worker:
+    """Each public method is a command. Signals that it returns join the parent's own sample."""
+
+    def __init__(self) -> None:
+        self._heap = Heap()
+        self._garbage_bytes = 0
+
+    def load(self, provider: str, settings: dict[str, Any], profile_folder: str | None) -> dict[str, Any]:
+        import onnxruntime
+
+        self._profiler = Profiler(profile_folder) if profile_folder else None
+        self._hook = SessionHook(provider, settings, self._heap, self._profiler)
+        self._hook.install(onnxruntime)
+        gc.collect()
+        # Makes collections cheap. Any later, and cyclic objects that the scenario replaces would never die.
+        gc.freeze()
+        return self.settle(collect=False, trim=True)
+
+    def setup(self, path: str, providers: list[Any], rate_per_s: float | None) -> dict[str, Any]:
+        given = [tuple(entry) if isinstance(entry, list) else entry for entry in providers]
+        self._scenario = Scenario(path, given, rate_per_s)
+        return {"facts": self._hook.facts}
+
+    def advance(self, steps: int, seconds: float, settle: bool) -> dict[str, Any]:
+        step_ns = self._scenario.advance(steps, seconds)
+        began = time.perf_counter()
+        reply = self.settle(collect=settle, trim=settle)
+        reply["signals"].update(step_ns=step_ns, shapes=self._hook.shapes.count())
+        return {**reply, "iterations": self._scenario.iterations, "checkpoint_s": time.perf_counter() - began}
+
+    def settle(self, collect: bool, trim: bool) -> dict[str, Any]:
+        _clear_caches()
+        signals = self._heap.read()
+        if collect:
+            before = signals.get("heap", 0)
+            gc.collect()
+            signals = self._heap.read()
+            self._garbage_bytes += max(0, before - signals.get("heap", 0))
+        if trim:
+            self._heap.trim()
+        return {"signals": {**signals, "garbage": self._garbage_bytes}, "facts": self._hook.facts}
+
+    def trace_python(self, steps: int, seconds: float) -> dict[str, Any]:
+        """How fast Python objects pile up. The first half lets traced objects replace untraced ones."""
+        import tracemalloc
+
+        tracemalloc.start()
+        marks = []
+        for _ in range(2):
+            self._scenario.advance(steps, seconds / 2)
+            gc.collect()
+            marks.append((self._scenario.iterations, tracemalloc.get_traced_memory()[0]))
+        tracemalloc.stop()
+        (first, before), (last, after) = marks
+        return {"python_bytes_per_iteration": (after - before) / (last - first)}
+
+    def placement(self) -> dict[str, Any]:
+        assert self._profiler
+        return {"nodes": self._profiler.nodes_by_provider()}
+
+    def teardown(self) -> dict[str, Any]:
+        self._scenario.teardown()
+        return self.settle(collect=True, trim=True)
+
+
+def main(channel_fd: str) -> None:
+    descriptor, pid = int(channel_fd), os.getpid()
+    os.set_inheritable(descriptor, False)
+    disable_huge_pages()
+    faulthandler.enable()  # a crash then prints the Python line that it happened on
+    worker = Worker()
+    with open(descriptor, "rb") as commands, open(descriptor, "wb", closefd=False) as replies:
+        for line in commands:
+            name, arguments = json.loads(line)
+            try:
+                reply = getattr(worker, name)(**arguments)
+            except BaseException as error:  # sys.exit() in a scenario is its failure too
+                reply = {"failure": describe_failure(error)}
+            if os.getpid() != pid:  # the scenario forked, and the copy came back here
+                break
+            for stream in (sys.stdout, sys.stderr):
+                with contextlib.suppress(Exception):
+                    stream.flush()
+            replies.write(json.dumps({**reply, "pid": pid}).encode() + b"\n")
+            replies.flush()
+    os._exit(0)

@@ -1,0 +1,55 @@
+"""`ortdiff envs`: list and prune the cached environments."""
+
+import time
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from ortdiff.builds.pip_config import PipConfig
+from ortdiff.builds.store import Manifest, all_slots, disk_bytes
+from ortdiff.builds.uv import Uv
+from ortdiff.processes.supervisor import Supervisor
+from ortdiff.storage import cache_dir
+
+
+@dataclass(frozen=True)
+class CachedEnvironment:
+    name: str
+    manifest: Manifest | None  # None while it is being built, or if that was cut short
+    size_bytes: int
+    last_used: float | None
+
+
+@dataclass(frozen=True)
+class Pruned:
+    removed: int
+    in_use: int
+    freed_bytes: int
+
+
+def list_environments() -> list[CachedEnvironment]:
+    found = [
+        CachedEnvironment(slot.folder.name, slot.manifest(), disk_bytes(slot.folder), slot.last_used())
+        for slot in all_slots()
+    ]
+    return sorted(found, key=_order)
+
+
+def _order(environment: CachedEnvironment) -> tuple[bool, str, Version]:
+    manifest = environment.manifest
+    return (False, manifest.package, Version(manifest.version)) if manifest else (True, "", Version("0"))
+
+
+def total_bytes() -> int:
+    """Less than the sum of the sizes, because environments share their files."""
+    return disk_bytes(cache_dir("envs"), cache_dir("uv"))
+
+
+def prune_environments(unused_for_s: float) -> Pruned:
+    before = total_bytes()
+    old = [slot for slot in all_slots() if time.time() - (slot.last_used() or 0) >= unused_for_s]
+    removed = sum(slot.discard_unless_in_use() for slot in old)
+    if removed or not all_slots():
+        # uv's cache holds a hard link to every file, so nothing is freed until that goes too.
+        Uv(Supervisor(), PipConfig()).run("cache", "clean")
+    return Pruned(removed, len(old) - removed, max(0, before - total_bytes()))

@@ -1,0 +1,161 @@
+"""What every measuring command shares: measure cells, repeat them, and keep the result saved."""
+
+import contextlib
+import os
+import re
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from ortdiff import __version__
+from ortdiff.analysis.notes import notes_on
+from ortdiff.analysis.stopping import Demand
+from ortdiff.analysis.transitions import Edge, demands_of, find_edges, with_repeat
+from ortdiff.builds.catalog import Catalog
+from ortdiff.builds.environments import Environments
+from ortdiff.builds.resolve import Resolver
+from ortdiff.measure.cell import Measured
+from ortdiff.plan.cells import CellSpec
+from ortdiff.plan.options import Options
+from ortdiff.plan.outputs import writable_file
+from ortdiff.plan.request import Request
+from ortdiff.processes.launch import FORCED_VARIABLES
+from ortdiff.processes.supervisor import Supervisor
+from ortdiff.results.file import save_result
+from ortdiff.results.machine import describe_machine
+from ortdiff.results.model import Cell, Finding, Result, Scenario
+from ortdiff.results.privacy import without_secrets
+from ortdiff.storage import cache_dir, file_sha256
+from ortdiff.workflows.journal import Entry, Journal, open_journal
+from ortdiff.workflows.observer import Observer
+from ortdiff.workflows.pool import LocalPool
+
+
+class Lab:
+    def __init__(
+        self, request: Request, options: Options, command: tuple[str, ...], observer: Observer
+    ) -> None:
+        self.request = request
+        self.observer = observer
+        self._path = _result_path(request, options)
+        self._fresh = options.fresh
+        catalog = Catalog(observer.say, options.nightly_index or os.environ.get("ORTDIFF_NIGHTLY_INDEX"))
+        environments = Environments(Supervisor(), catalog, observer.say, options.python_downloads)
+        self.resolver = Resolver(environments, [provider.package for provider in request.providers])
+        self._pool = LocalPool(environments, request.jobs, observer)
+        self._specs: dict[str, CellSpec] = {}
+        self._entries: dict[str, Entry] = {}
+        self._journal = Journal(None)
+        self._hashes: dict[str, str] = {}
+        self._header = Result(
+            cells=(),
+            command=command,
+            ortdiff_version=__version__,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            machine=describe_machine(),
+            limits=request.limits,
+            child_environment=FORCED_VARIABLES,
+        )
+
+    @contextlib.contextmanager
+    def working_on(self, specs: Sequence[CellSpec]) -> Iterator[None]:
+        """`specs` is every cell that may be measured, in the order of the result."""
+        self.add(specs)
+        identity = msgspec.json.encode([__version__, os.getcwd(), self._header.command, specs])
+        with open_journal(identity, self._fresh) as self._journal:
+            self._entries = {entry.cell.id: entry for entry in self._journal.entries()}
+            if self._entries:
+                self.observer.say(f"resuming after {len(self._entries)} finished cells; --fresh starts again")
+            self.save(self.result(complete=False))
+            yield
+
+    def add(self, specs: Sequence[CellSpec]) -> None:
+        self._specs |= {spec.id: spec for spec in specs}
+
+    def cell(self, spec: CellSpec | Cell) -> Cell:
+        return self._entries[spec.id].cell
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [self._entries[cell_id].cell for cell_id in self._specs if cell_id in self._entries]
+
+    def measure(self, specs: Sequence[CellSpec], demand: Demand | None = None) -> None:
+        """Cells that are already measured are left alone."""
+        self._run([(spec, demand or Demand()) for spec in specs if spec.id not in self._entries])
+
+    def repeat(self, demands: dict[str, Demand]) -> None:
+        self._run([(self._specs[cell_id], demand) for cell_id, demand in demands.items()])
+
+    def confirm_edges(self) -> None:
+        """A repeat that disagrees takes its cell out of the evidence, which can make new neighbours."""
+        while demands := demands_of(find_edges(self.cells)):
+            self.repeat(demands)
+
+    def _run(self, jobs: Sequence[tuple[CellSpec, Demand]]) -> None:
+        if jobs:
+            self.observer.queued(len(jobs))
+            self._pool.measure(jobs, self._record)
+
+    def _record(self, measured: Measured) -> None:
+        cell = without_secrets(measured.cell)
+        first = self._entries.get(cell.id)
+        self.observer.finished(cell, is_repeat=first is not None)
+        if first:
+            attempt = len(first.cell.repeats) + 1
+            traces = (*first.cell.traces, *(replace(trace, attempt=attempt) for trace in cell.traces))
+            repeat = Finding(**{name: getattr(cell, name) for name in Finding.__struct_fields__})
+            entry = Entry(with_repeat(replace(first.cell, traces=traces), repeat), first.models)
+        else:
+            entry = Entry(cell, self._hash_models(measured.model_paths))
+        self._entries[cell.id] = entry
+        self._journal.add(entry)
+        self.save(self.result(complete=False))
+
+    def _hash_models(self, paths: Sequence[str]) -> dict[str, str]:
+        for path in set(paths) - self._hashes.keys():
+            with contextlib.suppress(OSError):  # a scenario may load a temporary file
+                self._hashes[path] = file_sha256(Path(path))
+        return {path: self._hashes[path] for path in paths if path in self._hashes}
+
+    def models_of(self, scenario: str) -> dict[str, str]:
+        """Path to SHA-256, for the model files that a scenario was seen to load."""
+        entries = (entry for entry in self._entries.values() if entry.cell.scenario == scenario)
+        return {path: sha256 for entry in entries for path, sha256 in entry.models.items()}
+
+    def result(self, complete: bool = True, edges: Sequence[Edge] | None = None) -> Result:
+        cells = self.cells
+        edges = list(find_edges(cells)) if edges is None else edges
+        doubtful = [edge for edge in edges if edge.was_repeated and not edge.is_established]
+        scenarios = [
+            Scenario(
+                name=target.name,
+                sha256=target.sha256,
+                models={Path(path).name: sha256 for path, sha256 in self.models_of(target.name).items()},
+            )
+            for target in self.request.targets
+        ]
+        return replace(
+            self._header,
+            cells=tuple(cells),
+            transitions=tuple(edge.as_transition() for edge in edges if edge.is_established),
+            complete=complete,
+            notes=notes_on(cells, doubtful),
+            scenarios=tuple(scenarios),
+        )
+
+    def save(self, result: Result) -> Result:
+        save_result(result, self._path)
+        self.observer.saved(self._path)
+        return result
+
+
+def _result_path(request: Request, options: Options) -> Path:
+    if options.json is not None:
+        return writable_file(options.json, "--json", request.input_files)
+    name = re.sub(r"\W+", "_", request.targets[0].name)[:60]
+    return cache_dir("results") / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}.json"

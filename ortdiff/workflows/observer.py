@@ -1,0 +1,20 @@
+"""How a workflow tells of its progress. Methods may be called from any thread."""
+
+from pathlib import Path
+
+from ortdiff.results.model import Cell
+from ortdiff.results.trace import Role
+
+
+class Observer:
+    """Ignores everything; the command line overrides what it shows."""
+
+    def say(self, message: str) -> None: ...
+
+    def queued(self, count: int) -> None: ...
+
+    def advanced(self, cell_id: str, role: Role, iterations: int) -> None: ...
+
+    def finished(self, cell: Cell, is_repeat: bool) -> None: ...
+
+    def saved(self, path: Path) -> None: ...
