@@ -40,12 +40,13 @@ def _may_retain(main: Trace) -> bool:
 
 
 def _arena_may_mislead(main: Trace, found: Finding) -> bool:
-    """The arena is at most the heap that came after the first session, less what has leaked."""
+    """An arena does not shrink, so it is at most the lowest late heap, less what came before or leaked."""
     heap = main.signals.get(Signal.HEAP)
     if not heap or main.heap_at_first_session is None:
         return True
     rate = (found.bytes_per_iteration or 0) if found.signal is Signal.HEAP else 0
-    room = max(y - rate * x for x, y in zip(main.at, heap, strict=True)) - main.heap_at_first_session
+    late = [y - rate * x for x, y in zip(main.at, heap, strict=True) if x >= 0.75 * main.iterations]
+    room = min(late) - main.heap_at_first_session
     leaked = (found.bytes_per_iteration or 0) * main.iterations
     return room >= max(_ARENA_ROOM_BYTES, (_HIDDEN_FACTOR - 1) * leaked)
 
@@ -61,7 +62,13 @@ def _new_shapes(trace: Trace) -> tuple[int, int]:
 
 def with_arena_off(found: Finding, main: Trace, check: Finding, rate_per_s: float | None) -> Finding:
     rate, own_rate = check.bytes_per_iteration or 0, found.bytes_per_iteration or 0
-    if check.verdict is not Verdict.LEAK or rate <= _HIDDEN_FACTOR * own_rate:
+    if check.verdict is not Verdict.LEAK:
+        return found
+    if rate <= _HIDDEN_FACTOR * own_rate:
+        # An arena grows in steps, so RSS shows a leak inside it first; without the arena the heap does.
+        if found.signal is Signal.RSS and check.signal is Signal.HEAP and rate >= own_rate / 2:
+            found = replace(found, memory=Memory.ARENA)
+            return replace(found, reason=reasons.leak(found, rate_per_s))
         return found
     # A shorter run may only have caught the filling of what the main run saw level off.
     if found.verdict is not Verdict.LEAK and check.iterations < min(main.iterations, FULL_RUN):

@@ -1,17 +1,16 @@
 """What all the judged signals of one trace show together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ortdiff.analysis.growth import COUNT_SCALE, HEAP_SCALE, RSS_SCALE, Growth, classify
 from ortdiff.results.trace import Signal, Stop, Trace
 from ortdiff.units import MIB
 
-_BYTE_SCALES = {Signal.HEAP: HEAP_SCALE, Signal.RSS: RSS_SCALE}
+_IN_BYTES = (Signal.HEAP, Signal.RSS)
 _COUNTS = (Signal.THREADS, Signal.DESCRIPTORS)
 EXHAUSTED = (Stop.MEMORY, Stop.DESCRIPTORS, Stop.THREADS)
 RSS_HIDES_BYTES = 2 * MIB  # a young leak fills space that is already resident
-# RSS is coarser than the heap, so it speaks for the leak only where it clearly grows faster.
-_RSS_LEAD = 1.05
+_RSS_LEAD = 1.1  # how much faster than the heap RSS must grow, to speak for the leak
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,7 @@ class Evidence:
     counts: dict[Signal, Growth]
     heap_is_partial: bool  # there is no heap signal, or there are child processes, which have none
     iterations: int
+    slack_bytes: int
 
     @property
     def signals(self) -> dict[Signal, Growth]:
@@ -28,12 +28,17 @@ class Evidence:
     @property
     def leaking_bytes(self) -> Signal | None:
         """The largest growing signal."""
-        rates = {
-            signal: growth.trend.low / _RSS_LEAD if signal is Signal.RSS else growth.trend.high
-            for signal, growth in self.in_bytes.items()
-            if growth.state.leaks
-        }
+        rates = {s: growth.trend.high for s, growth in self.in_bytes.items() if growth.state.leaks}
+        if Signal.RSS in rates:
+            rates[Signal.RSS] = self.least_rate(Signal.RSS)
         return max(rates, key=rates.__getitem__, default=None)
+
+    def least_rate(self, signal: Signal) -> float:
+        """What a signal surely grows by. RSS is coarse, and counts the free space between leaked blocks."""
+        trend = self.in_bytes[signal].trend
+        return (
+            (trend.low - self.slack_bytes / trend.length) / _RSS_LEAD if signal is Signal.RSS else trend.low
+        )
 
     @property
     def leaking_count(self) -> Signal | None:
@@ -52,22 +57,37 @@ def weigh(trace: Trace, threshold_bytes: float) -> Evidence | None:
     if not trace.at:
         return None
     exhausted = trace.stopped_by in EXHAUSTED
+    slack_bytes = _slack(trace)
+    scales = {
+        Signal.HEAP: HEAP_SCALE,
+        Signal.RSS: replace(RSS_SCALE, leak_rise=RSS_SCALE.leak_rise + slack_bytes),
+    }
     growths: dict[Signal, Growth] = {}
-    for signal in (*_BYTE_SCALES, *_COUNTS):
+    for signal in (*_IN_BYTES, *_COUNTS):
         if values := trace.signals.get(signal):
-            scale = _BYTE_SCALES.get(signal, COUNT_SCALE)
-            threshold = threshold_bytes if signal in _BYTE_SCALES else 0
+            scale = scales.get(signal, COUNT_SCALE)
+            threshold = threshold_bytes if signal in _IN_BYTES else 0
             growth = classify(trace.at, values, scale, threshold, exhausted=exhausted)
             if growth is None:
                 return None
             growths[signal] = growth
     has_children = all(tail_of(trace, Signal.RSS_CHILDREN) or [0])
     return Evidence(
-        in_bytes={signal: growth for signal, growth in growths.items() if signal in _BYTE_SCALES},
+        in_bytes={signal: growth for signal, growth in growths.items() if signal in _IN_BYTES},
         counts={signal: growth for signal, growth in growths.items() if signal in _COUNTS},
         heap_is_partial=has_children or Signal.HEAP not in growths,
         iterations=trace.iterations,
+        slack_bytes=slack_bytes,
     )
+
+
+def _slack(trace: Trace) -> int:
+    """How far RSS can rise with nothing more alive: by touching the free space within malloc's heap."""
+    for part in (Signal.RSS_CHILDREN, Signal.RSS_FILE, Signal.RSS_SHARED):
+        values = tail_of(trace, part)
+        if values and values[-1] - values[0] >= RSS_SCALE.leak_rise / 2:
+            return 0  # the growth is not in that heap
+    return trace.signals.get(Signal.HEAP_FREE, [0])[-1]
 
 
 def tail_of(trace: Trace, signal: Signal) -> list[int]:

@@ -28,10 +28,10 @@ class Scale:
     sharp_rate: float  # a limit this low is enough, however noisy the signal
 
 
-# sharp_rate is a quarter of the 32 B that malloc hands out for the smallest request.
-HEAP_SCALE = Scale(256 * KIB, 16 * KIB, 256 * KIB, negligible_rate=1, sharp_rate=8)
-# RSS also rises when pages that were allocated long ago are first touched.
-RSS_SCALE = Scale(256 * KIB, 256 * KIB, 4 * MIB, negligible_rate=1, sharp_rate=8)
+# sharp_rate is half of the 32 B that malloc hands out for the smallest request.
+HEAP_SCALE = Scale(256 * KIB, 16 * KIB, 64 * KIB, negligible_rate=1, sharp_rate=16)
+# RSS also rises when pages that were allocated long ago are first touched. One page in 1,100 steps counts.
+RSS_SCALE = Scale(256 * KIB, 256 * KIB, 4 * MIB, negligible_rate=3, sharp_rate=16)
 COUNT_SCALE = Scale(6, 0.9, 0.9, negligible_rate=0, sharp_rate=0)
 
 
@@ -76,7 +76,7 @@ def classify(
     if tail is None or wide is None:
         return Growth(State.UNSETTLED, wide) if wide else None
     state = _standstill(tail, fit(*_until(at, values, end / 2), end / 4), scale, threshold)
-    return Growth(state, tail, max(tail.high, scale.flat_rise / tail.length, least_rate))
+    return Growth(state, tail, max(_ceiling(tail), scale.flat_rise / tail.length, least_rate))
 
 
 def _is_steady(trend: Trend) -> bool:
@@ -89,8 +89,13 @@ def _is_steady(trend: Trend) -> bool:
     return min(first, middle, last) > 0 and trend.late_slope >= share * trend.slope and not slows_smoothly
 
 
+def _ceiling(tail: Trend) -> float:
+    """Over many looks noise will slope downwards at some point, which must not pass for a sharp limit."""
+    return max(tail.slope, 0) + tail.margin
+
+
 def _standstill(tail: Trend, before: Trend | None, scale: Scale, threshold: float) -> State:
-    ceiling = max(tail.high, 0)
+    ceiling = _ceiling(tail)
     # The fit gives the last samples little weight, and a leak may have only just begun.
     earlier = [y for _, y in tail.samples[: -max(1, len(tail.samples) // 4)]]
     late_rise = tail.samples[-1][1] - max(earlier)

@@ -62,8 +62,8 @@ def leak(found: Finding, rate_per_s: float | None = None) -> str:
     else:
         rate = rate or 1
         margin = max(1, math.ceil(100 * (max(found.interval or [rate]) - rate) / rate))
-        text = f"{_MEMORY[found.memory or Memory.RESIDENT]} grew by {format_rate(rate)} an iteration (+/-{margin}%)"
-        text += f" to the end of {_run(found)}"
+        text = f"{_MEMORY[found.memory or Memory.RESIDENT]} grew by {format_rate(rate)} an iteration"
+        text += f" (+/-{margin}%) to the end of {_run(found)}"
     if rate:
         per_s = rate_per_s or TYPICAL_RATE_PER_S
         text += f": at {per_s:g} runs a second, 1 GiB in {format_duration(GIB / rate / per_s)}"
@@ -105,9 +105,14 @@ def sudden(found: Finding) -> str:
 
 def unsettled(found: Finding, growth: Growth) -> str:
     limit, cure = _ending(found)
-    behaviour = {
-        State.CREEPING: "was rising steadily, but by too little to call a leak,",
-        State.NOISY: "varied enough to hide a leak",
-    }.get(growth.state, "had neither levelled off nor settled to a steady rate")
+    behaviour = "had neither levelled off nor settled to a steady rate"
+    in_bytes = found.signal in (Signal.HEAP, Signal.RSS)
+    if growth.state is State.CREEPING:
+        pace = f" at {format_rate(growth.trend.slope)} an iteration" * in_bytes
+        behaviour = f"was rising steadily{pace}, but by too little in all to call a leak,"
+    elif growth.state is State.NOISY:
+        behaviour = "varied enough to hide a leak" + f" of {_limit(growth.limit)} an iteration" * in_bytes
+    if in_bytes and growth.state is not State.UNSETTLED:
+        cure += " or --threshold"
     what = _SIGNAL[found.signal or Signal.HEAP]
     return f"{what} {behaviour} when {limit} came after {_run(found)}; {cure}."

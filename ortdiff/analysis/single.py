@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ortdiff.analysis import reasons
 from ortdiff.analysis.evidence import EXHAUSTED, Evidence, settled_level, weigh
-from ortdiff.analysis.growth import HEAP_SCALE, RSS_SCALE, Growth, State
+from ortdiff.analysis.growth import HEAP_SCALE, Growth, State
 from ortdiff.analysis.stopping import FULL_RUN
 from ortdiff.analysis.trend import Trend, fit
 from ortdiff.results.model import Finding, Memory
@@ -29,7 +29,7 @@ def judge_trace(trace: Trace, threshold_bytes: float) -> Finding:
     if evidence.leaking_bytes or evidence.leaking_count:
         return _leak(base, trace, evidence)
     for signal, growth in evidence.signals.items():
-        if not _has_stopped(signal, growth, trace):
+        if not _has_stopped(growth, trace):
             found = replace(base, signal=signal, window=(growth.trend.start, growth.trend.end))
             return replace(found, reason=reasons.unsettled(found, growth))
     if exhausted:  # the samples missed whatever used it up
@@ -37,11 +37,9 @@ def judge_trace(trace: Trace, threshold_bytes: float) -> Finding:
     return no_leak(base, trace, evidence)
 
 
-def _has_stopped(signal: Signal, growth: Growth, trace: Trace) -> bool:
-    if growth.state is State.NOISY:
-        hidden = growth.limit * growth.trend.length
-        in_bytes = signal in (Signal.HEAP, Signal.RSS)
-        return trace.iterations >= FULL_RUN or hidden <= (RSS_SCALE.tolerated_rise if in_bytes else 6)
+def _has_stopped(growth: Growth, trace: Trace) -> bool:
+    if growth.state is State.NOISY:  # over a short run, the limit would be too high to mean much
+        return trace.iterations >= FULL_RUN
     return growth.state in (State.FLAT, State.QUIET)
 
 

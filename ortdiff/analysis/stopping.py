@@ -51,5 +51,5 @@ def _rate_is_settled(evidence: Evidence) -> bool:
     leader = evidence.in_bytes[signal]
     if evidence.iterations >= LONG_RUN and leader.trend.only_rises:
         return True
-    rivals = [growth for growth in evidence.in_bytes.values() if not growth.state.leaks]
-    return leader.state is State.EXACT and all(rival.trend.low <= leader.trend.high for rival in rivals)
+    is_largest = all(evidence.least_rate(other) <= leader.trend.high for other in evidence.in_bytes)
+    return leader.state is State.EXACT and is_largest

@@ -78,9 +78,11 @@ def _sequential(limits: Limits, patience_s: float, demand: Demand) -> Callable[[
 
     def should_stop(trace: Trace) -> Stop | None:
         nonlocal next_look
-        if trace.iterations < next_look and trace.iterations > FULL_RUN * LOOK_EVERY:
+        if trace.iterations < next_look:
             return None
         next_look = trace.iterations * LOOK_EVERY
+        if trace.iterations < FULL_RUN:
+            next_look = min(next_look, FULL_RUN)
         return Stop.EVIDENCE if is_enough(trace, limits.threshold_bytes, patience_s, demand) else None
 
     return should_stop

@@ -80,13 +80,7 @@ class ScenarioDriver:
                 trace = self._halted(trace, halted)
         if course.role is Role.MAIN:
             self.facts = link.facts
-        return replace(
-            trace,
-            heap_at_first_session=link.facts.get("heap_at_first_session"),
-            arena_used=link.facts.get("arena_used", False),
-            pattern_used=link.facts.get("pattern_used", False),
-            output=link.child.output[-_KEPT_OUTPUT_CHARS:],
-        )
+        return replace(_with_facts(trace, link), output=link.child.output[-_KEPT_OUTPUT_CHARS:])
 
     def _loop(self, link: Link, trace: Trace, course: Course) -> Stop:
         began = time.monotonic()
@@ -116,7 +110,7 @@ class ScenarioDriver:
                 link.check_limits(sample)
             if trace.iterations == course.iterations:
                 return Stop.ITERATIONS
-            if stop := course.should_stop(trace):
+            if stop := course.should_stop(_with_facts(trace, link)):
                 return stop
             if now >= finish:
                 return Stop.TIME if finish == course.deadline else Stop.DURATION
@@ -167,6 +161,15 @@ def check_providers(link: Link, provider: str) -> None:
         reason = f"A session ran on {', '.join(others)} and not on {provider}: ORT fell back to it"
         reason += ", or the scenario did not pass ctx.providers."
         raise Halted(Stop.FAILURE, Failure(Verdict.UNAVAILABLE, reason, link.child.output or None))
+
+
+def _with_facts(trace: Trace, link: Link) -> Trace:
+    return replace(
+        trace,
+        heap_at_first_session=link.facts.get("heap_at_first_session"),
+        arena_used=link.facts.get("arena_used", False),
+        pattern_used=link.facts.get("pattern_used", False),
+    )
 
 
 def _append(trace: Trace, iterations: int, seconds: float, sample: Sample) -> None:

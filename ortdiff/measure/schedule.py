@@ -1,15 +1,20 @@
 """Spaces the checkpoints, so that any moment at which a run ends has enough of them behind it."""
 
+from itertools import pairwise
+
 from ortdiff.results.trace import Signal, Trace
+from ortdiff.units import KIB
 
 DENSE_SHARE = 1 / 40  # of the iterations so far: 28 checkpoints for each doubling
 SPARSE_SHARE = 1 / 2  # while the end is so far off that these samples will never be fitted
 WIDEST_DENSE_SHARE = 1 / 12  # still one checkpoint for each block of the fit, when checkpoints are dear
 SHORTEST_SEGMENT_S = 0.05
 LONGEST_SEGMENT_S = 10.0
-SEGMENT_SHARE = 1 / 128  # of the time so far; noise is averaged by the number of samples
+SEGMENT_SHARE = 1 / 64  # of the time so far
+NOISY_DENSITY = 8  # times as many checkpoints, since only their number averages noise
+NOISE_BYTES = 128 * KIB
 CHECKPOINT_COST_FACTOR = 3  # spend at least this much longer on steps than on checkpoints
-MAX_SAMPLES = 512
+MAX_SAMPLES = 1500
 
 
 def next_segment(
@@ -30,6 +35,9 @@ def next_segment(
     else:
         steps = max(done * DENSE_SHARE, min(least_s / step_s, done * WIDEST_DENSE_SHARE))
     seconds = min(max(SHORTEST_SEGMENT_S, trace.seconds[-1] * SEGMENT_SHARE), LONGEST_SEGMENT_S)
+    recent = trace.signals.get(Signal.HEAP, rss)[-24:]
+    if sum(a - b > NOISE_BYTES for a, b in pairwise(recent)) >= 2:
+        seconds /= NOISY_DENSITY
     return max(1, int(min(steps, steps_to_full / 8))), min(max(seconds, least_s), seconds_left)
 
 

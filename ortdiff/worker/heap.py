@@ -11,6 +11,8 @@ _MALLINFO_FIELDS = (
 )  # fmt: skip
 # Above the per-thread cache, which counts as in use, and below the mmap threshold, which a free would raise.
 _PROBE_BYTES = 64 * 1024
+# The cache takes 7 or 16 blocks of each size up to about 1 KiB. In order, so that the kept ones share pages.
+_CACHED_SIZES = sorted(list(range(2, 1024, 16)) * 18)
 
 
 class Heap:
@@ -44,6 +46,14 @@ class Heap:
 
     def live_bytes(self) -> int | None:
         return self.read().get("heap")
+
+    def fill_thread_cache(self) -> None:
+        """glibc counts the freed blocks that it caches as in use, so a cache that fills reads as growth.
+
+        Freeing more blocks of each size than it takes keeps it full, and so constant.
+        """
+        blocks = [bytes(size) for size in _CACHED_SIZES]
+        del blocks
 
     def trim(self) -> None:
         if hasattr(self._libc, "malloc_trim"):

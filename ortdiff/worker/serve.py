@@ -37,7 +37,7 @@ class Worker:
         gc.collect()
         # Makes collections cheap. Any later, and cyclic objects that the scenario replaces would never die.
         gc.freeze()
-        return self.settle(collect=False, trim=True)
+        return self.settle(collect=True, trim=True)
 
     def setup(self, path: str, providers: list[Any], rate_per_s: float | None) -> dict[str, Any]:
         given = [tuple(entry) if isinstance(entry, list) else entry for entry in providers]
@@ -53,6 +53,8 @@ class Worker:
 
     def settle(self, collect: bool, trim: bool) -> dict[str, Any]:
         _clear_caches()
+        if collect:
+            self._heap.fill_thread_cache()
         signals = self._heap.read()
         if collect:
             before = signals.get("heap", 0)

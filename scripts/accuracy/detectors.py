@@ -1,0 +1,79 @@
+"""Runs each detector on a case as a whole command, and times it."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from accuracy.generate import Case
+from ortdiff.builds.catalog import Catalog
+from ortdiff.builds.environments import Environment, Environments
+from ortdiff.builds.recipe import Recipe
+from ortdiff.builds.requirements import Extra
+from ortdiff.processes.supervisor import Supervisor
+from ortdiff.providers import PROVIDERS
+from ortdiff.results.file import load_result
+from ortdiff.results.model import Source
+
+ORTDIFF = [sys.executable, "-m", "ortdiff"]
+RIVAL_PACKAGES = (Extra("psleak==0.1.7"), Extra("psutil"))
+RIVAL_TIMEOUT_S = 120  # twice ortdiff's own limit
+# On fast steps psleak keeps its default; on slow ones it gets the 20 that it suggests for slow functions.
+_STEPS = {"psleak": {"fast": 0, "slow": 20, "known": 0}, "rss": {"fast": 3000, "slow": 50, "known": 300}}
+
+
+@dataclass(frozen=True)
+class Answer:
+    verdict: str
+    seconds: float
+    rate: float | None = None
+    interval: tuple[float, float] | None = None
+
+
+def ask_ortdiff(case: Case, folder: Path) -> Answer:
+    saved = folder / f"{case.name}.json"
+    flags = ["--versions", case.version, "--providers", case.provider, "--json", str(saved), "--fresh"]
+    began = time.perf_counter()
+    subprocess.run([*ORTDIFF, "run", str(case.path), *flags], capture_output=True, check=False)
+    seconds = time.perf_counter() - began
+    (cell,) = load_result(saved).cells
+    return Answer(cell.verdict, seconds, cell.bytes_per_iteration, cell.interval)
+
+
+@contextlib.contextmanager
+def environment_of(
+    version: str, provider: str = "cpu", extras: Sequence[Extra] = ()
+) -> Iterator[Environment]:
+    package = PROVIDERS[provider].package
+    recipe = Recipe(
+        source=Source.INDEX, package=package, version=version, python="3.11", extras=tuple(extras)
+    )
+    with Environments(Supervisor(), Catalog(print), print, False).provide(recipe) as environment:
+        yield environment
+
+
+def rival_command(
+    detector: str, environment: Environment, path: Path, provider: str, steps: int
+) -> list[str]:
+    providers = json.dumps(PROVIDERS[provider].for_session(environment.contents.version))
+    script = str(Path(__file__).with_name("rivals.py"))
+    return [str(environment.python), script, detector, str(path), providers, str(steps)]
+
+
+def ask_rival(detector: str, case: Case) -> Answer:
+    with environment_of(case.version, case.provider, RIVAL_PACKAGES) as environment:
+        command = rival_command(detector, environment, case.path, case.provider, _STEPS[detector][case.speed])
+        env = environment.variables()
+        if detector == "rss":  # psleak asks for PYTHONMALLOC=malloc too; a plain script would not set it
+            del env["PYTHONMALLOC"]
+        began = time.perf_counter()
+        try:
+            output = subprocess.run(command, env=env, capture_output=True, timeout=RIVAL_TIMEOUT_S).stdout
+            verdict = {b"leak": "leak", b"clean": "clean"}.get(b"".join(output.split()[-1:]), "error")
+        except subprocess.TimeoutExpired:
+            verdict = "timeout"
+        return Answer(verdict, time.perf_counter() - began)

@@ -1,0 +1,229 @@
+"""Leaks, and things that look like leaks, planted around a real ONNX Runtime loop.
+
+This file is copied beside the generated scenarios, and runs in the environment under test.
+Each behaviour is a generator that does one step's worth between yields.
+"""
+
+import collections
+import ctypes
+import itertools
+import mmap
+import os
+import random
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+
+Steps = Iterator[None]
+MODEL = str(Path(__file__).with_name("dense.onnx"))
+ROW_BYTES = 512
+BASE_ROWS = 64  # makes a run take about 50 us
+
+libc = ctypes.CDLL(None)
+libc.malloc.restype = libc.mmap.restype = ctypes.c_void_p
+libc.free.argtypes = [ctypes.c_void_p]
+libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+
+_HELPER = """
+import ctypes, os, sys
+libc = ctypes.CDLL(None)
+libc.malloc.restype = ctypes.c_void_p
+size = int(sys.argv[1])
+while os.read(0, 1):
+    if size:
+        ctypes.memset(libc.malloc(size), 1, size)
+    os.write(1, b".")
+"""
+
+
+def allocate(size: int) -> int:
+    address: int = libc.malloc(size)
+    ctypes.memset(address, 1, size)
+    return address
+
+
+def rows(count: int) -> dict[str, Any]:
+    return {"x": np.ones((count, ROW_BYTES // 4), np.float32)}
+
+
+class Loop:
+    def __init__(self, providers: Any, seed: int, pause_s: float, parts: list[tuple[str, Any]]) -> None:
+        self.providers = providers
+        self.rng = random.Random(seed)
+        self.session = self.open()
+        self._feed = rows(BASE_ROWS)
+        self._pause_s = pause_s
+        self._parts = [globals()[name](self, **arguments) for name, arguments in parts]
+
+    def open(self) -> Any:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = 1
+        return ort.InferenceSession(MODEL, options, providers=self.providers)
+
+    def step(self) -> None:
+        self.session.run(None, self._feed)
+        for part in self._parts:
+            next(part)
+        if self._pause_s:
+            time.sleep(self._pause_s)
+
+
+def malloc(loop: Loop, size: int, every: int = 1, start: int = 0) -> Steps:
+    for n in itertools.count(1):
+        if n > start and n % every == 0:
+            allocate(size)
+        yield
+
+
+def python_objects(loop: Loop, size: int) -> Steps:
+    kept = []
+    while True:
+        kept.append(os.urandom(size))
+        yield
+
+
+def raw_mmap(loop: Loop, size: int, every: int, shared: bool) -> Steps:
+    flags = mmap.MAP_ANONYMOUS | (mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE)
+    for n in itertools.count(1):
+        if n % every == 0:
+            ctypes.memset(libc.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0), 1, size)
+        yield
+
+
+def inside_arena(loop: Loop, size: int, grown_bytes: int) -> Steps:
+    for _ in range(2):
+        loop.session.run(None, rows(max(1, grown_bytes // ROW_BYTES)))
+    kept = []
+    while True:
+        kept.append(loop.session.run(None, rows(size // ROW_BYTES))[0])
+        yield
+
+
+def other_thread(loop: Loop, size: int) -> Steps:
+    pool = ThreadPoolExecutor(1)
+    while True:
+        pool.submit(allocate, size).result()
+        yield
+
+
+def grandchild(loop: Loop, size: int) -> Steps:
+    command = [sys.executable, "-c", _HELPER, str(size)]
+    helper: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    while True:
+        helper.stdin.write(b".")
+        helper.stdout.read(1)
+        yield
+
+
+def descriptors(loop: Loop, every: int) -> Steps:
+    for n in itertools.count(1):
+        if n % every == 0:
+            os.open(os.devnull, os.O_RDONLY)
+        yield
+
+
+def threads(loop: Loop, every: int) -> Steps:
+    never = threading.Event()
+    for n in itertools.count(1):
+        if n % every == 0:
+            threading.Thread(target=never.wait, daemon=True).start()
+        yield
+
+
+def warm_up(loop: Loop, size: int, steps: int) -> Steps:
+    for n in itertools.count():
+        if n < steps:
+            allocate(size)
+        yield
+
+
+def bounded_cache(loop: Loop, size: int, entries: int) -> Steps:
+    cache: collections.OrderedDict[int, bytes] = collections.OrderedDict()
+    for n in itertools.count():
+        cache[n] = os.urandom(size)
+        if len(cache) > entries:
+            cache.popitem(last=False)
+        yield
+
+
+def slow_saturation(loop: Loop, size: int, entries: int) -> Steps:
+    """Random keys, so that the cache fills ever more slowly."""
+    cache: dict[int, bytes] = {}
+    while True:
+        key = loop.rng.randrange(entries)
+        if key not in cache:
+            cache[key] = os.urandom(size)
+        yield
+
+
+def sawtooth(loop: Loop, size: int, period: int) -> Steps:
+    while True:
+        batch = []
+        for _ in range(period):
+            batch.append(b"x" * size)
+            yield
+
+
+def random_sizes(loop: Loop, largest: int, held: int) -> Steps:
+    kept: collections.deque[bytearray] = collections.deque(maxlen=held)
+    while True:
+        kept.append(bytearray(loop.rng.randrange(largest)))
+        yield
+
+
+def random_batches(loop: Loop, largest: int) -> Steps:
+    while True:
+        loop.session.run(None, rows(loop.rng.randint(1, largest)))
+        yield
+
+
+def late_step(loop: Loop, size: int, at: int) -> Steps:
+    for n in itertools.count(1):
+        if n == at:
+            allocate(size)
+        yield
+
+
+def garbage_cycles(loop: Loop, size: int, held: int) -> Steps:
+    kept: collections.deque[list[Any]] = collections.deque(maxlen=held)
+    while True:
+        cycle: list[Any] = [b"x" * size]
+        cycle.append(cycle)
+        kept.append(cycle)
+        yield
+
+
+def thread_churn(loop: Loop, every: int) -> Steps:
+    for n in itertools.count(1):
+        if n % every == 0:
+            thread = threading.Thread(target=loop.session.run, args=(None, rows(1)))
+            thread.start()
+            thread.join()
+        yield
+
+
+def session_churn(loop: Loop, every: int) -> Steps:
+    for n in itertools.count(1):
+        if n % every == 0:
+            loop.session = loop.open()
+        yield
+
+
+def malloc_retention(loop: Loop, total: int, every: int) -> Steps:
+    """Frees all of a burst but its last block, which keeps malloc from giving the pages back."""
+    pin = None
+    for n in itertools.count():
+        if n % every == 1:
+            blocks = [allocate(65536) for _ in range(total // 65536)]
+            for block in (pin, *sorted(blocks)[:-1]):
+                libc.free(block)
+            pin = max(blocks)
+        yield

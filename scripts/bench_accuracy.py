@@ -1,0 +1,84 @@
+"""The accuracy benchmark. See docs/benchmarks.md.
+
+Each call adds its records to OUT/records.jsonl, keeps ortdiff's result files beside it, and prints the
+summary of all the records there.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from accuracy.detectors import ask_ortdiff, ask_rival, environment_of
+from accuracy.generate import KINDS, Case, generate
+from accuracy.known import known_cases
+from accuracy.score import Record, outcome, summary
+
+from ortdiff.results.machine import usable_cores
+
+
+@contextlib.contextmanager
+def busy_cores() -> Iterator[None]:
+    spin = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(10**6))"
+    spinners = [subprocess.Popen([sys.executable, "-c", spin]) for _ in range(usable_cores())]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
+def try_case(case: Case, arguments: argparse.Namespace) -> Record:
+    record: Record = dataclasses.asdict(case) | {"path": None, "busy": arguments.busy}
+    record["ortdiff"] = dataclasses.asdict(ask_ortdiff(case, arguments.out))
+    for rival in () if arguments.alone else ("psleak", "rss"):
+        record[rival] = dataclasses.asdict(ask_rival(rival, case))
+    answer = record["ortdiff"]
+    print(
+        f"{case.name}: {answer['verdict']}, {outcome(record, 'ortdiff')}, {answer['seconds']:.1f} s",
+        flush=True,
+    )
+    return record
+
+
+def cases_of(arguments: argparse.Namespace) -> list[Case]:
+    if arguments.cases == "known":
+        cases = known_cases(arguments.out)
+    else:
+        seeds = range(arguments.seeds[0], arguments.seeds[1] + 1)
+        slow = arguments.cases == "slow"
+        cases = [generate(kind, seed, slow, arguments.out) for seed in seeds for kind in KINDS]
+    return [case for case in cases if not arguments.kinds or case.kind in arguments.kinds]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=lambda text: Path(text).absolute())
+    parser.add_argument("cases", nargs="?", choices=["fast", "slow", "known"], help="none: just the summary")
+    parser.add_argument("--seeds", type=int, nargs=2, default=[0, 0], metavar=("FIRST", "LAST"))
+    parser.add_argument("--kinds", nargs="+", help="only these kinds of case")
+    parser.add_argument("--busy", action="store_true", help="keep every core busy meanwhile")
+    parser.add_argument("--alone", action="store_true", help="run ortdiff only")
+    parser.add_argument("--jobs", type=int, default=1, help="cases at a time")
+    arguments = parser.parse_args()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    log = arguments.out / "records.jsonl"
+    cases = cases_of(arguments) if arguments.cases else []
+    for build in {(case.version, case.provider) for case in cases}:
+        with environment_of(*build):  # so that no timing includes an install
+            pass
+    load = busy_cores() if arguments.busy else contextlib.nullcontext()
+    with load, ThreadPoolExecutor(arguments.jobs) as pool, log.open("a") as file:
+        for record in pool.map(lambda case: try_case(case, arguments), cases):
+            print(json.dumps(record), file=file, flush=True)
+    print(*summary([json.loads(line) for line in log.read_text().splitlines()]), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
