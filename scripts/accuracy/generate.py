@@ -35,7 +35,7 @@ class Draw:
         self.pause_s = round(0.05 * 20 ** self.rng.random(), 3) if slow else 0.0
 
     def between(self, low: float, high: float) -> int:
-        return round(low * (high / low) ** self.rng.random())
+        return round(low * math.pow(high / low, self.rng.random()))
 
     def steps(self, most_if_fast: int, most_s_if_slow: float) -> int:
         """From the whole range half of the time, and otherwise from its hard upper end."""

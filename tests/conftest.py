@@ -1,0 +1,39 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import Cli
+
+settings.register_profile(
+    "ortdiff",
+    max_examples=30,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("ortdiff")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(request, tmp_path, monkeypatch):
+    """Tests of real wheels share one cache, which lasts between runs; every other test gets an empty one."""
+    shared = os.environ.get("ORTDIFF_TEST_CACHE") or Path(
+        tempfile.gettempdir(), f"ortdiff-tests-{os.getuid()}"
+    )
+    uses_wheels = request.node.get_closest_marker("wheels")
+    monkeypatch.setenv("ORTDIFF_CACHE", str(shared if uses_wheels else tmp_path / "cache"))
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    monkeypatch.setenv("ORTDIFF_NIGHTLY_INDEX", str(tmp_path / "no-nightlies"))
+    for name in ("ORTDIFF_DEBUG", "FORCE_COLOR", "COLUMNS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Cli(tmp_path)

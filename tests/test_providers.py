@@ -1,0 +1,50 @@
+import pytest
+
+from ortdiff.providers import PROVIDERS
+
+pytestmark = pytest.mark.wheels
+OPENVINO = ("--providers", "openvino")
+
+
+def test_openvino_session_churn_is_fixed_in_1_24(cli):
+    outcome = cli.run("session_churn", *OPENVINO, "--iterations", 400, versions="1.22.1,1.23.0,1.24.1")
+    assert outcome.verdicts[:2] == ["unavailable", "leak"]
+    assert outcome.transitions == [("fixed", "1.23.0", "1.24.1")]
+    assert outcome.result["cells"][1]["placement"]["nodes_on_provider"] > 0
+
+
+_RUN_STRINGS = "load('strings.onnx', s.providers).run(None, {'x': np.array(['a'], dtype=object)})"
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        ("s.session.get_inputs(); load('dense.onnx', ['CPUExecutionProvider'])", "not on openvino"),
+        (
+            "if s.n == 40: load('dense.onnx', [(s.providers[0][0], {'device_type': 'TPU'})])",
+            "not on openvino",
+        ),
+        (_RUN_STRINGS, "every node of its model ran on CPU"),
+        (f"if s.n == 40: {_RUN_STRINGS}", "every node of its model ran on CPU"),
+    ],
+    ids=["ignores_providers", "late_fallback", "no_nodes", "late_model_without_nodes"],
+)
+def test_a_fallback_is_never_clean(cli, step, words):
+    scenario = cli.scenario(step, "s.session = load('dense.onnx', ctx.providers)")
+    outcome = cli.run(scenario, *OPENVINO, "--iterations", 60, versions="1.23.0")
+    assert (outcome.code, outcome.cell["verdict"]) == (125, "unavailable")
+    assert words in outcome.cell["reason"]
+
+
+def test_a_scenario_without_sessions_says_nothing_of_a_provider(cli):
+    outcome = cli.run(cli.scenario("pass"), *OPENVINO, "--iterations", 60, versions="1.23.0")
+    assert outcome.verdicts == ["unavailable"]
+
+
+def test_cuda_without_a_driver_downloads_nothing(cli, tmp_path):
+    if not PROVIDERS["cuda"].obstacle():
+        pytest.skip("this machine has an NVIDIA GPU")
+    outcome = cli.run("run_loop", "--providers", "cuda", ORTDIFF_CACHE=str(tmp_path / "cache"))
+    assert outcome.cell["verdict"] == "unavailable"
+    assert "NVIDIA driver" in outcome.cell["reason"]
+    assert not (tmp_path / "cache" / "envs").exists()
