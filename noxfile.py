@@ -1,4 +1,4 @@
-"""`nox` runs every check; `nox -s quick` runs the tests that need no wheels."""
+"""`nox` runs every check; `nox -s quick` runs the tests that need no wheels and no browser."""
 
 import nox
 
@@ -31,4 +31,4 @@ def tests(session: nox.Session) -> None:
 @nox.session
 def quick(session: nox.Session) -> None:
     session.install("-e", ".[dev]")
-    session.run("pytest", "-m", "not wheels", *session.posargs, env=TEST_VARIABLES)
+    session.run("pytest", "-m", "not wheels and not browser", *session.posargs, env=TEST_VARIABLES)

@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from ortdiff.analysis.stopping import FULL_RUN, Demand, is_enough
+from ortdiff.analysis.transitions import find_edges
 from ortdiff.analysis.verdict import judge
 from ortdiff.measure.schedule import next_segment, thin
-from ortdiff.results.model import Build, Cell, Finding, Footprint, Limits, Source
+from ortdiff.results.model import Build, Cell, Finding, Footprint, Limits, Result, Source
 from ortdiff.results.trace import Role, Stop, Trace, Verdict
 from ortdiff.units import GIB, MIB
 
@@ -63,3 +64,23 @@ def cell(version, what, *, repeated=True, steady_mib=10, source=Source.INDEX, **
         **identity,
         **figures,
     )
+
+
+HOSTILE = "=1+1 <img src=x onerror=alert(1)> </script> [bold red] [a](b) *c* | @someone \x1b[31m\x07\n# d"
+
+
+def hostile_result():
+    """Markup of every kind, and private paths, wherever a user's text can reach."""
+    private = "carol cannot read /home/carol/My Project/model.onnx"
+    cells = [
+        cell("1.0", 4000, scenario=HOSTILE, label=HOSTILE, traces=(simulate(lambda n: 4000 * n),)),
+        cell(
+            "2.0",
+            "error",
+            scenario=HOSTILE,
+            reason=f"{HOSTILE} {private}",
+            traceback=f"```\n{HOSTILE}\n{private}",
+        ),
+        cell("3.0", "clean", scenario=HOSTILE, traces=(simulate(lambda n: 0),)),
+    ]
+    return Result(cells=tuple(cells), transitions=tuple(edge.as_transition() for edge in find_edges(cells)))

@@ -5,9 +5,10 @@ from bisect import bisect_left
 from msgspec.structs import replace
 
 from ortdiff.analysis import reasons
-from ortdiff.analysis.evidence import settled_level
+from ortdiff.analysis.evidence import settled_level, weigh
+from ortdiff.analysis.growth import State
 from ortdiff.analysis.stopping import FULL_RUN
-from ortdiff.results.model import Finding, Memory
+from ortdiff.results.model import Finding, Memory, without_figures
 from ortdiff.results.trace import Role, Signal, Stop, Trace, Verdict
 from ortdiff.units import MIB, format_rate
 
@@ -71,13 +72,16 @@ def with_arena_off(found: Finding, main: Trace, check: Finding, rate_per_s: floa
             return replace(found, reason=reasons.leak(found, rate_per_s))
         return found
     # A shorter run may only have caught the filling of what the main run saw level off.
-    if found.verdict is not Verdict.LEAK and check.iterations < min(main.iterations, FULL_RUN):
+    evidence = weigh(main, 0)
+    still_grew = evidence and any(g.state is State.CREEPING for g in evidence.in_bytes.values())
+    levelled = found.verdict.rules_out_leak or not (found.verdict is Verdict.LEAK or still_grew)
+    if levelled and check.iterations < min(main.iterations, FULL_RUN):
         seen = _heap_rate(main, *check.window) if check.window else 0
         if rate <= 2 * seen or not found.verdict.rules_out_leak:
             return found
         reason = f"With the arena off, memory grew by {format_rate(rate)} an iteration in a shorter run"
         reason += ", which the arena may be hiding; raise --timeout."
-        return replace(found, verdict=Verdict.INCONCLUSIVE, limit_bytes_per_iteration=None, reason=reason)
+        return without_figures(found, Verdict.INCONCLUSIVE, reason)
     revealed = replace(
         found if found.count_per_iteration else check,
         memory=Memory.ARENA,
@@ -105,13 +109,7 @@ def with_pattern_off(found: Finding, main: Trace, check: Finding) -> Finding:
             f"Memory was still growing after {found.iterations:,} iterations, as new input shapes got rarer"
         )
         reason += f"; {cause}; raise --timeout to see whether they run out."
-        return Finding(
-            verdict=Verdict.INCONCLUSIVE,
-            reason=reason,
-            signal=found.signal,
-            iterations=found.iterations,
-            stopped_by=found.stopped_by,
-        )
+        return without_figures(found, Verdict.INCONCLUSIVE, reason)
     return replace(found, reason=reasons.add_clause(found.reason, cause))
 
 

@@ -47,9 +47,11 @@ class Evidence:
     @property
     def limit_bytes(self) -> float:
         """The rate that a leak would have to stay under, when no signal grows."""
-        if self.heap_is_partial:
-            return self.in_bytes[Signal.RSS].limit + RSS_HIDES_BYTES / self.iterations
-        return self.in_bytes[Signal.HEAP].limit
+        return self.rss_limit_bytes if self.heap_is_partial else self.in_bytes[Signal.HEAP].limit
+
+    @property
+    def rss_limit_bytes(self) -> float:
+        return self.in_bytes[Signal.RSS].limit + self.heap_is_partial * RSS_HIDES_BYTES / self.iterations
 
 
 def weigh(trace: Trace, threshold_bytes: float) -> Evidence | None:

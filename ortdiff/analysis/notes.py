@@ -11,7 +11,7 @@ def notes_on(cells: Sequence[Cell], doubtful: Sequence[Edge]) -> tuple[str, ...]
     notes += _likely_typos(cells)
     notes += [
         f"{edge.after.scenario} on {edge.after.provider}: {edge.before.name} and {edge.after.name} differed "
-        f"({edge.kind}), but a second measurement did not establish it; raise --timeout."
+        f"({edge.kind}), but no second measurement established it."
         for edge in doubtful
     ]
     return tuple(dict.fromkeys(notes))

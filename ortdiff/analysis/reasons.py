@@ -76,7 +76,8 @@ def under_limit(found: Finding) -> str:
     return f"under {_limit(found.limit_bytes_per_iteration)} an iteration over {_run(found)}"
 
 
-def clean(found: Finding, rss_limit: float) -> str:
+def clean(found: Finding) -> str:
+    rss_limit = found.rss_limit_bytes_per_iteration or 0
     coarser = rss_limit > 2 * (found.limit_bytes_per_iteration or 0)
     outside = f" (under {_limit(rss_limit)} outside the heap)" if coarser else ""
     return f"No growth: {under_limit(found)}{outside}."

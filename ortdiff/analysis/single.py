@@ -34,7 +34,7 @@ def judge_trace(trace: Trace, threshold_bytes: float) -> Finding:
             return replace(found, reason=reasons.unsettled(found, growth))
     if exhausted:  # the samples missed whatever used it up
         return replace(base, reason=reasons.sudden(base))
-    return no_leak(base, trace, evidence)
+    return _no_leak(base, trace, evidence)
 
 
 def _has_stopped(growth: Growth, trace: Trace) -> bool:
@@ -43,7 +43,7 @@ def _has_stopped(growth: Growth, trace: Trace) -> bool:
     return growth.state in (State.FLAT, State.QUIET)
 
 
-def no_leak(base: Finding, trace: Trace, evidence: Evidence) -> Finding:
+def _no_leak(base: Finding, trace: Trace, evidence: Evidence) -> Finding:
     tail = evidence.in_bytes[Signal.RSS].trend
     rises = {s: (settled_level(trace, s) or 0) - trace.signals[s][0] for s in evidence.in_bytes}
     signal = next((s for s, rise in rises.items() if rise >= BOUNDED_RISE_BYTES), None)
@@ -52,10 +52,10 @@ def no_leak(base: Finding, trace: Trace, evidence: Evidence) -> Finding:
         verdict=Verdict.BOUNDED if signal else Verdict.CLEAN,
         signal=signal,
         limit_bytes_per_iteration=round(evidence.limit_bytes, 1),
+        rss_limit_bytes_per_iteration=round(evidence.rss_limit_bytes, 1),
         window=(tail.start, tail.end),
     )
-    rss_limit = evidence.in_bytes[Signal.RSS].limit
-    reason = reasons.bounded(found, rises[signal]) if signal else reasons.clean(found, rss_limit)
+    reason = reasons.bounded(found, rises[signal]) if signal else reasons.clean(found)
     return replace(found, reason=reason)
 
 
@@ -87,8 +87,9 @@ def _which_memory(trace: Trace, signal: Signal, trend: Trend) -> Memory:
         return fitted.slope / trend.slope if fitted else 0.0
 
     if signal is Signal.HEAP:
-        python_share = (trace.python_bytes_per_iteration or 0) / trend.slope
-        return Memory.PYTHON_OBJECTS if _PYTHON_SHARE[0] <= python_share <= _PYTHON_SHARE[1] else Memory.HEAP
+        # Python objects are in the heap, so when in doubt "heap" is still true.
+        matches = [_PYTHON_SHARE[0] <= rate / trend.slope <= _PYTHON_SHARE[1] for rate in trace.python_rates]
+        return Memory.PYTHON_OBJECTS if matches and all(matches) and not trend.ever_falls else Memory.HEAP
     if share(Signal.RSS_CHILDREN) > 0.5:
         return Memory.CHILD_PROCESSES
     if share(Signal.RSS_FILE) + share(Signal.RSS_SHARED) > 0.5:

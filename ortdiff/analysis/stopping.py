@@ -22,6 +22,8 @@ class Demand:
 
     iterations: int = 0
     limit_bytes: float = float("inf")
+    rss_limit_bytes: float = float("inf")
+    overtime: bool = False  # the time limit waits for the iterations
 
 
 def is_enough(trace: Trace, threshold_bytes: float, patience_s: float, demand: Demand) -> bool:
@@ -41,6 +43,7 @@ def is_enough(trace: Trace, threshold_bytes: float, patience_s: float, demand: D
         all(growth.state in accepted for growth in evidence.signals.values())
         and (patient or not evidence.heap_is_partial)
         and evidence.limit_bytes <= demand.limit_bytes
+        and evidence.rss_limit_bytes <= demand.rss_limit_bytes
     )
 
 

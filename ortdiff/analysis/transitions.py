@@ -1,6 +1,6 @@
 """Where in a column a leak or a footprint changes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from ortdiff.analysis.growth import COUNT_SCALE
 from ortdiff.analysis.stopping import FULL_RUN, Demand
-from ortdiff.results.model import Cell, Change, Finding, Transition
-from ortdiff.results.trace import Verdict
+from ortdiff.results.model import Cell, Change, Finding, Transition, without_figures
+from ortdiff.results.trace import Signal, Verdict
 from ortdiff.units import MIB
 
 RATE_FACTOR = 3
@@ -59,13 +59,21 @@ def demand_against(leak: Finding) -> Demand:
     if leak.count_per_iteration:
         shows_one = 2 * COUNT_SCALE.flat_rise / (RULED_OUT_SHARE * leak.count_per_iteration)
         return Demand(max(iterations, round(shows_one)))
-    return Demand(iterations, RULED_OUT_SHARE * (leak.bytes_per_iteration or 0))
+    tenth = RULED_OUT_SHARE * (leak.bytes_per_iteration or 0)
+    return Demand(iterations, tenth, tenth if leak.signal is Signal.RSS else float("inf"))
+
+
+def limit_against(quiet: Finding, leak: Finding) -> float:
+    """The limit of the signal that this leak shows in."""
+    limits = [quiet.limit_bytes_per_iteration]
+    limits += [quiet.rss_limit_bytes_per_iteration] if leak.signal is Signal.RSS else []
+    return max(float("inf") if limit is None else limit for limit in limits)
 
 
 def rules_out(quiet: Finding, leak: Finding) -> bool:
-    demand, limit = demand_against(leak), quiet.limit_bytes_per_iteration
+    demand = demand_against(leak)
     long_enough = quiet.iterations >= demand.iterations
-    return quiet.verdict.rules_out_leak and long_enough and limit is not None and limit <= demand.limit_bytes
+    return quiet.verdict.rules_out_leak and long_enough and limit_against(quiet, leak) <= demand.limit_bytes
 
 
 @dataclass(frozen=True)
@@ -117,13 +125,36 @@ def columns_of(cells: Iterable[Cell]) -> list[list[Cell]]:
     return list(columns.values())
 
 
-def find_edges(cells: Sequence[Cell]) -> Iterator[Edge]:
+@dataclass(frozen=True)
+class Metric:
+    """What is followed along a column: which cells count, and when two of them differ."""
+
+    counts: Callable[[Finding], bool]
+    differ: Callable[[Finding, Finding], Change | None]
+
+
+def _leak_change(before: Finding, after: Finding) -> Change | None:
+    kind = compare(before, after)
+    return None if kind and kind.is_footprint else kind
+
+
+EVERYTHING = Metric(lambda found: found.verdict.is_evidence, compare)
+METRICS = {
+    "leak": Metric(EVERYTHING.counts, _leak_change),
+    "footprint": Metric(lambda found: found.verdict.rules_out_leak, compare),
+}
+
+
+def edges_along(cells: Sequence[Cell], metric: Metric) -> Iterator[Edge]:
+    judged = [i for i, cell in enumerate(cells) if metric.counts(cell)]
+    for i, j in pairwise(judged):
+        if kind := metric.differ(cells[i], cells[j]):
+            yield Edge(kind, cells[i], cells[j], tuple(cell.name for cell in cells[i + 1 : j]))
+
+
+def find_edges(cells: Sequence[Cell], metric: Metric = EVERYTHING) -> list[Edge]:
     """`cells` must be in the order of their builds."""
-    for column in columns_of(cells):
-        judged = [i for i, cell in enumerate(column) if cell.verdict.is_evidence]
-        for i, j in pairwise(judged):
-            if kind := compare(column[i], column[j]):
-                yield Edge(kind, column[i], column[j], tuple(cell.name for cell in column[i + 1 : j]))
+    return [edge for column in columns_of(cells) for edge in edges_along(column, metric)]
 
 
 def demands_of(edges: Iterable[Edge]) -> dict[str, Demand]:
@@ -152,12 +183,5 @@ def with_repeat(cell: Cell, repeat: Finding) -> Cell:
     runs = " and then ".join(
         f"{found.verdict} over {found.iterations:,} iterations" for found in (cell, repeat)
     )
-    return replace(
-        cell,
-        verdict=Verdict.INCONCLUSIVE,
-        reason=f"Two fresh processes disagreed, {runs}; raise --iterations or --timeout.",
-        bytes_per_iteration=None,
-        interval=None,
-        count_per_iteration=None,
-        limit_bytes_per_iteration=None,
-    )
+    reason = f"Two fresh processes disagreed, {runs}; raise --iterations or --timeout."
+    return without_figures(cell, Verdict.INCONCLUSIVE, reason)

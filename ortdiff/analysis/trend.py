@@ -69,6 +69,10 @@ class Trend:
         return self.end - rose_at[-1] > 2 * longest_pause
 
     @property
+    def ever_falls(self) -> bool:
+        return any(b[1] < a[1] for a, b in pairwise(self.samples))
+
+    @property
     def only_rises(self) -> bool:
         """Whether the scatter is all steps upwards, and so is not noise that more samples would average."""
         falls = sum(max(0, a[1] - b[1]) for a, b in pairwise(self.samples))
@@ -83,10 +87,17 @@ def fit(at: Sequence[int], values: Sequence[int], start: float) -> Trend | None:
     if len(blocks) < MIN_SAMPLES:
         return None
     by_means = _line(samples, [_mean(block) for block in blocks])
-    # Memory in passing use only ever adds, so the lowest sample of a block is often the truer one.
-    lows = [min(block, key=lambda p: p[1] - by_means.slope * p[0]) for block in blocks]
-    by_lows = _line(samples, lows)
-    return by_lows if by_lows.margin < by_means.margin / 2 else by_means
+    # Memory in passing use only adds, so a block's lowest sample is often the truer one; where memory is
+    # now and then absent, its middle one. Either must be much sharper, or it was only luckier.
+    ranked = [sorted(block, key=lambda p: p[1] - by_means.slope * p[0]) for block in blocks]
+    by_lows = _line(samples, [block[0] for block in ranked])
+    by_middles = _line(samples, [block[len(block) // 2] for block in ranked])
+    weighed = (
+        (by_means.margin, by_means),
+        (2 * by_lows.margin, by_lows),
+        (8 * by_middles.margin, by_middles),
+    )
+    return min(weighed, key=lambda pair: pair[0])[1]
 
 
 def slope_of(points: Sequence[Point]) -> float:

@@ -53,7 +53,7 @@ class Environments:
         """The environment is safe from pruning inside the block. Raises BuildError."""
         if recipe.source is Source.ENVIRONMENT:
             python = Path(recipe.path or "")
-            yield Environment(python, trial_import(self.supervisor, python))
+            yield Environment(python, trial_import(self.supervisor, python), recipe.sha256)
             return
         wheel = self._wheel(recipe)
         interpreter = self.interpreters.provide(recipe.python or "")

@@ -14,7 +14,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     label: str = ""
     python: str | None = None  # such as "3.11"; an existing environment brings its own
     path: str | None = None  # of the wheel, or of the existing environment's python
-    sha256: str | None = None  # of the wheel at `path`
+    sha256: str | None = None  # of that wheel, or of that environment's extension module
     extras: tuple[Extra, ...] = ()
 
 

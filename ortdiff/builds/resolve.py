@@ -158,13 +158,8 @@ class Resolver:
         except BuildError as error:
             raise InputError(f"{place}: {path} is not a python that has onnxruntime. {error}") from error
         folder = path.parent.parent if path.parent.name in ("bin", "Scripts") else path.parent
-        return Row(
-            Source.ENVIRONMENT,
-            contents.version,
-            f"{contents.version} ({folder.name})",
-            contents.package,
-            path,
-        )
+        label, sha256 = f"{contents.version} ({folder.name})", file_sha256(Path(contents.library))
+        return Row(Source.ENVIRONMENT, contents.version, label, contents.package, path, sha256)
 
 
 def _wheel_row(path: Path, place: str) -> Row:

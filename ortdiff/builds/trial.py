@@ -21,6 +21,7 @@ class Contents(msgspec.Struct, frozen=True):
     python: str
     numpy: str
     providers: tuple[str, ...]
+    library: str = ""  # the path of ORT's extension module
     needs_executable_stack: bool = False
 
 

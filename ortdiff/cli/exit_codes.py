@@ -4,7 +4,7 @@ from collections.abc import Collection
 from enum import IntEnum
 
 from ortdiff.errors import unknown
-from ortdiff.results.model import Change, Result
+from ortdiff.results.model import Change, Conclusion, Result
 from ortdiff.results.trace import Verdict
 
 
@@ -31,6 +31,10 @@ def exit_code(result: Result, fail_on: Collection[str] = ()) -> Exit:
     verdicts = {cell.verdict for cell in result.cells}
     if any(word in fail_on for word in (*verdicts, *(edge.kind for edge in result.transitions))):
         return Exit.MATCHED
+    if result.conclusion in (Conclusion.REFUTED, Conclusion.PARTIAL):
+        return Exit.MATCHED
+    if not result.settled:
+        return Exit.CANNOT_TELL
     if not any(verdict.is_evidence for verdict in verdicts) or any(c.install_failed for c in result.cells):
         return Exit.CANNOT_TELL
     return Exit.CANNOT_TELL if fail_on and not verdicts.isdisjoint(_NO_ANSWER) else Exit.DONE

@@ -25,6 +25,16 @@ Versions = Annotated[
 Providers = Annotated[
     str | None, Option(metavar="NAMES", help="With commas, from cpu (the default), openvino and cuda.")
 ]
+Provider = Annotated[str | None, Option(metavar="NAME", help="cpu (the default), openvino or cuda.")]
+Format = Annotated[
+    str | None, Option(metavar="NAME", help="terminal (the default), markdown, html, csv or junit.")
+]
+Outputs = Annotated[
+    list[str] | None,
+    Option(
+        "--output", "-o", metavar="FILE", help="Write a report, in --format or as the name ends. Repeatable."
+    ),
+]
 
 
 def _text(metavar: str, help_text: str, *names: str) -> Any:
@@ -33,6 +43,9 @@ def _text(metavar: str, help_text: str, *names: str) -> Any:
 
 def _options(
     json: Annotated[str | None, _text("FILE", "Save the result here, not in the cache.")] = None,
+    export_repro: Annotated[
+        str | None, _text("DIR", "Write a script that shows the growth without ortdiff.")
+    ] = None,
     timeout: Annotated[str | None, _text("SECONDS", "Time limit of one cell (default 60).")] = None,
     max_memory: Annotated[str | None, _text("SIZE", "RSS limit of one cell (default up to 4GiB).")] = None,
     iterations: Annotated[int | None, _text("N", "Run exactly this many steps.")] = None,
@@ -48,6 +61,7 @@ def _options(
     requirements: Annotated[
         list[str] | None, _text("FILE", "Also install these packages.", "-r", "--requirements")
     ] = None,
+    seed: Annotated[int, _text("N", "Seeds random and numpy.random (default 0).")] = 0,
     jobs: Annotated[int | None, _text("N", "Cells at a time (default one a core).", "--jobs", "-j")] = None,
     fresh: Annotated[bool, Option("--fresh", help="Do not resume an interrupted run.")] = False,
     no_python_downloads: Annotated[
@@ -63,6 +77,8 @@ def _options(
         axes[name] = values
     return Options(
         json=json,
+        export_repro=export_repro,
+        seed=seed,
         timeout=timeout,
         max_memory=max_memory,
         iterations=iterations,
@@ -79,23 +95,17 @@ def _options(
     )
 
 
-def flags_for(name: str, build: Callable[..., object]) -> Callable[[Callable[..., int]], Callable[..., int]]:
-    """Give a command the flags of `build`, and pass it what `build` makes of them as the argument `name`."""
-    shared = inspect.signature(build).parameters
+def with_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Give a command the shared flags, and pass them to it as its `options` argument."""
+    shared = inspect.signature(_options).parameters
 
-    def decorate(command: Callable[..., int]) -> Callable[..., int]:
-        @functools.wraps(command)
-        def with_flags(**given: Any) -> int:
-            built = build(**{flag: given.pop(flag) for flag in shared})
-            return command(**given, **{name: built})
+    @functools.wraps(command)
+    def with_flags(**given: Any) -> int:
+        options = _options(**{flag: given.pop(flag) for flag in shared})
+        return command(**given, options=options)
 
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
-        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
-        with_flags.__dict__["__signature__"] = inspect.Signature(parameters)
-        with_flags.__annotations__ = {p.name: p.annotation for p in parameters}
-        return with_flags
-
-    return decorate
-
-
-with_options = flags_for("options", _options)
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+    with_flags.__dict__["__signature__"] = inspect.Signature(parameters)
+    with_flags.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_flags

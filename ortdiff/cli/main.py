@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ortdiff import __version__
-from ortdiff.cli import listing, measuring
+from ortdiff.cli import listing, measuring, reporting
 from ortdiff.errors import InputError, OrtdiffError
 
 app = typer.Typer(
@@ -17,7 +17,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (measuring.run, listing.scenarios, listing.envs):
+for command in (
+    measuring.run,
+    measuring.bisect,
+    measuring.verify,
+    reporting.report,
+    listing.scenarios,
+    listing.envs,
+):
     app.command()(command)
 
 

@@ -1,11 +1,19 @@
 """The commands that measure. Each imports its workflow when it runs, to keep `--help` quick."""
 
-from typing import Annotated
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from ortdiff.cli.flags import Providers, Target, Versions, with_options
+from ortdiff.cli.flags import Format, Outputs, Provider, Providers, Target, Versions, with_options
 from ortdiff.plan.options import Options
+
+if TYPE_CHECKING:
+    from ortdiff.results.model import Result
+    from ortdiff.workflows.observer import Observer
+
+_BUILD = "a release, latest, nightly, a wheel, or the python of an environment"
 
 
 @with_options
@@ -18,16 +26,72 @@ def run(
         list[str] | None,
         Option(metavar="WORDS", help="Exit 1 on this verdict or transition, such as leak or appeared."),
     ] = None,
+    format: Format = None,
+    output: Outputs = None,
     options: Options,
 ) -> int:
     """Measure a scenario on each build and provider."""
+    from ortdiff.workflows.run import run as workflow
+
+    return _perform(partial(workflow, target, versions, providers), target, options, format, output, fail_on)
+
+
+@with_options
+def bisect(
+    *,
+    target: Target,
+    versions: Versions = None,
+    providers: Provider = None,
+    metric: Annotated[str, Option(metavar="NAME", help="What to follow: leak or footprint.")] = "leak",
+    exhaustive: Annotated[bool, Option("--exhaustive", help="Measure every build.")] = False,
+    format: Format = None,
+    output: Outputs = None,
+    options: Options,
+) -> int:
+    """Find where a leak appeared, was fixed or changed rate."""
+    from ortdiff.workflows.bisect import bisect as workflow
+
+    bound = partial(workflow, target, versions, providers, metric, exhaustive)
+    return _perform(bound, target, options, format, output)
+
+
+@with_options
+def verify(
+    *,
+    target: Target,
+    broken: Annotated[str, Option(metavar="BUILD", help=f"The build that leaks: {_BUILD}.")],
+    fixed: Annotated[str, Option(metavar="BUILD", help="The build that is said to fix it.")],
+    providers: Provider = None,
+    find_release: Annotated[
+        bool, Option("--find-release", help="Name the first release with the fix.")
+    ] = False,
+    format: Format = None,
+    output: Outputs = None,
+    options: Options,
+) -> int:
+    """Check a claim that one build fixes the leak of another."""
+    from ortdiff.workflows.verify import verify as workflow
+
+    bound = partial(workflow, target, broken, fixed, providers, find_release)
+    return _perform(bound, target, options, format, output)
+
+
+def _perform(
+    workflow: "Callable[[Options, Observer], Result]",
+    target: str,
+    options: Options,
+    format: str | None,
+    outputs: list[str] | None,
+    fail_on: list[str] | None = None,
+) -> int:
     from ortdiff.cli.exit_codes import exit_code, parse_fail_on
-    from ortdiff.cli.output import show_result
+    from ortdiff.cli.output import Destinations
     from ortdiff.cli.progress import showing_progress
-    from ortdiff.workflows.run import run as run_matrix
 
     failing = parse_fail_on(fail_on or ())
+    destinations = Destinations.checked(format, outputs or (), filter(None, [target, options.json]))
     with showing_progress() as progress:
-        result = run_matrix(target, versions, providers, options, progress)
-    show_result(result, progress.result_path)
+        result = workflow(options, progress)
+    destinations.show(result, progress.result_path)
+    destinations.write_files(result)
     return exit_code(result, failing)

@@ -1,23 +1,71 @@
-"""What commands print on standard output."""
+"""What commands print on standard output, and the report files that they write."""
 
+import os
 import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from ortdiff.reports.terminal import render_terminal
+from ortdiff.errors import InputError, OrtdiffError
+from ortdiff.plan.outputs import writable_file
+from ortdiff.reports.formats import FORMATS, TERMINAL, find_format, format_of_suffix, render
 from ortdiff.reports.text import one_line
 from ortdiff.results.model import Result
+from ortdiff.storage import write_atomically
 
-LOG_WIDTH = 80
+
+@dataclass(frozen=True)
+class Destinations:
+    on_stdout: str
+    files: dict[Path, str]  # to its format
+
+    @classmethod
+    def checked(
+        cls, format: str | None, outputs: Sequence[str], inputs: Iterable[str | Path]
+    ) -> "Destinations":
+        chosen = find_format(format, "--format") if format is not None else None
+        inputs, files = list(inputs), {}
+        for output in (name for name in outputs if name != "-"):
+            path = writable_file(output, "--output", inputs)
+            if any(os.path.abspath(path) == os.path.abspath(other) for other in inputs):
+                raise InputError(f"--output: {output} is also the result file")
+            name = chosen or format_of_suffix(path.suffix)
+            if name is None:
+                endings = ", ".join(known.suffixes[0] for known in FORMATS.values())
+                raise InputError(f"--output: end {output} in one of {endings}, or give --format")
+            files[path] = name
+        return cls(TERMINAL if files else chosen or TERMINAL, files)
+
+    def write_files(self, result: Result) -> None:
+        for path, name in self.files.items():
+            try:
+                write_atomically(path, render(result, name).encode())
+            except OSError as error:
+                raise OrtdiffError(f"cannot write {path}: {error.strerror}") from error
+            sys.stderr.write(f"Report: {one_line(str(path))}\n")
+
+    def show(self, result: Result, saved_in: Path | None = None) -> None:
+        saved = f"Result: {one_line(str(saved_in))}\n" if saved_in else ""
+        if self.on_stdout == TERMINAL:
+            _show_terminal(result)
+            sys.stdout.write(saved and f"\n{saved}")
+        else:
+            sys.stdout.buffer.write(render(result, self.on_stdout).encode())
+            sys.stderr.write(saved)
+        sys.stdout.flush()
 
 
-def show_result(result: Result, saved_in: Path | None = None) -> None:
-    from rich.console import Console
+def _show_terminal(result: Result) -> None:
+    from ortdiff.reports.terminal import render_terminal
 
-    console = Console()
-    width = max(console.width, 40) if console.is_terminal else LOG_WIDTH
-    console.print(render_terminal(result, width, ascii_only=console.options.ascii_only), soft_wrap=True)
-    if saved_in:
-        sys.stdout.write(f"\nResult: {one_line(str(saved_in))}\n")
+    ascii_only = not sys.stdout.encoding.lower().startswith("utf")
+    if sys.stdout.isatty() or os.environ.get("FORCE_COLOR"):
+        from rich.console import Console
+
+        console = Console()
+        console.print(render_terminal(result, max(console.width, 40), ascii_only), soft_wrap=True)
+    else:
+        sys.stdout.write(render_terminal(result, ascii_only=ascii_only).plain + "\n")
 
 
 def show_table(rows: list[tuple[str, ...]]) -> None:

@@ -18,7 +18,7 @@ from ortdiff.measure.driver import ScenarioDriver
 from ortdiff.measure.placement import FIRST_STEPS, check_placement
 from ortdiff.plan.cells import CellSpec
 from ortdiff.providers import CPU, PROVIDERS
-from ortdiff.results.model import Build, Cell, Placement
+from ortdiff.results.model import Build, Cell, Placement, without_figures
 from ortdiff.results.trace import Failure, Role, Verdict
 from ortdiff.storage import file_sha256
 
@@ -117,18 +117,7 @@ def _is_unchanged(spec: CellSpec) -> bool:
 
 
 def _failed(cell: Cell, failure: Failure) -> Cell:
+    cell = without_figures(cell, failure.verdict, failure.reason)
     return replace(
-        cell,
-        verdict=failure.verdict,
-        reason=failure.reason,
-        traceback=failure.traceback,
-        missing_attribute=failure.missing_attribute,
-        signal=None,
-        memory=None,
-        bytes_per_iteration=None,
-        interval=None,
-        count_per_iteration=None,
-        limit_bytes_per_iteration=None,
-        window=None,
-        footprint=None,
+        cell, traceback=failure.traceback, missing_attribute=failure.missing_attribute, footprint=None
     )

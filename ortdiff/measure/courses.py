@@ -1,5 +1,6 @@
 """Shares a cell's time between its main trace and the cross-checks that the main trace calls for."""
 
+import dataclasses
 import time
 from collections.abc import Callable
 
@@ -17,6 +18,7 @@ from ortdiff.results.trace import Role, Signal, Stop, Trace, Verdict
 PATIENCE_SHARE = 1 / 3  # after this, slow or noisy steps get a less sharp answer
 CHECK_PATIENCE_SHARE = 1 / 12
 MAIN_SHARE = 3 / 4  # when cross-checks are waiting for the rest
+OVERTIME_FACTOR = 3  # a build may be this much slower than the one whose iterations it must match
 LOOK_EVERY = 1.04  # judging costs milliseconds, so only judge again once the run is this much longer
 UNTOUCHED_MEMORY_SHARE = 0.7  # of the memory limit: stop in time to see what a collection gives back
 
@@ -24,11 +26,13 @@ UNTOUCHED_MEMORY_SHARE = 0.7  # of the memory limit: stop in time to see what a 
 def take_traces(driver: ScenarioDriver, demand: Demand) -> list[Trace]:
     limits = driver.spec.limits
     deadline = time.monotonic() + limits.timeout_s
-    main = driver.record(_main_course(limits, deadline, demand))
+    course = _main_course(limits, deadline, demand)
+    main = driver.record(_with_overtime(course, limits, demand) if demand.overtime else course)
     traces = [main]
     # A fixed length stretches the time limit for the main trace, not for the cross-checks.
     budget_s = DEFAULT_TIMEOUT_S if limits.stall_s else limits.timeout_s
-    deadline = min(deadline, time.monotonic() + budget_s)
+    left_s = min(deadline - time.monotonic(), budget_s)
+    deadline = time.monotonic() + (max(left_s, (1 - MAIN_SHARE) * budget_s) if demand.overtime else left_s)
     roles = cross_checks.wanted(main, judge_trace(main, limits.threshold_bytes))
     for waiting, role in zip(range(len(roles), 0, -1), roles, strict=True):
         now = time.monotonic()
@@ -62,6 +66,20 @@ def _main_course(limits: Limits, deadline: float, demand: Demand) -> Course:
         duration_s=limits.duration_s,
         rate_per_s=limits.rate_per_s,
     )
+
+
+def _with_overtime(course: Course, limits: Limits, demand: Demand) -> Course:
+    """Nothing but a much later deadline ends this course before it has the iterations demanded."""
+
+    def should_stop(trace: Trace) -> Stop | None:
+        if trace.iterations < demand.iterations:
+            return None
+        if limits.duration_s and trace.seconds[-1] >= limits.duration_s:
+            return Stop.DURATION
+        return course.should_stop(trace) or (Stop.TIME if time.monotonic() >= course.deadline else None)
+
+    deadline = course.deadline + (OVERTIME_FACTOR - 1) * limits.timeout_s
+    return dataclasses.replace(course, deadline=deadline, duration_s=None, should_stop=should_stop)
 
 
 def _check_course(role: Role, main: Trace, limits: Limits, deadline: float, budget_s: float) -> Course:

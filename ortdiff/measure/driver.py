@@ -22,9 +22,9 @@ from ortdiff.results.trace import Failure, Role, Sample, Signal, Stop, Trace, Ve
 _ROLE_SETTINGS: dict[Role, Settings] = {Role.ARENA_OFF: {ARENA: False}, Role.PATTERN_OFF: {PATTERN: False}}
 GRACE_S = 1.0  # for the step that is under way when time runs out
 AFTERMATH_S = 5.0  # for what follows the last checkpoint
-# Long enough to hold a burst of any leak that FULL_RUN shows to be steady, unless that takes too long.
-_PYTHON_TRACING_STEPS = 1200
-_PYTHON_TRACING_S = 0.06
+# Enough to tell Python objects from the rest of the heap, if they leak in most steps.
+_PYTHON_TRACING_STEPS = 400
+_PYTHON_TRACING_S = 0.04
 _KEPT_OUTPUT_CHARS = 2000
 
 
@@ -65,7 +65,8 @@ class ScenarioDriver:
 
     def set_up(self, link: Link, deadline: float, rate_per_s: float | None = None) -> None:
         providers = PROVIDERS[self.spec.provider].for_session(self.environment.contents.version)
-        link.call("setup", deadline, path=self.spec.target.path, providers=providers, rate_per_s=rate_per_s)
+        path, seed = self.spec.target.path, self.spec.seed
+        link.call("setup", deadline, path=path, providers=providers, seed=seed, rate_per_s=rate_per_s)
         check_providers(link, self.spec.provider)
 
     def record(self, course: Course) -> Trace:
@@ -140,7 +141,7 @@ class ScenarioDriver:
         ):
             return trace
         reply = link.call("trace_python", deadline, steps=_PYTHON_TRACING_STEPS, seconds=_PYTHON_TRACING_S)
-        return replace(trace, python_bytes_per_iteration=reply["python_bytes_per_iteration"])
+        return replace(trace, python_rates=tuple(round(rate, 1) for rate in reply["python_rates"]))
 
     def _halted(self, trace: Trace, halted: Halted) -> Trace:
         trace = replace(trace, stopped_by=halted.stop)

@@ -21,6 +21,7 @@ class CellSpec(Struct, frozen=True, kw_only=True):
     provider: str
     settings: Settings
     limits: Limits
+    seed: int
 
 
 def plan_columns(request: Request, rows: Sequence[Row], resolver: Resolver) -> list[list[CellSpec]]:
@@ -37,6 +38,7 @@ def plan_columns(request: Request, rows: Sequence[Row], resolver: Resolver) -> l
                 provider=provider,
                 settings=settings,
                 limits=request.limits,
+                seed=request.seed,
             )
             for recipe in recipes[provider]
         ]

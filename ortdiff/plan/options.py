@@ -21,8 +21,10 @@ class Options:
     duration: float | str | None = None
     rate: float | None = None
     threshold: int | str | None = None
+    seed: int = 0
     jobs: int | None = None
     json: str | Path | None = None
+    export_repro: str | Path | None = None
     fresh: bool = False
     python_downloads: bool = True
     nightly_index: str | None = None

@@ -1,7 +1,7 @@
 """Merges the target, its matrix file and the flags into one checked request. Needs no network."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,13 +30,24 @@ class Request:
     settings: list[Settings]
     extras: tuple[Extra, ...]
     limits: Limits
+    seed: int
     jobs: int
     input_files: list[str | Path]
+
+    def require_one_column(self, command: str) -> None:
+        axes: dict[str, Sized] = {"scenario": self.targets, "provider": self.providers}
+        for name, values in (axes | {"value of each setting": self.settings}).items():
+            if len(values) > 1:
+                raise InputError(
+                    f"{command}: it takes one {name}, but got {len(values)}; 'run' takes several"
+                )
 
 
 def make_request(
     target: str | Path, versions: Names | None, providers: Names | None, options: Options
 ) -> Request:
+    if not 0 <= options.seed < 2**32:
+        raise InputError(f"--seed: expected a number from 0 to {2**32 - 1}, but got {options.seed}")
     path = Path(target).expanduser()
     is_matrix = path.suffix.lower() == ".toml" and os.path.isfile(path)
     matrix = read_matrix(path) if is_matrix else {"scenarios": Given([str(target)], "TARGET")}
@@ -62,6 +73,7 @@ def make_request(
         settings=combinations(axes),
         extras=_extras(matrix, options),
         limits=limits,
+        seed=options.seed,
         jobs=default_jobs(limits) if options.jobs is None else parse_count(options.jobs, "--jobs"),
     )
 

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 
 from ortdiff.results.model import Cell
-from ortdiff.results.trace import Role, Signal, Verdict
+from ortdiff.results.trace import Role, Signal, Trace, Verdict
 from ortdiff.units import MIB
 
 BLOCKS = "▁▂▃▄▅▆▇█"
@@ -11,10 +11,18 @@ ASCII = "_.-=*#"
 _FULL_HEIGHT_BYTES = 4 * MIB  # without a leak; scaling jitter to full height would draw one
 
 
+def telling_trace(cell: Cell) -> Trace | None:
+    """The trace that shows what the verdict says, which may be a cross-check."""
+    drawable = [trace for trace in cell.traces if len(trace.at) > 1]
+    if cell.verdict is Verdict.RETAINED:
+        matching = [trace for trace in drawable if trace.role is Role.UNTOUCHED]
+    else:
+        matching = [t for t in drawable if t.iterations == cell.iterations and t.role is not Role.UNTOUCHED]
+    return next(iter(matching or drawable), None)
+
+
 def sparkline(cell: Cell, width: int, levels: str = BLOCKS) -> str:
-    role = Role.UNTOUCHED if cell.verdict is Verdict.RETAINED else Role.MAIN
-    role = Role.ARENA_OFF if cell.memory == "arena" else role
-    trace = next((trace for trace in cell.traces if trace.role is role and len(trace.at) > 1), None)
+    trace = telling_trace(cell)
     if trace is None:
         return ""
     values = trace.signals.get(cell.signal or Signal.HEAP) or trace.signals.get(Signal.RSS)

@@ -37,7 +37,15 @@ def render_terminal(result: Result, width: int = 80, ascii_only: bool = False) -
         for heading in grid.headings:
             lines += [*_findings(result, heading, grid.column(heading), width), Text()]
     for remark in text.remarks_on(result):
-        lines += _wrapped(f"Note: {remark}", width, 0, "yellow")
+        lines += _wrapped(remark, width, 0, "yellow")
+    if result.claim:
+        for role, cell_id in (("broken", result.claim.broken_cell), ("fixed", result.claim.fixed_cell)):
+            lines += (
+                _wrapped(f"{role}: {text.describe_build(result.cell(cell_id))}", width, 0) if cell_id else []
+            )
+        lines.append(Text())
+    for sentence in text.claim_findings(result):
+        lines += _wrapped(sentence, width, 0, "bold")
     rendered = Text("\n").join(lines)
     rendered.rstrip()
     return rendered
@@ -86,6 +94,10 @@ def _findings(result: Result, heading: str, column: list[Cell], width: int) -> I
     for edge in text.transitions_in(result, column):
         style = "bold green" if edge.kind in _GOOD_NEWS else "bold red"
         yield from _wrapped(text.describe_transition(result, edge), width, 2, style)
+        if result.not_measured is not None:  # a search is for one edge, and these are what to read next
+            yield from (Text(f"    {url}", "dim") for url in text.links_of(result, edge).values())
+    if result.not_measured is not None and not (result.transitions or result.claim):
+        yield Text("  no change found" if result.settled else "  cannot tell where it changed", "bold")
     for stretch in text.stretches_of(result, column):
         cell = stretch.example
         for line in _wrapped(f"{stretch.builds}: {cell.verdict}. {stretch.reason}", width, 2):
@@ -109,3 +121,7 @@ def _wrapped(sentence: str, width: int, indent: int, style: str = "") -> list[Te
         break_on_hyphens=False,
     )
     return [Text(line, style) for line in lines]
+
+
+def render_plain(result: Result) -> str:
+    return render_terminal(result).plain + "\n"

@@ -8,6 +8,7 @@ from ortdiff.results.model import Cell, Change, Finding, Result, Source, Transit
 from ortdiff.results.trace import Verdict
 from ortdiff.units import format_rate, format_size
 
+UPSTREAM = "https://github.com/microsoft/onnxruntime"
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # Control characters, bidirectional overrides, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -140,6 +141,68 @@ def describe_footprint(cell: Cell) -> str | None:
     return text
 
 
+def claim_findings(result: Result) -> list[str]:
+    """What `verify` concluded; empty for the other commands."""
+    claim = result.claim
+    if not (claim and result.conclusion):
+        return []
+    return [
+        f"{result.conclusion.replace('_', ' ').capitalize()}: {claim.reason}",
+        *filter(None, [claim.release_finding]),
+    ]
+
+
+def headlines_of(result: Result) -> list[str]:
+    """The findings, a sentence for each, for the top of a report."""
+    if claimed := claim_findings(result):
+        return claimed
+    lines = []
+    for grid in grids_of(result):
+        for heading in grid.headings:
+            column = grid.column(heading)
+            found = [describe_transition(result, edge) for edge in transitions_in(result, column)]
+            lines.append(f"{grid.scenario} on {heading}: {'; '.join(found) or _without_transitions(column)}.")
+    return lines or ["Nothing was measured."]
+
+
+def _without_transitions(column: Sequence[Cell]) -> str:
+    judged = [cell for cell in column if cell.verdict.is_evidence]
+    leaking = [cell for cell in judged if cell.verdict is Verdict.LEAK]
+    if not judged:
+        return f"no verdict ({', '.join(dict.fromkeys(cell.verdict for cell in column))})"
+    builds = judged[0].name if len(judged) == 1 else f"the {len(judged)} builds with a verdict"
+    if not leaking:
+        return f"no leak in {builds}"
+    where = builds if leaking == judged else f"{len(leaking)} of {builds}"
+    return f"leaks in {where} ({rate_of(leaking[-1])} an iteration in {leaking[-1].name})"
+
+
+def describe_build(cell: Cell) -> str:
+    """Exactly what was tested."""
+    build = cell.build
+    hashed = "extension" if build.source is Source.ENVIRONMENT else "wheel"
+    parts = [f"{build.package} {cell.version}", build.commit and f"commit {build.commit}"]
+    return ", ".join(filter(None, [*parts, build.sha256 and f"{hashed} sha256 {build.sha256}"]))
+
+
+def links_of(result: Result, edge: Transition) -> dict[str, str]:
+    """Upstream's list of changes between the two sides, and the release notes."""
+    before, after = result.cell(edge.before_cell), result.cell(edge.after_cell)
+    released = after.build.source is Source.INDEX
+    refs = [f"v{cell.version}" if released else cell.build.commit or "" for cell in (before, after)]
+    if refs[0] == refs[1] or not all(re.fullmatch(r"[\w.]+", ref, re.ASCII) for ref in refs):
+        return {}
+    links = {"changes": f"{UPSTREAM}/compare/{refs[0]}...{refs[1]}"}
+    return links | ({"release notes": f"{UPSTREAM}/releases/tag/{refs[1]}"} if released else {})
+
+
 def remarks_on(result: Result) -> list[str]:
     unfinished = [] if result.complete else ["This run did not finish: cells and transitions may be missing."]
-    return [*unfinished, *result.notes]
+    searched = []
+    if result.not_measured:
+        searched = [
+            f"Never measured: {', '.join(result.not_measured)}. A change that comes and goes there is unseen."
+        ]
+    elif result.not_measured is not None:
+        searched = ["Every build was measured."]
+    return [*unfinished, *result.notes, *searched]

@@ -41,6 +41,8 @@ def _inconsistency(result: Result) -> str | None:
     ids = {cell.id for cell in result.cells}
     if any(not {edge.before_cell, edge.after_cell} <= ids for edge in result.transitions):
         return "a transition names a cell that is not there"
+    if result.claim and not {result.claim.broken_cell, result.claim.fixed_cell} <= {*ids, None}:
+        return "the claim names a cell that is not there"
     for cell in result.cells:
         for trace in cell.traces:
             if any(len(values) != len(trace.at) for values in trace.signals.values()):

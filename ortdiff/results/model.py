@@ -1,8 +1,10 @@
 """Cells, transitions and results. docs/results.md describes each field as saved."""
 
 from enum import StrEnum
+from typing import TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ortdiff.results.trace import Signal, Stop, Trace, Verdict
 
@@ -67,10 +69,14 @@ class Finding(Struct, frozen=True, kw_only=True):
     interval: tuple[float, float] | None = None
     count_per_iteration: float | None = None  # descriptors or threads, as `signal` says
     limit_bytes_per_iteration: float | None = None
+    rss_limit_bytes_per_iteration: float | None = None  # coarser, and the one that holds outside the heap
     iterations: int = 0
     window: tuple[int, int] | None = None  # the iterations that the rate or the limit was fitted to
     stopped_by: Stop | None = None
     footprint: Footprint | None = None
+
+
+_F = TypeVar("_F", bound=Finding)
 
 
 class Cell(Finding, frozen=True, kw_only=True):
@@ -153,10 +159,33 @@ class Limits(Struct, frozen=True, kw_only=True):
     stall_s: float | None = None  # ends a hang, where a fixed length has made the time limit a long one
 
 
+class Conclusion(StrEnum):
+    CONFIRMED = "confirmed"
+    PARTIAL = "partial"
+    REFUTED = "refuted"
+    NOT_REPRODUCED = "not_reproduced"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Claim(Struct, frozen=True, kw_only=True):
+    """The fix that `verify` checked."""
+
+    broken_cell: str
+    fixed_cell: str | None  # None if the leak was not reproduced, and so that build was never run
+    reason: str
+    ruled_out_share: float | None = None
+    first_fixed_release: str | None = None
+    release_finding: str | None = None  # what --find-release came to, in a sentence
+
+
 class Result(Struct, frozen=True, kw_only=True):
     schema: int = SCHEMA
     cells: tuple[Cell, ...]
     transitions: tuple[Transition, ...] = ()
+    conclusion: Conclusion | None = None
+    claim: Claim | None = None
+    not_measured: tuple[str, ...] | None = None  # the builds that a search passed over
+    settled: bool = True  # false if `bisect` or `verify` could not answer its question
     complete: bool = True
     notes: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
@@ -165,10 +194,18 @@ class Result(Struct, frozen=True, kw_only=True):
     machine: Machine = Machine()
     scenarios: tuple[Scenario, ...] = ()
     limits: Limits | None = None
+    seed: int = 0
     child_environment: dict[str, str] = field(default_factory=dict)
 
     def cell(self, cell_id: str) -> Cell:
         return {cell.id: cell for cell in self.cells}[cell_id]
+
+
+def without_figures(found: _F, verdict: Verdict, reason: str) -> _F:
+    """The same finding or cell, with a verdict that is no evidence and so has no rate and no limit."""
+    figures = ("signal", "memory", "bytes_per_iteration", "interval", "count_per_iteration", "window")
+    limits = ("limit_bytes_per_iteration", "rss_limit_bytes_per_iteration")
+    return replace(found, verdict=verdict, reason=reason, **dict.fromkeys(figures + limits))
 
 
 def format_settings(settings: Settings) -> str:

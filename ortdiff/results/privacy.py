@@ -2,13 +2,17 @@
 
 import os
 import re
+from typing import cast
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
-from ortdiff.results.model import Cell
+from ortdiff.results.model import Cell, Result
+from ortdiff.results.trace import Trace
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(^|_|API)KEY($|_)", re.IGNORECASE)
 _SHORTEST_SECRET = 6  # "1" and "true" are switches
+_IMPERSONAL_USERS = ("root", "user", "admin", "runner", "ubuntu", "debian", "test", "python", "ort", "onnx")
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 # The folders of an absolute path; a folder's name may hold single spaces.
 _FOLDERS = re.compile(
@@ -44,3 +48,23 @@ def without_secrets(cell: Cell) -> Cell:
         traces.append(replace(trace, output=clean(trace.output), failure=failure))
     traceback = cell.traceback and clean(cell.traceback)
     return replace(cell, reason=clean(cell.reason), traceback=traceback, traces=tuple(traces))
+
+
+def shareable(result: Result) -> Result:
+    """The result without the user's folders or name, for reports that are made to be passed on."""
+    user = os.environ.get("USER") or os.environ.get("USERNAME") or ""
+
+    def clean(text: str) -> str:
+        text = without_folders(text)
+        if len(user) < 3 or user.lower() in _IMPERSONAL_USERS:
+            return text
+        return re.sub(rf"(?<![\w.-]){re.escape(user)}(?![\w-])", "USER", text)
+
+    def cleaned(value: object) -> object:
+        if isinstance(value, Struct) and not isinstance(value, Trace):
+            return replace(value, **{name: cleaned(each) for name, each in asdict(value).items()})
+        if isinstance(value, tuple):
+            return tuple(map(cleaned, value))
+        return clean(value) if type(value) is str else value
+
+    return cast(Result, cleaned(result))

@@ -89,7 +89,7 @@ class Trace(Struct, frozen=True, kw_only=True):
     heap_at_first_session: int | None = None
     arena_used: bool = False
     pattern_used: bool = False
-    python_bytes_per_iteration: float | None = None
+    python_rates: tuple[float, ...] = ()  # bytes an iteration by tracemalloc, in stretches after the run
     output: str = ""
 
     @property

@@ -12,6 +12,7 @@ import numpy.random  # most scenarios use it; importing it here writes its bytec
 import onnxruntime
 
 MARKER = "ortdiff-describe "
+_EXTENSION = "onnxruntime.capi.onnxruntime_pybind11_state"
 
 
 def main() -> None:
@@ -21,6 +22,7 @@ def main() -> None:
         "package": getattr(onnxruntime, "package_name", "") or "onnxruntime",
         "version": onnxruntime.__version__,
         "commit": commit[1] if commit else None,
+        "library": getattr(sys.modules.get(_EXTENSION), "__file__", onnxruntime.__file__),
         "python": platform.python_version(),
         "numpy": numpy.__version__,
         "providers": onnxruntime.get_available_providers(),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import random
 import sys
 import time
 import types
@@ -11,14 +12,18 @@ from typing import Any
 
 
 class Scenario:
-    def __init__(self, path: str, providers: list[Any], rate_per_s: float | None) -> None:
+    def __init__(self, path: str, providers: list[Any], seed: int, rate_per_s: float | None) -> None:
+        import numpy
+
+        random.seed(seed)
+        numpy.random.seed(seed)
         self.iterations = 0
         self._module = _load(path)
         # Calling one of these runs none of its body, which would measure as clean.
         if inspect.isgeneratorfunction(self._module.step) or inspect.iscoroutinefunction(self._module.step):
             raise TypeError("step() must be a plain function, without yield or async")
         self._period_s = 1 / rate_per_s if rate_per_s else 0.0
-        self._state = self._module.setup(types.SimpleNamespace(providers=providers))
+        self._state = self._module.setup(types.SimpleNamespace(providers=providers, seed=seed))
         self._due = time.perf_counter()
 
     def advance(self, steps: int, seconds: float) -> int:

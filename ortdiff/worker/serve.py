@@ -29,6 +29,7 @@ class Worker:
         self._garbage_bytes = 0
 
     def load(self, provider: str, settings: dict[str, Any], profile_folder: str | None) -> dict[str, Any]:
+        import numpy.random  # noqa: F401 (part of the bare import, since every scenario is seeded)
         import onnxruntime
 
         self._profiler = Profiler(profile_folder) if profile_folder else None
@@ -39,9 +40,9 @@ class Worker:
         gc.freeze()
         return self.settle(collect=True, trim=True)
 
-    def setup(self, path: str, providers: list[Any], rate_per_s: float | None) -> dict[str, Any]:
+    def setup(self, path: str, providers: list[Any], seed: int, rate_per_s: float | None) -> dict[str, Any]:
         given = [tuple(entry) if isinstance(entry, list) else entry for entry in providers]
-        self._scenario = Scenario(path, given, rate_per_s)
+        self._scenario = Scenario(path, given, seed, rate_per_s)
         return {"facts": self._hook.facts}
 
     def advance(self, steps: int, seconds: float, settle: bool) -> dict[str, Any]:
@@ -66,18 +67,17 @@ class Worker:
         return {"signals": {**signals, "garbage": self._garbage_bytes}, "facts": self._hook.facts}
 
     def trace_python(self, steps: int, seconds: float) -> dict[str, Any]:
-        """How fast Python objects pile up. The first half lets traced objects replace untraced ones."""
+        """How fast Python objects pile up, in three stretches. A first lets traced objects replace others."""
         import tracemalloc
 
         tracemalloc.start()
         marks = []
-        for _ in range(2):
-            self._scenario.advance(steps, seconds / 2)
+        for _ in range(4):
+            self._scenario.advance(steps // 4, seconds / 4)
             gc.collect()
             marks.append((self._scenario.iterations, tracemalloc.get_traced_memory()[0]))
         tracemalloc.stop()
-        (first, before), (last, after) = marks
-        return {"python_bytes_per_iteration": (after - before) / (last - first)}
+        return {"python_rates": [(b[1] - a[1]) / (b[0] - a[0]) for a, b in zip(marks, marks[1:])]}
 
     def placement(self) -> dict[str, Any]:
         assert self._profiler

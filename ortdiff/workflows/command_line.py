@@ -14,7 +14,7 @@ def command_line(
     name: str, target: str | Path, flags: Mapping[str, object], options: Options
 ) -> tuple[str, ...]:
     words = ["ortdiff", name, _portable(target)]
-    pairs = [*flags.items(), *((key, getattr(options, key)) for key in PARSERS)]
+    pairs = [*flags.items(), *((key, getattr(options, key)) for key in (*PARSERS, "seed"))]
     for key, value in pairs:
         flag = "--" + key.replace("_", "-")
         if value is True:

@@ -5,7 +5,7 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -34,6 +34,7 @@ from ortdiff.storage import cache_dir, file_sha256
 from ortdiff.workflows.journal import Entry, Journal, open_journal
 from ortdiff.workflows.observer import Observer
 from ortdiff.workflows.pool import LocalPool
+from ortdiff.workflows.repro import cell_to_reproduce, export_repro, repro_folder
 
 
 class Lab:
@@ -44,6 +45,7 @@ class Lab:
         self.observer = observer
         self._path = _result_path(request, options)
         self._fresh = options.fresh
+        self._repro = None if options.export_repro is None else repro_folder(options.export_repro)
         catalog = Catalog(observer.say, options.nightly_index or os.environ.get("ORTDIFF_NIGHTLY_INDEX"))
         environments = Environments(Supervisor(), catalog, observer.say, options.python_downloads)
         self.resolver = Resolver(environments, [provider.package for provider in request.providers])
@@ -59,26 +61,28 @@ class Lab:
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             machine=describe_machine(),
             limits=request.limits,
+            seed=request.seed,
             child_environment=FORCED_VARIABLES,
         )
 
     @contextlib.contextmanager
     def working_on(self, specs: Sequence[CellSpec]) -> Iterator[None]:
         """`specs` is every cell that may be measured, in the order of the result."""
-        self.add(specs)
+        self._specs = {spec.id: spec for spec in specs}
         identity = msgspec.json.encode([__version__, os.getcwd(), self._header.command, specs])
         with open_journal(identity, self._fresh) as self._journal:
             self._entries = {entry.cell.id: entry for entry in self._journal.entries()}
             if self._entries:
                 self.observer.say(f"resuming after {len(self._entries)} finished cells; --fresh starts again")
-            self.save(self.result(complete=False))
+            self._save(self.result(complete=False))
             yield
 
-    def add(self, specs: Sequence[CellSpec]) -> None:
-        self._specs |= {spec.id: spec for spec in specs}
-
-    def cell(self, spec: CellSpec | Cell) -> Cell:
+    def cell(self, spec: CellSpec) -> Cell:
         return self._entries[spec.id].cell
+
+    def measured(self, specs: Sequence[CellSpec]) -> dict[int, Cell]:
+        """By position in `specs`."""
+        return {i: self.cell(spec) for i, spec in enumerate(specs) if spec.id in self._entries}
 
     @property
     def cells(self) -> list[Cell]:
@@ -91,9 +95,9 @@ class Lab:
     def repeat(self, demands: dict[str, Demand]) -> None:
         self._run([(self._specs[cell_id], demand) for cell_id, demand in demands.items()])
 
-    def confirm_edges(self) -> None:
+    def confirm(self, edges: Callable[[], Iterable[Edge]]) -> None:
         """A repeat that disagrees takes its cell out of the evidence, which can make new neighbours."""
-        while demands := demands_of(find_edges(self.cells)):
+        while demands := demands_of(edges()):
             self.repeat(demands)
 
     def _run(self, jobs: Sequence[tuple[CellSpec, Demand]]) -> None:
@@ -114,7 +118,7 @@ class Lab:
             entry = Entry(cell, self._hash_models(measured.model_paths))
         self._entries[cell.id] = entry
         self._journal.add(entry)
-        self.save(self.result(complete=False))
+        self._save(self.result(complete=False))
 
     def _hash_models(self, paths: Sequence[str]) -> dict[str, str]:
         for path in set(paths) - self._hashes.keys():
@@ -122,20 +126,20 @@ class Lab:
                 self._hashes[path] = file_sha256(Path(path))
         return {path: self._hashes[path] for path in paths if path in self._hashes}
 
-    def models_of(self, scenario: str) -> dict[str, str]:
+    def _models_of(self, scenario: str) -> dict[str, str]:
         """Path to SHA-256, for the model files that a scenario was seen to load."""
         entries = (entry for entry in self._entries.values() if entry.cell.scenario == scenario)
         return {path: sha256 for entry in entries for path, sha256 in entry.models.items()}
 
     def result(self, complete: bool = True, edges: Sequence[Edge] | None = None) -> Result:
         cells = self.cells
-        edges = list(find_edges(cells)) if edges is None else edges
+        edges = find_edges(cells) if edges is None else edges
         doubtful = [edge for edge in edges if edge.was_repeated and not edge.is_established]
         scenarios = [
             Scenario(
                 name=target.name,
                 sha256=target.sha256,
-                models={Path(path).name: sha256 for path, sha256 in self.models_of(target.name).items()},
+                models={Path(path).name: sha256 for path, sha256 in self._models_of(target.name).items()},
             )
             for target in self.request.targets
         ]
@@ -148,10 +152,21 @@ class Lab:
             scenarios=tuple(scenarios),
         )
 
-    def save(self, result: Result) -> Result:
+    def finish(self, result: Result) -> Result:
+        self._save(result)
+        if self._repro:
+            cell = cell_to_reproduce(result)
+            if cell is None:
+                self.observer.say("--export-repro: nothing was measured, so there is nothing to reproduce")
+            else:
+                models = list(self._entries[cell.id].models)
+                files = export_repro(self._repro, self._specs[cell.id], cell, models)
+                self.observer.say(f"wrote {', '.join(files)} in {self._repro}, to reproduce {cell.id}")
+        return result
+
+    def _save(self, result: Result) -> None:
         save_result(result, self._path)
         self.observer.saved(self._path)
-        return result
 
 
 def _result_path(request: Request, options: Options) -> Path:

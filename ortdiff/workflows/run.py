@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ortdiff.analysis.transitions import find_edges
 from ortdiff.plan.cells import plan_columns
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import Names, make_request
@@ -21,5 +22,5 @@ def run(
     specs = [spec for column in plan_columns(request, rows, lab.resolver) for spec in column]
     with lab.working_on(specs):
         lab.measure(specs)
-        lab.confirm_edges()
-        return lab.save(lab.result())
+        lab.confirm(lambda: find_edges(lab.cells))
+        return lab.finish(lab.result())

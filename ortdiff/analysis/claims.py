@@ -1,0 +1,60 @@
+"""Whether a build fixes the leak of another."""
+
+import math
+
+from ortdiff.analysis.reasons import under_limit
+from ortdiff.analysis.transitions import compare, limit_against, rules_out
+from ortdiff.results.model import Cell, Change, Claim, Conclusion, Finding
+from ortdiff.results.trace import Verdict
+from ortdiff.units import format_rate
+
+
+def conclude(broken: Cell, fixed: Cell | None) -> tuple[Conclusion, Claim]:
+    """Any answer but "cannot tell" needs each build to have shown the same in two processes."""
+
+    def answer(conclusion: Conclusion, reason: str, share: float | None = None) -> tuple[Conclusion, Claim]:
+        claim = Claim(
+            broken_cell=broken.id,
+            fixed_cell=fixed.id if fixed else None,
+            reason=reason,
+            ruled_out_share=share,
+        )
+        return conclusion, claim
+
+    if fixed is None:
+        reason = f"No leak showed on {broken.name} ({broken.verdict}), so there is no fix to check."
+        return answer(Conclusion.NOT_REPRODUCED, reason)
+    for cell in (broken, fixed):
+        for found in (cell, *cell.repeats):
+            if not found.verdict.is_evidence:
+                return answer(
+                    Conclusion.INCONCLUSIVE, f"{cell.name} gave no evidence ({found.verdict}). {found.reason}"
+                )
+    pairs = list(zip((broken, *broken.repeats), (fixed, *fixed.repeats), strict=False))
+    leak = f"{broken.name} leaks {_pace(broken)}"
+    if fixed.verdict is Verdict.LEAK:
+        if all(compare(before, after) is Change.IMPROVED for before, after in pairs):
+            return answer(Conclusion.PARTIAL, f"{leak}; {fixed.name} leaks less, but still {_pace(fixed)}.")
+        return answer(Conclusion.REFUTED, f"{leak}, and {fixed.name} still leaks {_pace(fixed)}.")
+    if len(pairs) < 2 or not all(a.iterations >= b.iterations and rules_out(a, b) for b, a in pairs):
+        reason = (
+            f"{leak}; {fixed.name} showed none, but its run was too short to rule that out; raise --timeout."
+        )
+        return answer(Conclusion.INCONCLUSIVE, reason)
+    share = min(_ruled_out(before, after) for before, after in pairs)
+    quiet = f"{fixed.name} does not ({under_limit(fixed)})"
+    return answer(Conclusion.CONFIRMED, f"{leak}; {quiet}, which rules out {share:.1%} of it.", share)
+
+
+def _pace(found: Finding) -> str:
+    if found.count_per_iteration:
+        return f"{found.count_per_iteration:.3g} {found.signal} an iteration"
+    return f"{format_rate(found.bytes_per_iteration or 0)} an iteration"
+
+
+def _ruled_out(leak: Finding, quiet: Finding) -> float:
+    if leak.count_per_iteration:  # not one more in the second half of the run
+        left = 2 / quiet.iterations / leak.count_per_iteration
+    else:
+        left = limit_against(quiet, leak) / (leak.bytes_per_iteration or 1)
+    return math.floor(1000 * (1 - left)) / 1000

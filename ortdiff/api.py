@@ -1,0 +1,55 @@
+"""The workflows as functions. They print nothing, save a result file, and return the result."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from ortdiff.plan.options import Options
+from ortdiff.results.model import Result
+from ortdiff.workflows.bisect import bisect as _bisect
+from ortdiff.workflows.observer import Observer
+from ortdiff.workflows.run import run as _run
+from ortdiff.workflows.verify import verify as _verify
+
+
+def run(
+    target: str | Path,
+    *,
+    versions: str | Path | Sequence[str | Path] | None = None,
+    providers: str | Sequence[str] | None = None,
+    options: Options | None = None,
+) -> Result:
+    """Measure a scenario, or a matrix file, on each build and provider."""
+    return _run(target, _spec(versions), providers, options or Options(), Observer())
+
+
+def bisect(
+    target: str | Path,
+    *,
+    versions: str | Sequence[str | Path] | None = None,
+    provider: str | None = None,
+    metric: Literal["leak", "footprint"] = "leak",
+    exhaustive: bool = False,
+    options: Options | None = None,
+) -> Result:
+    """Find where a leak or a footprint changed. The edges are the result's `transitions`."""
+    return _bisect(target, _spec(versions), provider, metric, exhaustive, options or Options(), Observer())
+
+
+def verify(
+    target: str | Path,
+    *,
+    broken: str | Path,
+    fixed: str | Path,
+    provider: str | None = None,
+    find_release: bool = False,
+    options: Options | None = None,
+) -> Result:
+    """Check that `fixed` cures the leak of `broken`. The answer is the result's `conclusion`."""
+    return _verify(target, broken, fixed, provider, find_release, options or Options(), Observer())
+
+
+def _spec(versions: str | Path | Sequence[str | Path] | None) -> list[str] | None:
+    if versions is None:
+        return None
+    return [str(each) for each in ([versions] if isinstance(versions, str | Path) else versions)]

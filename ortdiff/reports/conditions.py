@@ -1,0 +1,60 @@
+"""The conditions of a measurement, under the headings of ONNX Runtime's issue form."""
+
+import shlex
+from collections.abc import Iterable
+
+from ortdiff.reports.text import describe_build
+from ortdiff.results.model import Cell, Result, Source
+from ortdiff.results.trace import Verdict
+
+_ARCHITECTURES = {"x86_64": "X64", "amd64": "X64", "aarch64": "ARM64", "arm64": "ARM64"}
+_PROVIDERS = {"cpu": "Default CPU", "openvino": "OpenVINO", "cuda": "CUDA"}
+_INSTALLATIONS = {
+    Source.INDEX: "Released Package",
+    Source.NIGHTLY: "Nightly Package",
+    Source.WHEEL: "Local wheel",
+    Source.ENVIRONMENT: "Existing environment",
+}
+
+
+def conditions_of(result: Result) -> list[tuple[str, str]]:
+    machine, ran = result.machine, [cell for cell in result.cells if cell.build.python] or result.cells
+    models = (f"{name} sha256 {sha256}" for each in result.scenarios for name, sha256 in each.models.items())
+    rows = [
+        ("Platform", {"Darwin": "Mac"}.get(machine.platform, machine.platform)),
+        ("OS Version", machine.os),
+        ("ONNX Runtime Installation", _listed(_INSTALLATIONS[cell.build.source] for cell in ran)),
+        ("ONNX Runtime Version or Commit ID", _listed(map(describe_build, key_cells(result)))),
+        ("ONNX Runtime API", "Python"),
+        ("Architecture", _ARCHITECTURES.get(machine.architecture.lower(), machine.architecture)),
+        ("Execution Provider", _listed(_PROVIDERS.get(cell.provider, cell.provider) for cell in ran)),
+        ("CPU", machine.cpu and f"{machine.cpu}, {machine.cores} cores"),
+        ("libc", machine.libc),
+        ("Python", _listed(cell.build.python for cell in ran)),
+        ("numpy", _listed(cell.build.numpy for cell in ran)),
+        ("Scenario", _listed(f"{each.name} sha256 {each.sha256}" for each in result.scenarios)),
+        ("Model", _listed(models)),
+        ("Seed", str(result.seed)),
+        ("Variables set", _listed(f"{name}={value}" for name, value in result.child_environment.items())),
+        ("Measured by", result.ortdiff_version and f"ortdiff {result.ortdiff_version}, {result.created}"),
+    ]
+    return [(name, value) for name, value in rows if value]
+
+
+def key_cells(result: Result) -> list[Cell]:
+    """The two sides of each finding; failing that, the newest leak or the newest build."""
+    ids = {cell_id for edge in result.transitions for cell_id in (edge.before_cell, edge.after_cell)}
+    if result.claim:
+        ids |= {result.claim.broken_cell, result.claim.fixed_cell or ""}
+    sides = [cell for cell in result.cells if cell.id in ids]
+    leaking = [cell for cell in result.cells if cell.verdict is Verdict.LEAK]
+    judged = [cell for cell in result.cells if cell.verdict.is_evidence]
+    return sides or list(leaking or judged or result.cells)[-1:]
+
+
+def command_of(result: Result) -> str:
+    return shlex.join(result.command)
+
+
+def _listed(values: Iterable[str | None]) -> str:
+    return "; ".join(dict.fromkeys(filter(None, values)))

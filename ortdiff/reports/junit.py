@@ -1,0 +1,55 @@
+"""JUnit XML for CI. A leak fails, and a cell that gave no answer is an error, never a pass."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from ortdiff.reports import text
+from ortdiff.results.model import Cell, Conclusion, Result
+from ortdiff.results.trace import Verdict
+
+_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render_junit(result: Result) -> str:
+    root = Element("testsuites", name="ortdiff")
+    if result.conclusion:
+        _claim(SubElement(root, "testsuite", name="verify"), result, result.conclusion)
+    else:
+        for grid in text.grids_of(result):
+            suite = SubElement(root, "testsuite", name=text.one_line(grid.scenario))
+            for cell in grid.cells.values():
+                _cell(suite, cell)
+    if not result.complete:
+        case = SubElement(SubElement(root, "testsuite", name="ortdiff"), "testcase", name="finished")
+        SubElement(case, "error", message=text.remarks_on(result)[0])
+    for element in (root, *root):
+        element.set("tests", str(len(element.findall(".//testcase"))))
+        for attribute, tag in _COUNTED.items():
+            element.set(attribute, str(len(element.findall(f".//{tag}"))))
+    indent(root)
+    return tostring(root, encoding="unicode").join(['<?xml version="1.0" encoding="utf-8"?>\n', "\n"])
+
+
+def _cell(suite: Element, cell: Cell) -> None:
+    name = text.one_line(f"{text.row_of(cell)} {text.heading_of(cell)}")
+    case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name, time=str(cell.seconds))
+    reason = text.one_line(cell.reason)
+    if cell.verdict.rules_out_leak:
+        SubElement(case, "system-out").text = f"{cell.verdict}: {reason}"
+    elif cell.verdict in (Verdict.UNAVAILABLE, Verdict.UNSUPPORTED):
+        SubElement(case, "skipped", message=f"{cell.verdict}: {reason}")
+    else:
+        tag = "failure" if cell.verdict is Verdict.LEAK else "error"
+        SubElement(case, tag, type=cell.verdict, message=reason).text = text.printable(
+            cell.traceback or reason
+        )
+
+
+def _claim(suite: Element, result: Result, conclusion: Conclusion) -> None:
+    """One case: the leak of the broken build is expected, so it must not fail the job."""
+    scenario = text.one_line(result.cells[0].scenario) if result.cells else ""
+    case = SubElement(suite, "testcase", classname=scenario, name="the fix holds")
+    if conclusion is not Conclusion.CONFIRMED:
+        tag = "failure" if conclusion in (Conclusion.REFUTED, Conclusion.PARTIAL) else "error"
+        SubElement(case, tag, type=conclusion, message=text.one_line(" ".join(text.claim_findings(result))))
+    lines = [*text.claim_findings(result), *(f"{c.id}: {c.verdict}. {c.reason}" for c in result.cells)]
+    SubElement(case, "system-out").text = "\n".join(map(text.one_line, lines))

@@ -1,0 +1,105 @@
+"""Shows how memory grows under ONNX Runtime. Needs only the packages in requirements.txt:
+
+    python -m venv venv && venv/bin/pip install -r requirements.txt && venv/bin/python repro.py [ITERATIONS]
+
+It runs setup() of the scenario once and step() many times. Live heap is what malloc has handed out and not
+got back, so unlike RSS it does not count freed memory that the allocator holds on to.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import os
+import random
+import runpy
+import sys
+import types
+from pathlib import Path
+from typing import Any
+
+SCENARIO = "scenario.py"
+PROVIDERS: list[Any] = []
+SETTINGS: dict[str, Any] = {}
+ITERATIONS = 1000
+SEED = 0
+TIDY = True  # collect garbage and trim the heap before each reading
+
+FOLDER = Path(__file__).resolve().parent / "scenario"
+VARIABLES = {
+    "PYTHONMALLOC": "malloc",  # puts Python's small objects in the heap that is measured
+    "ORT_DISABLE_TELEMETRY": "1",
+    "GLIBC_TUNABLES": "glibc.rtld.execstack=2",  # lets glibc 2.41+ load the oldest wheels
+}
+
+
+class Mallinfo2(ctypes.Structure):
+    _fields_ = [(f"field{i}", ctypes.c_size_t) for i in range(10)]
+
+
+def read_memory() -> dict[str, int]:
+    import psutil
+
+    libc = ctypes.CDLL(None)
+    if TIDY:
+        gc.collect()
+        getattr(libc, "malloc_trim", int)(0)
+    tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    reading = {"RSS": sum(process.memory_info().rss for process in tree)}
+    if hasattr(libc, "mallinfo2"):
+        libc.mallinfo2.restype = Mallinfo2
+        info = libc.mallinfo2()
+        reading["live heap"] = info.field4 + info.field7  # hblkhd + uordblks
+    reading["descriptors"] = sum(process.num_fds() for process in tree)
+    reading["threads"] = sum(process.num_threads() for process in tree)
+    return reading
+
+
+def adapt_sessions(ort: Any) -> None:
+    """Apply SETTINGS, find the copies of models, and refuse a silent fallback to the CPU."""
+    create = ort.InferenceSession.__init__
+    wanted = PROVIDERS[0] if isinstance(PROVIDERS[0], str) else PROVIDERS[0][0]
+
+    def adapted(session: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **kw: Any) -> None:
+        if isinstance(path_or_bytes, (str, Path)) and not os.path.exists(path_or_bytes):
+            path_or_bytes = str(FOLDER / Path(path_or_bytes).name)
+        sess_options = sess_options or ort.SessionOptions()
+        for name, value in SETTINGS.items():
+            setattr(sess_options, name, value)
+        create(session, path_or_bytes, sess_options, *args, **kw)
+        if wanted not in session.get_providers():
+            sys.exit(f"{wanted} is not in use: the session has {session.get_providers()}")
+
+    ort.InferenceSession.__init__ = adapted
+
+
+def main() -> None:
+    if any(os.environ.get(name) != value for name, value in VARIABLES.items()):
+        os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **VARIABLES})
+    import numpy
+    import onnxruntime
+
+    steps = max(1, (int(sys.argv[1]) if len(sys.argv) > 1 else ITERATIONS) // 10)
+    adapt_sessions(onnxruntime)
+    random.seed(SEED)
+    numpy.random.seed(SEED)
+    os.chdir(FOLDER)
+    sys.path.insert(0, str(FOLDER))
+    scenario = runpy.run_path(str(FOLDER / SCENARIO))
+    state = scenario["setup"](types.SimpleNamespace(providers=PROVIDERS, seed=SEED))
+    print(f"onnxruntime {onnxruntime.__version__}, {SCENARIO}")
+    readings = []
+    for done in range(steps, 11 * steps, steps):
+        for _ in range(steps):
+            scenario["step"](state)
+        readings.append(read_memory())
+        print(
+            f"{done:9,} iterations:", ", ".join(f"{name} {value:,}" for name, value in readings[-1].items())
+        )
+    print("Growth an iteration over the second half, with memory in bytes:")
+    for name, last in readings[-1].items():
+        print(f"  {name}: {(last - readings[4][name]) / (5 * steps):,.3f}".rstrip("0").rstrip("."))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""`ortdiff verify`: check that one build fixes the leak of another."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+from packaging.version import Version
+
+from ortdiff.analysis.claims import conclude
+from ortdiff.analysis.transitions import METRICS, Edge, Metric, compare, demand_against, find_edges
+from ortdiff.builds.resolve import Resolver, Row
+from ortdiff.builds.specs import Keyword, Range, Term, parse_spec
+from ortdiff.errors import InputError
+from ortdiff.plan.cells import CellSpec, plan_columns
+from ortdiff.plan.options import Options
+from ortdiff.plan.request import make_request
+from ortdiff.results.model import Cell, Change, Claim, Conclusion, Finding, Result, Source
+from ortdiff.results.trace import Verdict
+from ortdiff.workflows.command_line import command_line
+from ortdiff.workflows.lab import Lab
+from ortdiff.workflows.observer import Observer
+from ortdiff.workflows.search import passed_over, search
+
+ROUNDS = 2
+
+
+def verify(
+    target: str | Path,
+    broken: str | Path,
+    fixed: str | Path,
+    provider: str | None,
+    find_release: bool,
+    options: Options,
+    observer: Observer,
+) -> Result:
+    terms = {"--broken": _one_build(broken, "--broken"), "--fixed": _one_build(fixed, "--fixed")}
+    request = make_request(target, "latest", provider, options)
+    request.require_one_column("verify")
+    flags = {"broken": broken, "fixed": fixed, "providers": provider, "find_release": find_release}
+    lab = Lab(request, options, command_line("verify", target, flags, options), observer)
+    first, last = (lab.resolver.rows([term], place)[-1] for place, term in terms.items())
+    if (first.source, first.version, first.label) == (last.source, last.version, last.label):
+        last = dataclasses.replace(last, label=f"{last.label or last.version} #2")
+    releases = _releases_between(first, last, lab.resolver) if find_release else []
+    (specs,) = plan_columns(request, [first, *releases, last], lab.resolver)
+    with lab.working_on(specs):
+        conclusion, claim = conclude(*_alternate(lab, specs[0], specs[-1]))
+        result = lab.result(edges=_edges(lab.cells))
+        if find_release and conclusion in (Conclusion.CONFIRMED, Conclusion.PARTIAL):
+            searched = specs if last.source is Source.INDEX else specs[:-1]
+            claim = _find_release(lab, searched, claim, conclusion)
+            result = replace(lab.result(edges=_edges(lab.cells)), not_measured=passed_over(lab, searched))
+        settled = conclusion not in (Conclusion.NOT_REPRODUCED, Conclusion.INCONCLUSIVE)
+        return lab.finish(replace(result, conclusion=conclusion, claim=claim, settled=settled))
+
+
+def _one_build(text: str | Path, place: str) -> Term:
+    term, *more = parse_spec(str(text), place, Path())
+    if more or isinstance(term, Range) or term in (Keyword("all"), Keyword("minors")):
+        raise InputError(
+            f"{place}: expected one build, such as 1.20.1, nightly or a wheel, not {str(text)!r}"
+        )
+    return term
+
+
+def _releases_between(broken: Row, fixed: Row, resolver: Resolver) -> list[Row]:
+    """A build from source carries the number of the release that it will become, so that one counts."""
+    low, high = Version(Version(broken.version).public), Version(fixed.version)
+    return [
+        row
+        for row in resolver.rows([Keyword("all")], "--find-release")
+        if (Version(row.version) > low if broken.source is Source.INDEX else Version(row.version) >= low)
+        and (fixed.source is not Source.INDEX or Version(row.version) < high)
+    ]
+
+
+def _alternate(lab: Lab, broken: CellSpec, fixed: CellSpec) -> tuple[Cell, Cell | None]:
+    """Broken, fixed, broken, fixed: a drift of the machine then touches both alike."""
+    lab.measure([broken])
+    if lab.cell(broken).verdict is not Verdict.LEAK and not lab.cell(broken).repeats:
+        return lab.cell(broken), None
+    for round_number in range(ROUNDS):
+        if len(lab.cell(broken).repeats) < round_number:
+            lab.repeat({broken.id: demand_against(lab.cell(broken))})
+        leak = (lab.cell(broken), *lab.cell(broken).repeats)[round_number]
+        if leak.verdict is not Verdict.LEAK:
+            break
+        demand = demand_against(leak)
+        demand = dataclasses.replace(
+            demand, iterations=max(demand.iterations, leak.iterations), overtime=True
+        )
+        lab.measure([fixed], demand)
+        if not lab.cell(fixed).verdict.is_evidence:
+            break
+        if len(lab.cell(fixed).repeats) < round_number:
+            lab.repeat({fixed.id: demand})
+    return lab.cell(broken), lab.cell(fixed)
+
+
+def _edges(cells: Sequence[Cell]) -> list[Edge]:
+    """A downgrade that cures a leak is a confirmed claim, but no release "fixed" anything."""
+    edges = find_edges(cells, METRICS["leak"])
+    return [edge for edge in edges if Version(edge.before.version) <= Version(edge.after.version)]
+
+
+def _find_release(lab: Lab, specs: Sequence[CellSpec], claim: Claim, conclusion: Conclusion) -> Claim:
+    broken, fixed = lab.cell(specs[0]), specs[-1]
+    cures = {Change.FIXED} if conclusion is Conclusion.CONFIRMED else {Change.FIXED, Change.IMPROVED}
+
+    def has_fix(found: Finding) -> bool:
+        return compare(broken, found) in cures
+
+    def differ(before: Finding, after: Finding) -> Change | None:
+        return compare(before, after) if has_fix(before) != has_fix(after) else None
+
+    edges = search(lab, specs, Metric(METRICS["leak"].counts, differ))
+    if not edges:
+        judged = [cell for cell in lab.measured(specs).values() if cell.verdict.is_evidence]
+        if any(map(has_fix, judged)):
+            return replace(claim, release_finding="The leak shrank by steps too small to name one release.")
+        newest = f"the newest is {fixed.recipe.version}" if len(specs) > 1 else "none is that new"
+        return replace(claim, release_finding=f"No release that was measured has the fix yet ({newest}).")
+    edge = edges[0]
+    if not edge.is_established:
+        return replace(claim, release_finding=f"{edge.after.name} may have the fix, but that did not repeat.")
+    finding = f"The first release with the fix is {edge.after.name} (last without it: {edge.before.name})"
+    finding += f", or an earlier one of {', '.join(edge.skipped)}, which gave no verdict" * bool(edge.skipped)
+    return replace(claim, first_fixed_release=edge.after.version, release_finding=finding + ".")
