@@ -22,8 +22,8 @@ def cache(tmp_path, monkeypatch):
 
 
 def environment_of(version):
-    folders = Path(os.environ["ORTDIFF_CACHE"], "envs").glob(f"onnxruntime-{version}-*")
-    return next(folder for folder in folders if b'"extras":[]' in (folder / "ortdiff.json").read_bytes())
+    manifests = Path(os.environ["ORTDIFF_CACHE"], "envs").glob(f"onnxruntime-{version}-*/ortdiff.json")
+    return next(path.parent for path in manifests if b'"extras":[]' in path.read_bytes())
 
 
 def test_a_wheel_is_known_by_its_content(cli, tmp_path):

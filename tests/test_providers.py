@@ -21,7 +21,7 @@ _RUN_STRINGS = "load('strings.onnx', s.providers).run(None, {'x': np.array(['a']
     [
         ("s.session.get_inputs(); load('dense.onnx', ['CPUExecutionProvider'])", "not on openvino"),
         (
-            "if s.n == 40: load('dense.onnx', [(s.providers[0][0], {'device_type': 'TPU'})])",
+            "if s.n == 40: load('dense.onnx', [(s.providers[0][0], {'device_type': 'GPU.7'})])",
             "not on openvino",
         ),
         (_RUN_STRINGS, "every node of its model ran on CPU"),

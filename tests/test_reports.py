@@ -102,7 +102,7 @@ def test_names_stay_text():
     result = hostile_result()
     assert "[bold red]" in ortdiff.render(result)
     html = MarkdownIt("commonmark").enable("table").render(ortdiff.render(result, "markdown"))
-    for live in ("<img", "<script", "<a ", "<em>", "<h1"):
+    for live in ("<img", "<script", 'href="b"', "<em>", "<h1"):
         assert live not in html
     assert "@someone" not in html.partition("<pre>")[0]
     rows = list(csv.reader(io.StringIO(ortdiff.render(result, "csv"))))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ortdiff.analysis.growth import COUNT_SCALE, HEAP_SCALE, RSS_SCALE, Growth, classify
+from ortdiff.analysis.growth import COUNT_SCALE, HEAP_SCALE, RSS_SCALE, Growth, State, classify
 from ortdiff.results.trace import Signal, Stop, Trace
 from ortdiff.units import MIB
 
@@ -73,6 +73,8 @@ def weigh(trace: Trace, threshold_bytes: float) -> Evidence | None:
             if growth is None:
                 return None
             growths[signal] = growth
+    if _is_within_slack(growths[Signal.RSS], slack_bytes):
+        growths[Signal.RSS] = replace(growths[Signal.RSS], state=State.QUIET)
     has_children = all(tail_of(trace, Signal.RSS_CHILDREN) or [0])
     return Evidence(
         in_bytes={signal: growth for signal, growth in growths.items() if signal in _IN_BYTES},
@@ -85,11 +87,26 @@ def weigh(trace: Trace, threshold_bytes: float) -> Evidence | None:
 
 def _slack(trace: Trace) -> int:
     """How far RSS can rise with nothing more alive: by touching the free space within malloc's heap."""
-    for part in (Signal.RSS_CHILDREN, Signal.RSS_FILE, Signal.RSS_SHARED):
-        values = tail_of(trace, part)
-        if values and values[-1] - values[0] >= RSS_SCALE.leak_rise / 2:
-            return 0  # the growth is not in that heap
+
+    def rise(signal: Signal) -> int:
+        values = tail_of(trace, signal) or [0]
+        return values[-1] - values[0]
+
+    mapped_outside = rise(Signal.MAPPED) - rise(Signal.HEAP) - rise(Signal.HEAP_FREE)
+    outside = max(mapped_outside, 0) + sum(
+        map(rise, (Signal.RSS_CHILDREN, Signal.RSS_FILE, Signal.RSS_SHARED))
+    )
+    if outside > 0 and outside >= (rise(Signal.RSS) - rise(Signal.HEAP)) / 2:
+        return 0  # the growth is not in that heap
     return trace.signals.get(Signal.HEAP_FREE, [0])[-1]
+
+
+def _is_within_slack(rss: Growth, slack_bytes: int) -> bool:
+    """Whether RSS only wanders, as far as free space allows. Steady growth is never explained away."""
+    wanders = rss.state in (State.UNSETTLED, State.NOISY)
+    return (
+        wanders and slack_bytes > 0 and rss.limit * rss.trend.length <= slack_bytes + RSS_SCALE.tolerated_rise
+    )
 
 
 def tail_of(trace: Trace, signal: Signal) -> list[int]:

@@ -1,5 +1,6 @@
 """Says what one signal does at the end of a run: keeps growing, has stopped, or has not shown which."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -9,6 +10,7 @@ from ortdiff.units import KIB, MIB
 
 # Each is the interval's half-width, as a share of the rate.
 EXACT_MARGIN = 0.07  # the rate is then within a tenth
+EXACT_NOISY_MARGIN = 0.04  # stopping at the first narrow interval favours a lucky one
 GROWING_MARGIN = 0.35  # a random walk or an arena's doubling steps seldom line up this well
 # The late rate, as a share of the overall rate, below which growth may be levelling off.
 EXACT_LATE_SHARE = 0.96
@@ -53,7 +55,7 @@ class State(Enum):
 class Growth:
     state: State
     trend: Trend
-    limit: float = 0.0  # for the last three states: the rate that a leak would have to stay under
+    limit: float = math.inf  # where it does not grow steadily: the rate that a leak would have to stay under
 
 
 def classify(
@@ -69,7 +71,8 @@ def classify(
     steady = [trend for trend in windows if trend and trend.slope > least_rate and _is_steady(trend)]
     if growing := [trend for trend in steady if trend.rise >= scale.leak_rise]:
         best = min(growing, key=lambda trend: trend.margin / trend.slope)
-        exact = best.margin <= EXACT_MARGIN * best.slope and best.late_slope >= EXACT_LATE_SHARE * best.slope
+        allowed = EXACT_NOISY_MARGIN if best.ever_falls else EXACT_MARGIN
+        exact = best.margin <= allowed * best.slope and best.late_slope >= EXACT_LATE_SHARE * best.slope
         return Growth(State.EXACT if exact else State.GROWING, best)
     if steady:
         return Growth(State.CREEPING, steady[0])
@@ -106,7 +109,10 @@ def _standstill(tail: Trend, before: Trend | None, scale: Scale, threshold: floa
     if not has_trend and is_sharp and late_rise <= scale.flat_rise:
         return State.FLAT
     is_fading = before is not None and tail.slope < FADING_SHARE * before.slope
-    if (not has_trend or is_fading) and max(ceiling * tail.length, late_rise) <= scale.tolerated_rise:
+    is_slight = ceiling <= scale.sharp_rate and ceiling * tail.length <= scale.flat_rise / 4
+    if (not has_trend or is_fading or is_slight) and max(
+        ceiling * tail.length, late_rise
+    ) <= scale.tolerated_rise:
         return State.QUIET
     spread = max(earlier) - min(earlier)
     if not has_trend and not tail.only_rises and late_rise <= spread:

@@ -7,6 +7,7 @@ cut short is never used. Each user of an environment holds a lease, which prunin
 import contextlib
 import os
 import shutil
+import threading
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -21,7 +22,10 @@ from ortdiff.results.model import Source
 from ortdiff.storage import cache_dir, write_atomically
 
 _MANIFEST = "ortdiff.json"
+_UNCHECKED = {"__pycache__", "tests"}
 _LOCK_POLL_S = 0.25
+# Threads that each make thousands of short system calls spend most of their time passing the GIL around.
+_ONE_CHECK_AT_A_TIME = threading.Lock()
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -52,14 +56,16 @@ class Slot:
     def is_whole(self, manifest: Manifest) -> bool:
         root = f"{self.folder}{os.sep}"
         try:
-            whole = all(_stamp(root + name) == stamp for name, stamp in manifest.files.items())
+            with _ONE_CHECK_AT_A_TIME:
+                whole = all(_stamp(root + name) == stamp for name, stamp in manifest.files.items())
         except OSError:
             return False
         return whole and os.access(python_in(self.folder), os.X_OK)
 
     def stamp_files(self) -> dict[str, tuple[int, int]]:
-        paths = (path for path in _files_under(self.folder) if "__pycache__" not in path)
-        return {os.path.relpath(path, self.folder): _stamp(path) for path in paths}
+        """All but bytecode and the packages' own tests, which are half of the files and never loaded."""
+        stamps = {os.path.relpath(path, self.folder): _stamp(path) for path in _files_under(self.folder)}
+        return {name: stamp for name, stamp in stamps.items() if _UNCHECKED.isdisjoint(name.split(os.sep))}
 
     def seal(self, manifest: Manifest) -> None:
         write_atomically(self.folder / _MANIFEST, msgspec.json.encode(manifest))

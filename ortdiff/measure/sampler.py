@@ -15,6 +15,7 @@ _STATUS_FIELDS = {
     b"RssFile": (Signal.RSS_FILE, 1024),
     b"RssShmem": (Signal.RSS_SHARED, 1024),
     b"VmHWM": (Signal.RSS_PEAK, 1024),
+    b"VmData": (Signal.MAPPED, 1024),
     b"Threads": (Signal.THREADS, 1),
 }
 _MOST_THREADS_TO_WALK = 64  # beyond this, one scan of all processes is cheaper than a file for each thread

@@ -1,11 +1,14 @@
 """Spaces the checkpoints, so that any moment at which a run ends has enough of them behind it."""
 
+from bisect import bisect_left
 from itertools import pairwise
 
 from ortdiff.results.trace import Signal, Trace
 from ortdiff.units import KIB
 
 DENSE_SHARE = 1 / 40  # of the iterations so far: 28 checkpoints for each doubling
+SMOOTH_SHARE = 1 / 16  # while the samples lie on a line
+_SMOOTHNESS = {Signal.HEAP: 4 * KIB, Signal.RSS: 128 * KIB, Signal.DESCRIPTORS: 0, Signal.THREADS: 0}
 SPARSE_SHARE = 1 / 2  # while the end is so far off that these samples will never be fitted
 WIDEST_DENSE_SHARE = 1 / 12  # still one checkpoint for each block of the fit, when checkpoints are dear
 SHORTEST_SEGMENT_S = 0.05
@@ -33,12 +36,30 @@ def next_segment(
     if done * (1 + SPARSE_SHARE) < end / 4:
         steps = done * SPARSE_SHARE
     else:
-        steps = max(done * DENSE_SHARE, min(least_s / step_s, done * WIDEST_DENSE_SHARE))
+        share = SMOOTH_SHARE if _is_smooth(trace) else DENSE_SHARE
+        steps = max(done * share, min(least_s / step_s, done * WIDEST_DENSE_SHARE))
+    if done < earliest_end:
+        steps = min(steps, earliest_end - done)
     seconds = min(max(SHORTEST_SEGMENT_S, trace.seconds[-1] * SEGMENT_SHARE), LONGEST_SEGMENT_S)
     recent = trace.signals.get(Signal.HEAP, rss)[-24:]
     if sum(a - b > NOISE_BYTES for a, b in pairwise(recent)) >= 2:
         seconds /= NOISY_DENSITY
     return max(1, int(min(steps, steps_to_full / 8))), min(max(seconds, least_s), seconds_left)
+
+
+def _is_smooth(trace: Trace) -> bool:
+    first = bisect_left(trace.at, trace.iterations / 3)
+    at = trace.at[first:][-32:]
+    for signal, tolerance in _SMOOTHNESS.items():
+        values = trace.signals.get(signal, [])[first:][-32:]
+        if len(values) > 1:
+            rise = values[-1] - values[0]
+            strays = (
+                y - values[0] - rise * (x - at[0]) / (at[-1] - at[0]) for x, y in zip(at, values, strict=True)
+            )
+            if max(map(abs, strays)) > tolerance + abs(rise) / 50:
+                return False
+    return True
 
 
 def thin(trace: Trace) -> None:

@@ -15,6 +15,7 @@ class Signal(StrEnum):
     RSS_SHARED = "rss_shared"
     RSS_CHILDREN = "rss_children"
     RSS_PEAK = "rss_peak"
+    MAPPED = "mapped"  # private writable address space; never judged, but it shows where RSS grows
     DESCRIPTORS = "descriptors"
     THREADS = "threads"
     SHAPES = "shapes"  # distinct sets of input shapes so far

@@ -11,8 +11,8 @@ _MALLINFO_FIELDS = (
 )  # fmt: skip
 # Above the per-thread cache, which counts as in use, and below the mmap threshold, which a free would raise.
 _PROBE_BYTES = 64 * 1024
-# The cache takes 7 or 16 blocks of each size up to about 1 KiB. In order, so that the kept ones share pages.
-_CACHED_SIZES = sorted(list(range(2, 1024, 16)) * 18)
+# The cache takes 7 or 16 blocks of each size, up to about 1 KiB. One size at a time touches few pages.
+_CACHED_SIZES = [(size,) * 18 for size in range(2, 1024, 16)]
 
 
 class Heap:
@@ -52,8 +52,8 @@ class Heap:
 
         Freeing more blocks of each size than it takes keeps it full, and so constant.
         """
-        blocks = [bytes(size) for size in _CACHED_SIZES]
-        del blocks
+        for sizes in _CACHED_SIZES:
+            list(map(bytes, sizes))
 
     def trim(self) -> None:
         if hasattr(self._libc, "malloc_trim"):

@@ -43,7 +43,7 @@ class SessionHook:
         self._settings = settings
         self._heap = heap
         self._profiler = profiler
-        self._models: list[str | int] = []
+        self._models: list[tuple[str | int, str]] = []
         self.shapes = ShapeCounter()
         self.facts: dict[str, Any] = {"sessions": 0}
 
@@ -59,7 +59,8 @@ class SessionHook:
         def __init__(
             session: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **kw: Any
         ) -> None:
-            profiler = self._profiler if self._is_new_model(path_or_bytes) else None
+            is_new = self._is_new_model(path_or_bytes, (args, kw))
+            profiler = self._profiler if is_new else None
             if self._settings or profiler:
                 sess_options = sess_options or new_options()
             for name, value in self._settings.items():
@@ -92,15 +93,16 @@ class SessionHook:
 
         return counted
 
-    def _is_new_model(self, model: Any) -> bool:
+    def _is_new_model(self, model: Any, arguments: object) -> bool:
+        """The same model with other providers or provider options is new, since its nodes may move."""
         if len(self._models) >= MAX_MODELS or not isinstance(model, (str, bytes, os.PathLike)):
             return False
-        key = hash(model) if isinstance(model, bytes) else os.path.abspath(model)
+        key = hash(model) if isinstance(model, bytes) else os.path.abspath(model), repr(arguments)
         if key in self._models:
             return False
         self._models.append(key)
         self.facts["models"] = len(self._models)
-        self.facts["model_paths"] = [path for path in self._models if isinstance(path, str)]
+        self.facts["model_paths"] = [path for path, _ in self._models if isinstance(path, str)]
         return True
 
     def _note_session(self, session: Any, options: Any) -> None:
