@@ -10,6 +10,7 @@ from packaging.version import Version
 from ortdiff.errors import unknown
 
 CPU = "CPUExecutionProvider"
+GPU = "gpu"  # a resource
 
 ProviderList = list[str | tuple[str, dict[str, str]]]
 
@@ -57,7 +58,7 @@ PROVIDERS = {
     for provider in (
         Provider("cpu", CPU, "onnxruntime"),
         Provider("openvino", "OpenVINOExecutionProvider", "onnxruntime-openvino", options=_openvino_options),
-        Provider("cuda", "CUDAExecutionProvider", "onnxruntime-gpu", obstacle=_no_nvidia_gpu, resource="gpu"),
+        Provider("cuda", "CUDAExecutionProvider", "onnxruntime-gpu", obstacle=_no_nvidia_gpu, resource=GPU),
     )
 }
 

@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import http.server
 import json
+import re
 import threading
 import zipfile
 
@@ -56,7 +57,7 @@ LEAKS_AS_TOLD = "if ort.LEAK: lose(ort.LEAK)"
 
 
 @contextlib.contextmanager
-def serve_index(folder, *, as_json=False, yanked=(), login=None):
+def serve_index(folder, *, as_json=False, yanked=(), login=None, hashes=True):
     """Yields the index's URL, and the list of the paths that it was asked for."""
     asked = []
 
@@ -75,7 +76,8 @@ def serve_index(folder, *, as_json=False, yanked=(), login=None):
             elif not wheels:
                 self.reply(404, b"", "text/plain")
             else:
-                self.reply(200, *_page(wheels, as_json, yanked))
+                page, kind = _page(wheels, as_json, yanked)
+                self.reply(200, page if hashes else re.sub(rb"#sha256=\w+", b"", page), kind)
 
         do_HEAD = do_GET
 

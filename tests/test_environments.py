@@ -1,5 +1,6 @@
 """Building, reusing, mending and pruning environments."""
 
+import hashlib
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -127,6 +128,16 @@ def test_nightly_is_the_newest_on_its_index(cli, tmp_path):
     cell = outcome.cell
     assert (cell["verdict"], cell["version"]) == ("clean", "1.50.0.dev20261001001"), cell["reason"]
     assert "hunter2" not in outcome.out + outcome.err + outcome.saved.read_text()
+
+
+def test_a_nightly_without_a_hash_is_still_known_by_its_content(cli, tmp_path):
+    scenario, version, cells = cli.scenario(LEAKS_AS_TOLD), "1.50.0.dev1", []
+    with serve_index(tmp_path / "feed", hashes=False) as (url, _):
+        for leak in (8000, 0):
+            wheel = fake_ort(tmp_path / "feed", version, leak)
+            cells.append(cli.run(scenario, *SHORT, "--nightly-index", url, versions="nightly").cell)
+            assert cells[-1]["build"]["sha256"] == hashlib.sha256(wheel.read_bytes()).hexdigest()
+    assert [cell["verdict"] for cell in cells] == ["leak", "clean"]
 
 
 def test_cached_builds_run_while_the_index_is_down(cli, tmp_path):

@@ -70,7 +70,8 @@ def classify(
     least_rate = max(threshold, scale.negligible_rate)
     steady = [trend for trend in windows if trend and trend.slope > least_rate and _is_steady(trend)]
     if growing := [trend for trend in steady if trend.rise >= scale.leak_rise]:
-        best = min(growing, key=lambda trend: trend.margin / trend.slope)
+        # The widest, unless it is blurred by what went on before the leak settled.
+        best = min(growing, key=lambda trend: max(trend.margin / trend.slope, EXACT_NOISY_MARGIN))
         allowed = EXACT_NOISY_MARGIN if best.ever_falls else EXACT_MARGIN
         exact = best.margin <= allowed * best.slope and best.late_slope >= EXACT_LATE_SHARE * best.slope
         return Growth(State.EXACT if exact else State.GROWING, best)

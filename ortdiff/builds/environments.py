@@ -22,7 +22,7 @@ from ortdiff.processes.supervisor import Supervisor
 from ortdiff.results.model import Source
 from ortdiff.results.privacy import without_credentials
 from ortdiff.results.trace import Verdict
-from ortdiff.storage import file_sha256, short_hash
+from ortdiff.storage import short_hash
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Environments:
         self._say = say
         self._uv = Uv(supervisor, catalog.config)
         self.interpreters = Interpreters(self._uv, may_download_python)
+        self._wheels: dict[Recipe, Wheel] = {}
         self._checked: set[Slot] = set()
         self._failed: dict[Slot, BuildError] = {}
 
@@ -55,16 +56,16 @@ class Environments:
             python = Path(recipe.path or "")
             yield Environment(python, trial_import(self.supervisor, python), recipe.sha256)
             return
-        wheel = self._wheel(recipe)
+        wheel = self._wheels[recipe] = self._wheels.get(recipe) or self._wheel(recipe)
         interpreter = self.interpreters.provide(recipe.python or "")
-        identity = msgspec.json.encode([wheel.sha256 or wheel.url, str(interpreter), recipe.extras])
+        identity = msgspec.json.encode([wheel.sha256, str(interpreter), recipe.extras])
         slot = Slot.named(f"{recipe.package}-{recipe.version}-py{recipe.python}-{short_hash(identity)}")
         with contextlib.ExitStack() as in_use:
             with slot.locked(self.supervisor.check):
                 manifest = slot.manifest()
                 if manifest is None or not (slot in self._checked or slot.is_whole(manifest)):
-                    nightly_index = self.catalog.nightly_index if recipe.source is Source.NIGHTLY else None
-                    job = Installation(self._uv, recipe, wheel, interpreter, slot.folder, nightly_index)
+                    own_index = self._own_index(recipe)
+                    job = Installation(self._uv, recipe, wheel, interpreter, slot.folder, own_index)
                     manifest = self._build_once(slot, job, damaged=manifest is not None)
                 self._checked.add(slot)
                 in_use.enter_context(slot.leased())
@@ -83,12 +84,14 @@ class Environments:
         if recipe.version not in releases:
             raise BuildError(f"The index has no {recipe.package} {recipe.version}.", Verdict.UNAVAILABLE)
         wheel = min(_fitting(releases[recipe.version], recipe), key=lambda wheel: wheel.yanked)
-        if wheel.url.startswith("file:"):  # a file in a folder can change under its name
-            from ortdiff.builds.index import local_path
+        if wheel.sha256 is None or wheel.url.startswith("file:"):
+            from ortdiff.builds.unhashed import with_content_hash  # urllib is slow to import
 
-            with contextlib.suppress(OSError):
-                return msgspec.structs.replace(wheel, sha256=file_sha256(local_path(wheel.url)))
+            return with_content_hash(wheel, self.catalog.config, self._own_index(recipe))
         return wheel
+
+    def _own_index(self, recipe: Recipe) -> str | None:
+        return self.catalog.nightly_index if recipe.source is Source.NIGHTLY else None
 
     def _build_once(self, slot: Slot, job: Installation, damaged: bool) -> Manifest:
         """A build that failed is not tried again for each cell that needs it."""

@@ -3,12 +3,14 @@
 import base64
 import http.client
 import json
+import netrc
 import ssl
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from html.parser import HTMLParser
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -19,7 +21,8 @@ from ortdiff.errors import OrtdiffError
 from ortdiff.results.privacy import without_credentials
 
 TIMEOUT_S = 15
-_ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
+NETWORK_ERRORS = (OSError, http.client.HTTPException)
+_ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1, */*;q=0.01"
 
 _Link = tuple[str, str | None, bool]  # URL, SHA-256, yanked
 
@@ -28,7 +31,7 @@ def list_wheels(page: str, package: str, config: PipConfig) -> list[Wheel]:
     """Empty if the page does not exist. Raises OrtdiffError if the index cannot be read."""
     try:
         links = list(_folder_links(page) if page.startswith("file:") else _page_links(page, config))
-    except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError) as error:
+    except (*NETWORK_ERRORS, ValueError, LookupError, TypeError) as error:
         cause = getattr(error, "reason", error)
         if isinstance(error, urllib.error.HTTPError):
             error.close()
@@ -62,17 +65,24 @@ def _folder_links(page: str) -> Iterator[_Link]:
         yield from ((wheel.as_uri(), None, False) for wheel in sorted(path.glob("*.whl")))
 
 
-def _page_links(page: str, config: PipConfig) -> Iterator[_Link]:
-    parts = urlsplit(page)
-    request = urllib.request.Request(without_credentials(page), headers={"Accept": _ACCEPT})
-    if login := _login(page):
+def open_url(url: str, config: PipConfig, also_index: str | None = None) -> Any:
+    """With the credentials of the URL itself, or else of an index on the same host."""
+    parts = urlsplit(without_credentials(url))
+    request = urllib.request.Request(parts.geturl(), headers={"Accept": _ACCEPT})
+    indexes = filter(None, [url, also_index, config.index, *config.extra_indexes])
+    same_host = (each for each in indexes if urlsplit(without_credentials(each))[:2] == parts[:2])
+    if login := next(filter(None, map(_login, same_host)), None):
         request.add_unredirected_header("Authorization", "Basic " + base64.b64encode(login.encode()).decode())
     context = None
     if parts.scheme == "https":
         context = ssl.create_default_context(cafile=config.cert)
         if {parts.hostname, f"{parts.hostname}:{parts.port}"} & set(config.trusted_hosts):
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    with urllib.request.urlopen(request, timeout=TIMEOUT_S, context=context) as response:
+    return urllib.request.urlopen(request, timeout=TIMEOUT_S, context=context)
+
+
+def _page_links(page: str, config: PipConfig) -> Iterator[_Link]:
+    with open_url(page, config) as response:
         text, base = response.read().decode(errors="replace"), response.url
         is_json = "json" in response.headers.get_content_type()
     if is_json:
@@ -83,8 +93,6 @@ def _page_links(page: str, config: PipConfig) -> Iterator[_Link]:
 
 
 def _login(page: str) -> str | None:
-    import netrc
-
     parts = urlsplit(page)
     if parts.username:
         return f"{unquote(parts.username)}:{unquote(parts.password or '')}"

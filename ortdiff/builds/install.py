@@ -37,6 +37,8 @@ class Installation:
         shutil.rmtree(self.folder, ignore_errors=True)
         self._check(self.uv.run("venv", "--no-project", "--python", str(self.interpreter), str(self.folder)))
         common = ["--python", str(python_in(self.folder)), *(["--no-cache"] if distrust_cache else [])]
+        if self.wheel_index and not distrust_cache:  # a nightly can be rebuilt under the same name
+            common += ["--refresh-package", self.recipe.package]
         with contextlib.ExitStack() as cleanup:
             ort = f"{self.recipe.package} @ {self._wheel_url(cleanup)}"
             finished = self._resolve(common, ort, self._numpy_pin())
@@ -57,7 +59,7 @@ class Installation:
             copy.parent.mkdir()
             cleanup.callback(shutil.rmtree, copy.parent, ignore_errors=True)
             url = Path(shutil.copyfile(self.recipe.path, copy)).as_uri()
-        return f"{url}#sha256={self.wheel.sha256}" if self.wheel.sha256 else url
+        return f"{url}#sha256={self.wheel.sha256}"
 
     def _numpy_pin(self) -> str | None:
         chosen_by_user = any(extra.is_numpy for extra in self.recipe.extras)

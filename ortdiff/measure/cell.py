@@ -17,7 +17,7 @@ from ortdiff.measure.courses import take_traces
 from ortdiff.measure.driver import ScenarioDriver
 from ortdiff.measure.placement import FIRST_STEPS, check_placement
 from ortdiff.plan.cells import CellSpec
-from ortdiff.providers import CPU, PROVIDERS
+from ortdiff.providers import CPU, GPU, PROVIDERS
 from ortdiff.results.model import Build, Cell, Placement, without_figures
 from ortdiff.results.trace import Failure, Role, Verdict
 from ortdiff.storage import file_sha256
@@ -100,6 +100,10 @@ def _vouch_for_provider(cell: Cell, driver: ScenarioDriver) -> Cell:
         cell = replace(cell, placement=placement)
         if failure:
             return _failed(cell, failure)
+    if PROVIDERS[cell.provider].resource == GPU:
+        cell = replace(
+            cell, reason=add_clause(cell.reason, "this is host memory, and the GPU's is not measured")
+        )
     if not placement.checked:
         return replace(cell, reason=add_clause(cell.reason, "where its nodes ran could not be checked"))
     if placement.nodes_elsewhere:

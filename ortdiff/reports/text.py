@@ -9,6 +9,7 @@ from ortdiff.results.trace import Verdict
 from ortdiff.units import format_rate, format_size
 
 UPSTREAM = "https://github.com/microsoft/onnxruntime"
+_NOTABLE_DRIFT = 0.5  # on a shared machine, step times wander by a good part of this
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # Control characters, bidirectional overrides, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -138,6 +139,8 @@ def describe_footprint(cell: Cell) -> str | None:
         text += f", {format_size(footprint.after_teardown_bytes)} after teardown"
     if seconds := footprint.step_seconds:
         text += f"; {seconds * 1e6:.0f} us a step" if seconds < 1e-3 else f"; {seconds * 1e3:,.1f} ms a step"
+    if (drift := footprint.step_drift) and drift >= _NOTABLE_DRIFT:
+        text += f", {drift:.0%} slower by the end"
     return text
 
 
