@@ -2,9 +2,11 @@
 
 import math
 
+from msgspec.structs import replace
+
 from ortdiff.analysis.reasons import under_limit
 from ortdiff.analysis.transitions import compare, limit_against, rules_out
-from ortdiff.results.model import Cell, Change, Claim, Conclusion, Finding
+from ortdiff.results.model import Cell, Change, Claim, Conclusion, Finding, Memory
 from ortdiff.results.trace import Verdict
 from ortdiff.units import format_rate
 
@@ -42,7 +44,8 @@ def conclude(broken: Cell, fixed: Cell | None) -> tuple[Conclusion, Claim]:
         )
         return answer(Conclusion.INCONCLUSIVE, reason)
     share = min(_ruled_out(before, after) for before, after in pairs)
-    quiet = f"{fixed.name} does not ({under_limit(fixed)})"
+    limit = limit_against(fixed, broken) if broken.memory is Memory.GPU else fixed.limit_bytes_per_iteration
+    quiet = f"{fixed.name} does not ({under_limit(replace(fixed, limit_bytes_per_iteration=limit))})"
     return answer(Conclusion.CONFIRMED, f"{leak}; {quiet}, which rules out {share:.1%} of it.", share)
 
 

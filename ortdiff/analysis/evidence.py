@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ortdiff.analysis.growth import COUNT_SCALE, HEAP_SCALE, RSS_SCALE, Growth, State, classify
+from ortdiff.analysis.growth import COUNT_SCALE, GPU_SCALE, HEAP_SCALE, RSS_SCALE, Growth, State, classify
 from ortdiff.results.trace import Signal, Stop, Trace
 from ortdiff.units import MIB
 
@@ -83,6 +83,18 @@ def weigh(trace: Trace, threshold_bytes: float) -> Evidence | None:
         iterations=trace.iterations,
         slack_bytes=slack_bytes,
     )
+
+
+def gpu_signal(trace: Trace) -> Signal | None:
+    """The tree's own figure if NVML gives one: a context takes memory, so zero is no figure."""
+    if all(tail_of(trace, Signal.GPU) or [0]):
+        return Signal.GPU
+    return Signal.GPU_DEVICE if Signal.GPU_DEVICE in trace.signals else None
+
+
+def weigh_gpu(trace: Trace, signal: Signal, threshold_bytes: float) -> Growth | None:
+    exhausted = trace.stopped_by in (Stop.MEMORY, Stop.GPU_MEMORY)
+    return classify(trace.at, trace.signals[signal], GPU_SCALE, threshold_bytes, exhausted=exhausted)
 
 
 def _slack(trace: Trace) -> int:

@@ -17,16 +17,20 @@ _MEMORY = {
     Memory.MAPPINGS: "Mappings outside the heap",
     Memory.CHILD_PROCESSES: "Child processes",
     Memory.RESIDENT: "Resident memory",
+    Memory.GPU: "GPU memory",
 }
 _SIGNAL = {
     Signal.HEAP: "The heap",
     Signal.RSS: "Resident memory",
+    Signal.GPU: "GPU memory",
+    Signal.GPU_DEVICE: "GPU memory",
     Signal.THREADS: "The number of threads",
     Signal.DESCRIPTORS: "The number of descriptors",
 }
 _ENDING = {
     Stop.TIME: ("the time limit", "raise --timeout"),
     Stop.MEMORY: ("the memory limit", "raise --max-memory"),
+    Stop.GPU_MEMORY: ("the end of the GPU's memory", "use a larger GPU"),
     Stop.ITERATIONS: ("the fixed length", "raise --iterations"),
     Stop.DURATION: ("the fixed length", "raise --duration"),
     Stop.DESCRIPTORS: ("the limit on descriptors", "raise it with ulimit -n"),
@@ -72,8 +76,12 @@ def leak(found: Finding, rate_per_s: float | None = None) -> str:
     return text + "."
 
 
+def limit_of(found: Finding) -> str:
+    return _limit(found.limit_bytes_per_iteration)
+
+
 def under_limit(found: Finding) -> str:
-    return f"under {_limit(found.limit_bytes_per_iteration)} an iteration over {_run(found)}"
+    return f"under {limit_of(found)} an iteration over {_run(found)}"
 
 
 def clean(found: Finding) -> str:
@@ -107,7 +115,7 @@ def sudden(found: Finding) -> str:
 def unsettled(found: Finding, growth: Growth) -> str:
     limit, cure = _ending(found)
     behaviour = "had neither levelled off nor settled to a steady rate"
-    in_bytes = found.signal in (Signal.HEAP, Signal.RSS)
+    in_bytes = found.signal not in (Signal.THREADS, Signal.DESCRIPTORS)
     if growth.state is State.CREEPING:
         pace = f" at {format_rate(growth.trend.slope)} an iteration" * in_bytes
         behaviour = f"was rising steadily{pace}, but by too little in all to call a leak,"

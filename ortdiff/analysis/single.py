@@ -29,7 +29,7 @@ def judge_trace(trace: Trace, threshold_bytes: float) -> Finding:
     if evidence.leaking_bytes or evidence.leaking_count:
         return _leak(base, trace, evidence)
     for signal, growth in evidence.signals.items():
-        if not _has_stopped(growth, trace):
+        if not has_stopped(growth, trace):
             found = replace(base, signal=signal, window=(growth.trend.start, growth.trend.end))
             return replace(found, reason=reasons.unsettled(found, growth))
     if exhausted:  # the samples missed whatever used it up
@@ -37,7 +37,7 @@ def judge_trace(trace: Trace, threshold_bytes: float) -> Finding:
     return _no_leak(base, trace, evidence)
 
 
-def _has_stopped(growth: Growth, trace: Trace) -> bool:
+def has_stopped(growth: Growth, trace: Trace) -> bool:
     if growth.state is State.NOISY:  # over a short run, the limit would be too high to mean much
         return trace.iterations >= FULL_RUN
     return growth.state in (State.FLAT, State.QUIET)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ortdiff.analysis.evidence import Evidence, weigh
+from ortdiff.analysis.evidence import Evidence, gpu_signal, weigh, weigh_gpu
 from ortdiff.analysis.growth import State
 from ortdiff.results.trace import Trace
 
@@ -23,6 +23,7 @@ class Demand:
     iterations: int = 0
     limit_bytes: float = float("inf")
     rss_limit_bytes: float = float("inf")
+    gpu_limit_bytes: float = float("inf")
     overtime: bool = False  # the time limit waits for the iterations
 
 
@@ -36,11 +37,17 @@ def is_enough(trace: Trace, threshold_bytes: float, patience_s: float, demand: D
     evidence = weigh(trace, threshold_bytes)
     if evidence is None:
         return False
-    if evidence.leaking_bytes or evidence.leaking_count:
-        return iterations >= FULL_RUN and (patient or _rate_is_settled(evidence))
+    signal = gpu_signal(trace)
+    gpu = weigh_gpu(trace, signal, threshold_bytes) if signal else None
+    if gpu and gpu.state.leaks:
+        return iterations >= FULL_RUN and (patient or gpu.state is State.EXACT)
     accepted = {State.FLAT, State.QUIET} if patient else {State.FLAT}
+    gpu_has_stopped = gpu is None or (gpu.state in accepted and gpu.limit <= demand.gpu_limit_bytes)
+    if evidence.leaking_bytes or evidence.leaking_count:
+        return iterations >= FULL_RUN and (patient or (_rate_is_settled(evidence) and gpu_has_stopped))
     return (
         all(growth.state in accepted for growth in evidence.signals.values())
+        and gpu_has_stopped
         and (patient or not evidence.heap_is_partial)
         and evidence.limit_bytes <= demand.limit_bytes
         and evidence.rss_limit_bytes <= demand.rss_limit_bytes

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ortdiff.analysis.growth import COUNT_SCALE
 from ortdiff.analysis.stopping import FULL_RUN, Demand
-from ortdiff.results.model import Cell, Change, Finding, Transition, without_figures
+from ortdiff.results.model import Cell, Change, Finding, Memory, Transition, without_figures
 from ortdiff.results.trace import Signal, Verdict
 from ortdiff.units import MIB
 
@@ -60,6 +60,8 @@ def demand_against(leak: Finding) -> Demand:
         shows_one = 2 * COUNT_SCALE.flat_rise / (RULED_OUT_SHARE * leak.count_per_iteration)
         return Demand(max(iterations, round(shows_one)))
     tenth = RULED_OUT_SHARE * (leak.bytes_per_iteration or 0)
+    if leak.memory is Memory.GPU:
+        return Demand(iterations, gpu_limit_bytes=tenth)
     return Demand(iterations, tenth, tenth if leak.signal is Signal.RSS else float("inf"))
 
 
@@ -67,13 +69,16 @@ def limit_against(quiet: Finding, leak: Finding) -> float:
     """The limit of the signal that this leak shows in."""
     limits = [quiet.limit_bytes_per_iteration]
     limits += [quiet.rss_limit_bytes_per_iteration] if leak.signal is Signal.RSS else []
+    if leak.memory is Memory.GPU:
+        limits = [quiet.gpu.limit_bytes_per_iteration if quiet.gpu else None]
     return max(float("inf") if limit is None else limit for limit in limits)
 
 
 def rules_out(quiet: Finding, leak: Finding) -> bool:
     demand = demand_against(leak)
     long_enough = quiet.iterations >= demand.iterations
-    return quiet.verdict.rules_out_leak and long_enough and limit_against(quiet, leak) <= demand.limit_bytes
+    sharp_enough = limit_against(quiet, leak) <= min(demand.limit_bytes, demand.gpu_limit_bytes)
+    return quiet.verdict.rules_out_leak and long_enough and sharp_enough
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ortdiff.analysis import cross_checks, reasons
+from ortdiff.analysis import cross_checks, gpu, reasons
 from ortdiff.analysis.footprint import measure_footprint
 from ortdiff.analysis.single import judge_trace
-from ortdiff.results.model import Finding, Limits
+from ortdiff.results.model import Device, Finding, Limits
 from ortdiff.results.trace import Role, Trace, Verdict
 
 
-def judge(traces: Sequence[Trace], limits: Limits) -> Finding:
+def judge(traces: Sequence[Trace], limits: Limits, device: Device = Device.HOST) -> Finding:
     by_role = {trace.role: trace for trace in traces}
     main = by_role[Role.MAIN]
     found = judge_trace(main, limits.threshold_bytes)
@@ -24,4 +24,9 @@ def judge(traces: Sequence[Trace], limits: Limits) -> Finding:
         found = cross_checks.with_arena_off(found, main, shown, limits.rate_per_s)
     if check := by_role.get(Role.UNTOUCHED):
         found = cross_checks.with_untouched(found, check)
+    if found.verdict.is_evidence or found.verdict is Verdict.INCONCLUSIVE:
+        side = gpu.judge_gpu(main, limits.threshold_bytes)
+        if check := by_role.get(Role.GPU_ARENA_EXACT):
+            side = gpu.with_exact_arena(side, check, limits.threshold_bytes)
+        found = gpu.beside_host(found, side, device, limits.rate_per_s)
     return replace(found, footprint=None if main.failure else measure_footprint(main))

@@ -3,6 +3,7 @@
 from packaging.version import Version
 
 BASE_PACKAGE = "onnxruntime"
+GPU_PACKAGE = "onnxruntime-gpu"
 OLDEST_RELEASE = Version("1.15.0")
 
 # Best first. Only 3.11 has wheels for every release, and the first four share one numpy.

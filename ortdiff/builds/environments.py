@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,9 +31,15 @@ class Environment:
     contents: Contents
     sha256: str | None = None
 
-    def variables(self) -> dict[str, str]:
+    def variables(self, library_folders: Sequence[Path] = ()) -> dict[str, str]:
         tunables = executable_stack() if self.contents.needs_executable_stack else {}
-        return worker_variables(self.python) | tunables
+        return worker_variables(self.python, library_folders) | tunables
+
+    def installed(self, package: str) -> str | None:
+        """Such as "onnxruntime-ep-webgpu 0.4.0"."""
+        name = f"site-packages/{package.replace('-', '_')}-*.dist-info"
+        found = (path for lib in ("lib/*", "Lib") for path in self.python.parent.parent.glob(f"{lib}/{name}"))
+        return next((f"{package} {path.stem.rpartition('-')[2]}" for path in found), None)
 
 
 class Environments:
@@ -56,10 +62,7 @@ class Environments:
             python = Path(recipe.path or "")
             yield Environment(python, trial_import(self.supervisor, python), recipe.sha256)
             return
-        wheel = self._wheels[recipe] = self._wheels.get(recipe) or self._wheel(recipe)
-        interpreter = self.interpreters.provide(recipe.python or "")
-        identity = msgspec.json.encode([wheel.sha256, str(interpreter), recipe.extras])
-        slot = Slot.named(f"{recipe.package}-{recipe.version}-py{recipe.python}-{short_hash(identity)}")
+        wheel, interpreter, slot = self._locate(recipe)
         with contextlib.ExitStack() as in_use:
             with slot.locked(self.supervisor.check):
                 manifest = slot.manifest()
@@ -71,6 +74,26 @@ class Environments:
                 in_use.enter_context(slot.leased())
                 slot.touch()
             yield Environment(python_in(slot.folder), manifest.contents, wheel.sha256)
+
+    def announce_downloads(self, recipes: Iterable[Recipe]) -> None:
+        missing = {}
+        for recipe in recipes:
+            with contextlib.suppress(BuildError, OSError):  # each cell that needs the build reports it
+                wheel, _, slot = self._locate(recipe)
+                if slot.last_used() is None and slot not in self._failed:
+                    missing[recipe] = wheel
+        if missing:
+            from ortdiff.builds.downloads import describe_download  # urllib is slow to import
+
+            if size := describe_download(missing, self.catalog):
+                self._say(size)
+
+    def _locate(self, recipe: Recipe) -> tuple[Wheel, Path, Slot]:
+        wheel = self._wheels[recipe] = self._wheels.get(recipe) or self._wheel(recipe)
+        interpreter = self.interpreters.provide(recipe.python or "")
+        identity = msgspec.json.encode([wheel.sha256, str(interpreter), recipe.extras, *recipe.libraries])
+        name = f"{recipe.package}-{recipe.version}-py{recipe.python}-{short_hash(identity)}"
+        return wheel, interpreter, Slot.named(name)
 
     def _wheel(self, recipe: Recipe) -> Wheel:
         if recipe.path:

@@ -24,7 +24,7 @@ TIMEOUT_S = 15
 NETWORK_ERRORS = (OSError, http.client.HTTPException)
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1, */*;q=0.01"
 
-_Link = tuple[str, str | None, bool]  # URL, SHA-256, yanked
+_Link = tuple[str, str | None, bool, int]  # URL, SHA-256, yanked, size
 
 
 def list_wheels(page: str, package: str, config: PipConfig) -> list[Wheel]:
@@ -41,14 +41,14 @@ def list_wheels(page: str, package: str, config: PipConfig) -> list[Wheel]:
         message = f"the package index is unreachable at {page} ({cause})"
         raise OrtdiffError(without_credentials(message)) from None
     wheels = []
-    for url, sha256, yanked in links:
+    for url, sha256, yanked, size in links:
         filename = unquote(urlsplit(url).path.rpartition("/")[2])
         try:
             name, version, _, _ = parse_wheel_filename(filename)
         except InvalidWheelFilename:
             continue
         if name == package:
-            wheels.append(Wheel(filename, str(version), without_credentials(url), sha256, yanked))
+            wheels.append(Wheel(filename, str(version), without_credentials(url), sha256, yanked, size))
     return wheels
 
 
@@ -62,13 +62,13 @@ def _folder_links(page: str) -> Iterator[_Link]:
     if listing.is_file():
         yield from _html_links(listing.read_text(errors="replace"), listing.as_uri())
     else:
-        yield from ((wheel.as_uri(), None, False) for wheel in sorted(path.glob("*.whl")))
+        yield from ((wheel.as_uri(), None, False, 0) for wheel in sorted(path.glob("*.whl")))
 
 
-def open_url(url: str, config: PipConfig, also_index: str | None = None) -> Any:
+def open_url(url: str, config: PipConfig, also_index: str | None = None, method: str = "GET") -> Any:
     """With the credentials of the URL itself, or else of an index on the same host."""
     parts = urlsplit(without_credentials(url))
-    request = urllib.request.Request(parts.geturl(), headers={"Accept": _ACCEPT})
+    request = urllib.request.Request(parts.geturl(), headers={"Accept": _ACCEPT}, method=method)
     indexes = filter(None, [url, also_index, config.index, *config.extra_indexes])
     same_host = (each for each in indexes if urlsplit(without_credentials(each))[:2] == parts[:2])
     if login := next(filter(None, map(_login, same_host)), None):
@@ -87,7 +87,8 @@ def _page_links(page: str, config: PipConfig) -> Iterator[_Link]:
         is_json = "json" in response.headers.get_content_type()
     if is_json:
         for file in json.loads(text)["files"]:
-            yield urljoin(base, file["url"]), file.get("hashes", {}).get("sha256"), bool(file.get("yanked"))
+            sha256, size = file.get("hashes", {}).get("sha256"), int(file.get("size") or 0)
+            yield urljoin(base, file["url"]), sha256, bool(file.get("yanked")), size
     else:
         yield from _html_links(text, base)
 
@@ -112,7 +113,7 @@ def _html_links(text: str, base: str) -> list[_Link]:
             if tag == "a" and (href := attributes.get("href")):
                 url, fragment = urldefrag(urljoin(base, href))
                 sha256 = fragment.removeprefix("sha256=") if fragment.startswith("sha256=") else None
-                links.append((url, sha256, "data-yanked" in attributes))
+                links.append((url, sha256, "data-yanked" in attributes, 0))
 
     Anchors().feed(text)
     return links

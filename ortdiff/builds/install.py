@@ -71,7 +71,7 @@ class Installation:
         if Version(self.recipe.version) < FIRST_WITH_NUMPY_2:
             constraints.append("numpy<2")
         lists = {
-            "--requirements": [ort, f"numpy=={numpy_pin}" if numpy_pin else "numpy"]
+            "--requirements": [ort, f"numpy=={numpy_pin}" if numpy_pin else "numpy", *self.recipe.libraries]
             + [extra.requirement for extra in extras if not extra.is_constraint],
             "--constraints": constraints,
             # Whichever ORT an extra package asks for, it gets the one under test.

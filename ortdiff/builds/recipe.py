@@ -16,6 +16,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     path: str | None = None  # of the wheel, or of the existing environment's python
     sha256: str | None = None  # of that wheel, or of that environment's extension module
     extras: tuple[Extra, ...] = ()
+    libraries: tuple[str, ...] = ()  # requirements that the provider loads: CUDA, cuDNN, a plugin
 
 
 class BuildError(Exception):

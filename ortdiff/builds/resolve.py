@@ -11,7 +11,8 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from ortdiff.builds.catalog import FRESH_FOR_S, Releases
-from ortdiff.builds.compatibility import BASE_PACKAGE, OLDEST_RELEASE, PYTHONS
+from ortdiff.builds.compatibility import BASE_PACKAGE, GPU_PACKAGE, OLDEST_RELEASE, PYTHONS
+from ortdiff.builds.cuda import ships_cuda, stack_for
 from ortdiff.builds.environments import Environments
 from ortdiff.builds.interpreters import choose_pythons
 from ortdiff.builds.recipe import BuildError, Recipe
@@ -50,7 +51,14 @@ class Resolver:
         releases = [Row(Source.INDEX, str(version)) for version in sorted(versions)]
         return releases + (self._nightly_rows() if _NIGHTLY in terms else []) + distinctly_labelled(paths)
 
-    def recipes(self, rows: Sequence[Row], package: str, extras: tuple[Extra, ...]) -> list[Recipe]:
+    def recipes(
+        self,
+        rows: Sequence[Row],
+        package: str,
+        extras: tuple[Extra, ...],
+        plugin: str | None,
+        cuda_wheels: bool,
+    ) -> list[Recipe]:
         """One for each row of a column, on one Python wherever the wheels allow."""
         interpreters = self._environments.interpreters
         fitting = [_pythons(self._wheels(row, package)) for row in rows]
@@ -65,6 +73,7 @@ class Resolver:
                 path=str(row.path) if row.path else None,
                 sha256=row.sha256,
                 extras=extras,
+                libraries=(*(_cuda_libraries(row, package) if cuda_wheels else ()), *filter(None, [plugin])),
             )
             for row, python in zip(rows, pythons, strict=True)
         ]
@@ -160,6 +169,11 @@ class Resolver:
         folder = path.parent.parent if path.parent.name in ("bin", "Scripts") else path.parent
         label, sha256 = f"{contents.version} ({folder.name})", file_sha256(Path(contents.library))
         return Row(Source.ENVIRONMENT, contents.version, label, contents.package, path, sha256)
+
+
+def _cuda_libraries(row: Row, package: str) -> tuple[str, ...]:
+    uses_cuda = row.source is Source.WHEEL and ships_cuda(row.path) if row.path else package == GPU_PACKAGE
+    return stack_for(row.version).requirements if uses_cuda else ()
 
 
 def _wheel_row(path: Path, place: str) -> Row:

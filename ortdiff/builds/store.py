@@ -14,16 +14,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from ortdiff.builds.install import python_in
 from ortdiff.builds.trial import Contents
+from ortdiff.locks import held, lock_named, try_lock
 from ortdiff.results.model import Source
 from ortdiff.storage import cache_dir, write_atomically
 
 _MANIFEST = "ortdiff.json"
 _UNCHECKED = {"__pycache__", "tests"}
-_LOCK_POLL_S = 0.25
 # Threads that each make thousands of short system calls spend most of their time passing the GIL around.
 _ONE_CHECK_AT_A_TIME = threading.Lock()
 
@@ -84,23 +83,13 @@ class Slot:
         (self.folder / _MANIFEST).unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _lock(self, suffix: str = "lock") -> FileLock:
-        return FileLock(cache_dir("locks") / f"{self.folder.name}.{suffix}")
-
-    @contextlib.contextmanager
-    def locked(self, while_waiting: Callable[[], None]) -> Iterator[None]:
-        lock = self._lock()
-        while not _try(lock, _LOCK_POLL_S):
-            while_waiting()
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self, while_waiting: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
+        return held(f"{self.folder.name}.lock", while_waiting)
 
     @contextlib.contextmanager
     def leased(self) -> Iterator[None]:
         """Enter this while holding the lock, so that no prune comes between the check and the use."""
-        lease = self._lock(f"{uuid.uuid4().hex}.lease")
+        lease = lock_named(f"{self.folder.name}.{uuid.uuid4().hex}.lease")
         try:
             with lease:
                 yield
@@ -108,13 +97,13 @@ class Slot:
             Path(lease.lock_file).unlink(missing_ok=True)
 
     def discard_unless_in_use(self) -> bool:
-        lock = self._lock()
-        if not _try(lock):
+        lock = lock_named(f"{self.folder.name}.lock")
+        if not try_lock(lock):
             return False
         try:
             for path in cache_dir("locks").glob(f"{self.folder.name}.*.lease"):
-                lease = FileLock(path)
-                if not _try(lease):
+                lease = lock_named(path.name)
+                if not try_lock(lease):
                     return False
                 lease.release()  # left by a process that was killed
                 path.unlink(missing_ok=True)
@@ -146,11 +135,3 @@ def _files_under(folder: Path) -> Iterator[str]:
 def _stamp(path: str) -> tuple[int, int]:
     status = os.lstat(path)
     return status.st_size, int(status.st_mtime)  # whole seconds survive the tar of a CI cache
-
-
-def _try(lock: FileLock, timeout_s: float = 0) -> bool:
-    try:
-        lock.acquire(timeout=timeout_s)
-    except Timeout:
-        return False
-    return True

@@ -13,6 +13,7 @@ class Wheel(Struct, frozen=True):
     url: str
     sha256: str | None = None
     yanked: bool = False
+    size: int = 0  # if the index says
 
     def fits(self, python: str) -> bool:
         """By the filename's tags: some releases declare Pythons that they have no wheel for."""

@@ -23,9 +23,14 @@ Versions = Annotated[
     ),
 ]
 Providers = Annotated[
-    str | None, Option(metavar="NAMES", help="With commas, from cpu (the default), openvino and cuda.")
+    str | None,
+    Option(
+        metavar="NAMES",
+        help="With commas: cpu (the default), another that 'ortdiff doctor' lists, one with options "
+        "(cuda:device_id=1), or NameExecutionProvider@PACKAGE.",
+    ),
 ]
-Provider = Annotated[str | None, Option(metavar="NAME", help="cpu (the default), openvino or cuda.")]
+Provider = Annotated[str | None, Option(metavar="NAME", help="cpu (the default), or another as for 'run'.")]
 Format = Annotated[
     str | None, Option(metavar="NAME", help="terminal (the default), markdown, html, csv or junit.")
 ]
@@ -64,6 +69,11 @@ def _options(
     seed: Annotated[int, _text("N", "Seeds random and numpy.random (default 0).")] = 0,
     jobs: Annotated[int | None, _text("N", "Cells at a time (default one a core).", "--jobs", "-j")] = None,
     fresh: Annotated[bool, Option("--fresh", help="Do not resume an interrupted run.")] = False,
+    force: Annotated[bool, Option("--force", help="Try providers that seem unable to run here.")] = False,
+    host_only: Annotated[bool, Option("--host-only", help="Judge host memory alone, not the GPU's.")] = False,
+    no_cuda_wheels: Annotated[
+        bool, Option("--no-cuda-wheels", help="Use the CUDA and cuDNN of this machine.")
+    ] = False,
     no_python_downloads: Annotated[
         bool, Option("--no-python-downloads", help="Use only the Pythons on this machine.")
     ] = False,
@@ -90,6 +100,9 @@ def _options(
         requirements=requirements or (),
         jobs=jobs,
         fresh=fresh,
+        force=force,
+        host_only=host_only,
+        cuda_wheels=not no_cuda_wheels,
         python_downloads=not no_python_downloads,
         nightly_index=nightly_index,
     )

@@ -53,3 +53,19 @@ def envs(
         echo(f"\n{format_size(total_bytes())} on disk (environments share files), in {cache_root()}")
     else:
         echo(f"No environments in {cache_root()}")
+
+
+def doctor() -> None:
+    """Show what can run on this machine, and the cure for what cannot."""
+    from ortdiff.cli.output import show_table
+    from ortdiff.workflows.doctor import examine
+
+    rows: list[tuple[str, ...]] = []
+    cures: dict[str, list[str]] = {}
+    for check in examine():
+        rows.append((check.subject, "yes" if check.is_well else "no", check.finding))
+        if check.cure:
+            cures[check.cure] = [*cures.get(check.cure, []), check.subject]
+    show_table(rows)
+    for cure, subjects in cures.items():
+        echo(f"\n{', '.join(subjects)}:\n  {cure}")  # unwrapped, so that a command can be copied

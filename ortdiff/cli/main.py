@@ -24,6 +24,7 @@ for command in (
     reporting.report,
     listing.scenarios,
     listing.envs,
+    listing.doctor,
 ):
     app.command()(command)
 

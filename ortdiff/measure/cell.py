@@ -1,6 +1,7 @@
 """From the description of one cell to its traces and its verdict."""
 
 import contextlib
+import dataclasses
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,12 +14,14 @@ from ortdiff.analysis.stopping import Demand
 from ortdiff.analysis.verdict import judge
 from ortdiff.builds.environments import Environment, Environments
 from ortdiff.builds.recipe import BuildError
+from ortdiff.gpu.claims import claim
 from ortdiff.measure.courses import take_traces
 from ortdiff.measure.driver import ScenarioDriver
 from ortdiff.measure.placement import FIRST_STEPS, check_placement
 from ortdiff.plan.cells import CellSpec
-from ortdiff.providers import CPU, GPU, PROVIDERS
-from ortdiff.results.model import Build, Cell, Placement, without_figures
+from ortdiff.providers.model import CPU
+from ortdiff.providers.readiness import Obstacle, find_obstacle, set_up
+from ortdiff.results.model import Build, Cell, Device, Placement, without_figures
 from ortdiff.results.trace import Failure, Role, Verdict
 from ortdiff.storage import file_sha256
 
@@ -27,6 +30,10 @@ from ortdiff.storage import file_sha256
 class Measured:
     cell: Cell
     model_paths: list[str] = field(default_factory=list)  # for the machine it ran on; never saved
+
+
+def obstacle_to(spec: CellSpec) -> Obstacle | None:
+    return None if spec.force else find_obstacle(spec.provider, spec.recipe)
 
 
 def measure_cell(
@@ -39,13 +46,13 @@ def measure_cell(
         scenario=spec.target.name,
         version=recipe.version,
         label=recipe.label,
-        provider=spec.provider,
+        provider=spec.provider.name,
         settings=spec.settings,
         build=Build(package=recipe.package, source=recipe.source, sha256=recipe.sha256),
         verdict=Verdict.ERROR,
     )
-    if obstacle := PROVIDERS[spec.provider].obstacle():
-        return Measured(_failed(blank, Failure(Verdict.UNAVAILABLE, obstacle)))
+    if obstacle := obstacle_to(spec):
+        return Measured(_failed(blank, Failure(Verdict.UNAVAILABLE, obstacle.reason)))
     with contextlib.ExitStack() as stack:
         try:
             environment = stack.enter_context(environments.provide(recipe))
@@ -53,24 +60,30 @@ def measure_cell(
             fault = error if isinstance(error, BuildError) else BuildError(f"The install failed: {error}.")
             cell = _failed(blank, Failure(fault.verdict, str(fault), fault.output))
             return Measured(replace(cell, install_failed=fault.verdict is Verdict.ERROR))
+        setup = set_up(spec.provider, environment.contents.version)
+        stack.enter_context(claim(setup.device, environments.supervisor.check))
+        if spec.host_only and setup.device is Device.NVIDIA:
+            setup = dataclasses.replace(setup, device=Device.UNMEASURED)
         began = time.monotonic()
-        driver = ScenarioDriver(environments.supervisor, environment, spec, on_progress)
-        cell = _measure(replace(blank, build=_build(blank.build, environment)), driver, demand)
+        driver = ScenarioDriver(environments.supervisor, environment, spec, setup, on_progress)
+        cell = _measure(replace(blank, build=_build(blank.build, environment, spec)), driver, demand)
     return Measured(
         replace(cell, seconds=round(time.monotonic() - began, 2)), driver.facts.get("model_paths", [])
     )
 
 
-def _build(planned: Build, environment: Environment) -> Build:
+def _build(planned: Build, environment: Environment, spec: CellSpec) -> Build:
     found = environment.contents
+    if spec.provider.plugin:
+        planned = replace(planned, plugin=environment.installed(spec.provider.plugin))
     return replace(
         planned, commit=found.commit, sha256=environment.sha256, python=found.python, numpy=found.numpy
     )
 
 
 def _measure(cell: Cell, driver: ScenarioDriver, demand: Demand) -> Cell:
-    spec, provider = driver.spec, PROVIDERS[driver.spec.provider]
-    if provider.ort_name not in driver.environment.contents.providers:
+    spec, provider = driver.spec, driver.spec.provider
+    if not provider.plugin and provider.ort_name not in driver.environment.contents.providers:
         return _failed(cell, Failure(Verdict.UNAVAILABLE, f"This build has no {provider.ort_name}."))
     on_cpu = provider.ort_name == CPU
     if not on_cpu:
@@ -82,7 +95,7 @@ def _measure(cell: Cell, driver: ScenarioDriver, demand: Demand) -> Cell:
     cell = replace(cell, traces=tuple(traces))
     if not _is_unchanged(spec):
         return _failed(cell, Failure(Verdict.ERROR, "The scenario file changed while ortdiff was running."))
-    cell = replace(cell, **asdict(judge(traces, spec.limits)))
+    cell = replace(cell, **asdict(judge(traces, spec.limits, driver.setup.device)))
     if traces[0].failure:
         return _failed(cell, traces[0].failure)
     return cell if on_cpu or cell.verdict is Verdict.TIMEOUT else _vouch_for_provider(cell, driver)
@@ -100,10 +113,6 @@ def _vouch_for_provider(cell: Cell, driver: ScenarioDriver) -> Cell:
         cell = replace(cell, placement=placement)
         if failure:
             return _failed(cell, failure)
-    if PROVIDERS[cell.provider].resource == GPU:
-        cell = replace(
-            cell, reason=add_clause(cell.reason, "this is host memory, and the GPU's is not measured")
-        )
     if not placement.checked:
         return replace(cell, reason=add_clause(cell.reason, "where its nodes ran could not be checked"))
     if placement.nodes_elsewhere:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ortdiff.analysis import cross_checks
+from ortdiff.analysis import cross_checks, gpu
 from ortdiff.analysis.single import judge_trace
 from ortdiff.analysis.stopping import FULL_RUN, Demand, is_enough
 from ortdiff.measure.driver import Course, ScenarioDriver
 from ortdiff.plan.limits import DEFAULT_TIMEOUT_S
+from ortdiff.providers.table import CUDA
 from ortdiff.results.model import Limits
 from ortdiff.results.trace import Role, Signal, Stop, Trace, Verdict
 
@@ -34,6 +35,9 @@ def take_traces(driver: ScenarioDriver, demand: Demand) -> list[Trace]:
     left_s = min(deadline - time.monotonic(), budget_s)
     deadline = time.monotonic() + (max(left_s, (1 - MAIN_SHARE) * budget_s) if demand.overtime else left_s)
     roles = cross_checks.wanted(main, judge_trace(main, limits.threshold_bytes))
+    on_cuda = CUDA in (driver.spec.provider.ort_name, *driver.spec.provider.then)
+    if on_cuda and not main.failure and gpu.wants_exact_arena(main, limits.threshold_bytes):
+        roles.append(Role.GPU_ARENA_EXACT)
     for waiting, role in zip(range(len(roles), 0, -1), roles, strict=True):
         now = time.monotonic()
         if now < deadline:
@@ -53,7 +57,7 @@ def _main_course(limits: Limits, deadline: float, demand: Demand) -> Course:
         if time.monotonic() >= hand_over_at:
             hand_over_at = deadline
             so_far = judge_trace(replace(trace, stopped_by=Stop.TIME), limits.threshold_bytes)
-            if cross_checks.wanted(trace, so_far):
+            if cross_checks.wanted(trace, so_far) or gpu.wants_exact_arena(trace, limits.threshold_bytes):
                 return Stop.TIME
         return enough(trace)
 

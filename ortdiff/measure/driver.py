@@ -8,14 +8,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ortdiff.analysis.gpu import is_filling_up, judge_gpu
 from ortdiff.analysis.single import judge_trace
 from ortdiff.builds.environments import Environment
+from ortdiff.measure.gpu_watch import GPU_SIGNALS, GpuWatch
 from ortdiff.measure.link import Halted, Link, Reply, start_worker
 from ortdiff.measure.schedule import next_segment, thin
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.settings import ARENA, PATTERN
 from ortdiff.processes.supervisor import Supervisor
-from ortdiff.providers import PROVIDERS
+from ortdiff.providers.model import Provider, ProviderList
+from ortdiff.providers.readiness import Setup
+from ortdiff.providers.table import CUDA
 from ortdiff.results.model import Settings
 from ortdiff.results.trace import Failure, Role, Sample, Signal, Stop, Trace, Verdict
 
@@ -46,6 +50,7 @@ class ScenarioDriver:
     supervisor: Supervisor
     environment: Environment
     spec: CellSpec
+    setup: Setup
     on_progress: Callable[[Role, int], None]
     # From the latest main trace:
     facts: dict[str, Any] = field(default_factory=dict)
@@ -53,37 +58,44 @@ class ScenarioDriver:
 
     @contextlib.contextmanager
     def worker(self) -> Iterator[Link]:
-        with start_worker(self.supervisor, self.environment, self.spec.limits) as link:
+        env = self.environment.variables(self.setup.library_folders) | self.setup.variables
+        with start_worker(self.supervisor, self.environment.python, env, self.spec.limits) as link:
             yield link
 
     def load(self, link: Link, deadline: float, role: Role, profile_folder: str | None = None) -> Reply:
-        provider = PROVIDERS[self.spec.provider].ort_name
-        settings = self.spec.settings | _ROLE_SETTINGS.get(role, {})
+        provider, settings = self.spec.provider, self.spec.settings | _ROLE_SETTINGS.get(role, {})
         return link.call(
-            "load", deadline, provider=provider, settings=settings, profile_folder=profile_folder
+            "load", deadline, provider=provider.ort_name, settings=settings, profile_folder=profile_folder
         )
 
-    def set_up(self, link: Link, deadline: float, rate_per_s: float | None = None) -> None:
-        providers = PROVIDERS[self.spec.provider].for_session(self.environment.contents.version)
+    def set_up(self, link: Link, deadline: float, role: Role, rate_per_s: float | None = None) -> None:
+        if self.spec.provider.plugin:
+            _register_plugin(link, self.spec.provider, deadline)
+        providers = self.spec.provider.for_session(self.environment.contents.version)
+        if role is Role.GPU_ARENA_EXACT:
+            providers = _with_exact_arena(providers)
         path, seed = self.spec.target.path, self.spec.seed
         link.call("setup", deadline, path=path, providers=providers, seed=seed, rate_per_s=rate_per_s)
-        check_providers(link, self.spec.provider)
+        check_providers(link, self.spec.provider.name)
 
     def record(self, course: Course) -> Trace:
-        trace = Trace(role=course.role)
+        trace, gpu = Trace(role=course.role), GpuWatch(self.setup.device, course.role)
         with self.worker() as link:
             try:
                 trace.marks["imported"] = link.sample(self.load(link, course.deadline, course.role))
-                self.set_up(link, course.deadline, course.rate_per_s)
-                trace = replace(trace, stopped_by=self._loop(link, trace, course))
+                self.set_up(link, course.deadline, course.role, course.rate_per_s)
+                trace = replace(trace, stopped_by=self._loop(link, gpu, trace, course))
+                gpu.mark_idle(link, trace, self.spec.limits.threshold_bytes)
                 trace = self._aftermath(link, trace)
             except Halted as halted:
                 trace = self._halted(trace, halted)
         if course.role is Role.MAIN:
             self.facts = link.facts
-        return replace(_with_facts(trace, link), output=link.child.output[-_KEPT_OUTPUT_CHARS:])
+        return replace(
+            _with_facts(trace, link), gpu_fault=gpu.fault, output=link.child.output[-_KEPT_OUTPUT_CHARS:]
+        )
 
-    def _loop(self, link: Link, trace: Trace, course: Course) -> Stop:
+    def _loop(self, link: Link, gpu: GpuWatch, trace: Trace, course: Course) -> Stop:
         began = time.monotonic()
         finish = min(course.deadline, began + (course.duration_s or float("inf")))
         checkpoint_s = slowest_s = 0.0
@@ -99,8 +111,8 @@ class ScenarioDriver:
             models = link.facts.get("models")
             deadline = course.deadline + GRACE_S + 3 * slowest_s
             reply = link.call("advance", deadline, steps=steps, seconds=seconds, settle=settle)
-            check_providers(link, self.spec.provider)
-            sample, now = link.sample(reply), time.monotonic()
+            check_providers(link, self.spec.provider.name)
+            sample, now = link.sample(reply) | gpu.sample(link, deadline + AFTERMATH_S), time.monotonic()
             checkpoint_s = reply["checkpoint_s"]
             slowest_s = max(slowest_s, now - sent - seconds)
             _append(trace, reply["iterations"], now - began, sample)
@@ -109,6 +121,8 @@ class ScenarioDriver:
             self.on_progress(course.role, trace.iterations)
             if course.role is not Role.UNTOUCHED:
                 link.check_limits(sample)
+            if is_filling_up(trace, self.spec.limits.threshold_bytes):
+                return Stop.GPU_MEMORY
             if trace.iterations == course.iterations:
                 return Stop.ITERATIONS
             if stop := course.should_stop(_with_facts(trace, link)):
@@ -152,9 +166,31 @@ class ScenarioDriver:
             )
         # An error for want of memory, descriptors or threads is the end of a leak, if the trace shows one.
         ran_out = halted.stop is not Stop.FAILURE
-        if ran_out and judge_trace(trace, self.spec.limits.threshold_bytes).verdict is Verdict.LEAK:
+        threshold = self.spec.limits.threshold_bytes
+        sides = (judge_trace(trace, threshold), judge_gpu(trace, threshold).found)
+        if ran_out and any(side.verdict is Verdict.LEAK for side in sides):
             return trace
         return replace(trace, failure=halted.failure)
+
+
+def _register_plugin(link: Link, provider: Provider, deadline: float) -> None:
+    try:
+        link.call("register_plugin", deadline, provider=provider.ort_name, module=provider.plugin_module)
+    except Halted as halted:
+        if halted.failure is None or halted.failure.verdict is Verdict.CRASHED:
+            raise
+        cause = (halted.failure.traceback or halted.failure.reason).strip().splitlines()[-1]
+        reason = f"This build cannot load {provider.plugin}: {cause.removesuffix('.')}."
+        raise Halted(Stop.FAILURE, Failure(Verdict.UNAVAILABLE, reason, halted.failure.traceback)) from None
+
+
+def _with_exact_arena(providers: ProviderList) -> ProviderList:
+    pairs = [(entry, {}) if isinstance(entry, str) else entry for entry in providers]
+    exact = {"arena_extend_strategy": "kSameAsRequested"}
+    return [
+        (name, options | exact) if name == CUDA else entry
+        for entry, (name, options) in zip(providers, pairs, strict=True)
+    ]
 
 
 def check_providers(link: Link, provider: str) -> None:
@@ -178,6 +214,8 @@ def _append(trace: Trace, iterations: int, seconds: float, sample: Sample) -> No
         trace.signals.update({signal: [] for signal in sample})
     trace.at.append(iterations)
     trace.seconds.append(round(seconds, 3))
+    for signal in GPU_SIGNALS - sample.keys():  # an old figure in its place would read as no growth
+        trace.signals.pop(signal, None)
     for signal, values in trace.signals.items():
         values.append(sample[signal] if signal in sample else values[-1])
     thin(trace)

@@ -4,11 +4,12 @@ import contextlib
 import json
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
-from ortdiff.builds.environments import Environment
 from ortdiff.measure.sampler import sample_tree
+from ortdiff.platforms import PLATFORM
 from ortdiff.processes.launch import worker_command
 from ortdiff.processes.supervisor import Child, Supervisor, describe_exit
 from ortdiff.results.model import Limits
@@ -51,10 +52,13 @@ class Link:
 
     def sample(self, reply: Reply) -> Sample:
         """The worker is idle after a reply, so its own signals and ours describe the same moment."""
-        sample = sample_tree(self.child.pid, self._pid)
+        sample = sample_tree(self.pids(), self._pid)
         if not sample[Signal.RSS]:
             raise self._died()
         return {**sample, **reply["signals"]}
+
+    def pids(self) -> list[int]:
+        return self.child.tree.pids(self._pid)
 
     def check_limits(self, sample: Sample) -> None:
         if sample[Signal.RSS] > self._limits.max_memory_bytes:
@@ -68,7 +72,7 @@ class Link:
             try:
                 chunk = self._channel.recv(65536)
             except TimeoutError:
-                self.check_limits(sample_tree(self.child.pid, self._pid))
+                self.check_limits(sample_tree(self.pids(), self._pid))
                 if time.monotonic() > deadline:
                     raise Halted(Stop.TIME) from None
                 continue
@@ -81,7 +85,7 @@ class Link:
 
     def _died(self) -> Halted:
         status = self.child.wait()
-        verdict = Verdict.CRASHED if status is not None and status < 0 else Verdict.ERROR
+        verdict = Verdict.CRASHED if status and PLATFORM.crash(status) else Verdict.ERROR
         ending = "closed its channel to ortdiff" if status is None else describe_exit(status)
         return Halted(Stop.FAILURE, Failure(verdict, f"The process {ending}.", self.child.output or None))
 
@@ -97,10 +101,12 @@ def _raised(failure: dict[str, Any]) -> Halted:
 
 
 @contextlib.contextmanager
-def start_worker(supervisor: Supervisor, environment: Environment, limits: Limits) -> Iterator[Link]:
+def start_worker(
+    supervisor: Supervisor, python: Path, env: Mapping[str, str], limits: Limits
+) -> Iterator[Link]:
     ours, theirs = socket.socketpair()
     ours.settimeout(WATCH_S)
-    command = worker_command(environment.python, "serve", str(theirs.fileno()))
-    with ours, theirs, supervisor.start(command, environment.variables(), [theirs.fileno()]) as child:
+    command = worker_command(python, "serve", str(theirs.fileno()))
+    with ours, theirs, supervisor.start(command, env, [theirs.fileno()]) as child:
         theirs.close()
         yield Link(child, ours, limits)

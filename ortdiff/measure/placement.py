@@ -5,7 +5,6 @@ import time
 
 from ortdiff.measure.driver import ScenarioDriver, check_providers
 from ortdiff.measure.link import Halted
-from ortdiff.providers import PROVIDERS
 from ortdiff.results.model import Placement
 from ortdiff.results.trace import Failure, Role, Verdict
 
@@ -13,13 +12,13 @@ FIRST_STEPS = 3
 
 
 def check_placement(driver: ScenarioDriver, steps: int) -> tuple[Placement, Failure | None]:
-    """Profiles the first session of each model that the first `steps` steps load."""
-    name, timeout_s = driver.spec.provider, driver.spec.limits.timeout_s
+    """Profiles the first sessions of each model that the first `steps` steps load."""
+    name, timeout_s = driver.spec.provider.name, driver.spec.limits.timeout_s
     deadline = time.monotonic() + timeout_s
     with tempfile.TemporaryDirectory(prefix="ortdiff-") as folder, driver.worker() as link:
         try:
             driver.load(link, deadline, Role.MAIN, profile_folder=folder)
-            driver.set_up(link, deadline)
+            driver.set_up(link, deadline, Role.MAIN)
             link.call("advance", deadline, steps=steps, seconds=timeout_s / 2, settle=False)
             check_providers(link, name)
             sessions: list[dict[str, int]] = link.call("placement", deadline)["nodes"]
@@ -27,7 +26,7 @@ def check_placement(driver: ScenarioDriver, steps: int) -> tuple[Placement, Fail
             # Any other failure may be the profiler's, so the measured run gets its own chance.
             fell_back = halted.failure and halted.failure.verdict is Verdict.UNAVAILABLE
             return Placement(checked=False), halted.failure if fell_back else None
-    wanted = PROVIDERS[name].ort_name
+    wanted = driver.spec.provider.ort_name
     ran = [nodes for nodes in sessions if nodes]
     on_provider = sum(nodes.get(wanted, 0) for nodes in ran)
     elsewhere = sum(sum(nodes.values()) for nodes in ran) - on_provider

@@ -9,6 +9,7 @@ from ortdiff.builds.resolve import Resolver, Row
 from ortdiff.errors import InputError
 from ortdiff.plan.request import Request
 from ortdiff.plan.targets import Target
+from ortdiff.providers.model import Provider
 from ortdiff.results.model import Limits, Settings, Source, format_settings
 
 
@@ -18,27 +19,36 @@ class CellSpec(Struct, frozen=True, kw_only=True):
     id: str
     target: Target
     recipe: Recipe
-    provider: str
+    provider: Provider
     settings: Settings
     limits: Limits
     seed: int
+    force: bool = False  # try a provider that seems unable to run here
+    host_only: bool = False
 
 
 def plan_columns(request: Request, rows: Sequence[Row], resolver: Resolver) -> list[list[CellSpec]]:
     """One list for each scenario, provider and set of settings, with a cell for each row."""
     if request.extras and any(row.source is Source.ENVIRONMENT for row in rows):
         raise InputError("--with: ortdiff never changes an existing environment; install the packages there")
-    recipes = {p.name: resolver.recipes(rows, p.package, request.extras) for p in request.providers}
+    recipes = {
+        provider: resolver.recipes(
+            rows, provider.package, request.extras, provider.plugin, request.cuda_wheels
+        )
+        for provider in request.providers
+    }
     return [
         [
             CellSpec(
-                id=_cell_id(target, recipe, provider, settings),
+                id=_cell_id(target, recipe, provider.name, settings),
                 target=target,
                 recipe=recipe,
                 provider=provider,
                 settings=settings,
                 limits=request.limits,
                 seed=request.seed,
+                force=request.force,
+                host_only=request.host_only,
             )
             for recipe in recipes[provider]
         ]

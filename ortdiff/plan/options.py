@@ -26,5 +26,8 @@ class Options:
     json: str | Path | None = None
     export_repro: str | Path | None = None
     fresh: bool = False
+    force: bool = False
+    host_only: bool = False
+    cuda_wheels: bool = True
     python_downloads: bool = True
     nightly_index: str | None = None

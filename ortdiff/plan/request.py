@@ -15,7 +15,8 @@ from ortdiff.plan.matrix_file import Given, read_matrix
 from ortdiff.plan.options import Options
 from ortdiff.plan.settings import combinations, parse_settings
 from ortdiff.plan.targets import Target, find_scenario
-from ortdiff.providers import Provider, find_provider
+from ortdiff.providers.model import Provider
+from ortdiff.providers.naming import find_provider
 from ortdiff.results.model import Limits, Settings
 
 Names = str | Sequence[str]
@@ -32,6 +33,9 @@ class Request:
     limits: Limits
     seed: int
     jobs: int
+    force: bool
+    host_only: bool
+    cuda_wheels: bool
     input_files: list[str | Path]
 
     def require_one_column(self, command: str) -> None:
@@ -74,6 +78,9 @@ def make_request(
         extras=_extras(matrix, options),
         limits=limits,
         seed=options.seed,
+        force=options.force,
+        host_only=options.host_only,
+        cuda_wheels=options.cuda_wheels,
         jobs=default_jobs(limits) if options.jobs is None else parse_count(options.jobs, "--jobs"),
     )
 

@@ -1,7 +1,10 @@
 """The command and the environment variables of every process that loads ONNX Runtime."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
+
+from ortdiff.platforms import PLATFORM
 
 _BOOT = str(Path(__file__).parent.parent / "worker" / "boot.py")
 
@@ -20,13 +23,27 @@ _OF_THE_PARENT_PYTHON = {
     "VIRTUAL_ENV",
     "__PYVENV_LAUNCHER__",
 }
+# Where wheels put the libraries that providers load. ORT does not look there by itself.
+_PACKAGED_LIBRARIES = (
+    "lib/python*/site-packages/nvidia/*/lib",
+    "lib/python*/site-packages/tensorrt_libs",
+    "Lib/site-packages/nvidia/*/bin",
+    "Lib/site-packages/nvidia/*/bin/x86_64",
+    "Lib/site-packages/tensorrt_libs",
+    "Lib/site-packages/openvino/libs",
+)
 
 
 def worker_command(python: Path, *arguments: str) -> list[str]:
     return [str(python), _BOOT, *arguments]
 
 
-def worker_variables(python: Path) -> dict[str, str]:
+def worker_variables(python: Path, library_folders: Sequence[Path] = ()) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name not in _OF_THE_PARENT_PYTHON}
     path = os.pathsep.join([str(python.parent), os.environ.get("PATH", os.defpath)])
-    return inherited | FORCED_VARIABLES | {"PATH": path}
+    variables = inherited | FORCED_VARIABLES | {"PATH": path}
+    packaged = [folder for pattern in _PACKAGED_LIBRARIES for folder in python.parent.parent.glob(pattern)]
+    if folders := [*sorted(packaged), *library_folders]:
+        listed = [*map(str, folders), variables.get(PLATFORM.library_path)]
+        variables[PLATFORM.library_path] = os.pathsep.join(filter(None, listed))
+    return variables

@@ -1,17 +1,14 @@
-"""Starts every child of ortdiff under a keeper, and can stop them all at once."""
+"""Starts every child of ortdiff, and can stop them all at once."""
 
 import contextlib
-import signal
-import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-_KEEPER = str(Path(__file__).with_name("keeper.py"))
+from ortdiff.platforms import PLATFORM
+
 OUTPUT_TAIL_BYTES = 16 * 1024  # holds a traceback; a child that floods its output costs no more
-_CLEANUP_S = 10  # a keeper ends within milliseconds, unless the kernel is still freeing gigabytes
+_CLEANUP_S = 10  # a tree ends within milliseconds, unless the kernel is still freeing gigabytes
 
 
 class Cancelled(BaseException):
@@ -19,20 +16,11 @@ class Cancelled(BaseException):
 
 
 class Child:
-    """A running command. `pid` is its keeper's, the root of its process tree."""
+    """A running command, with all that it starts."""
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int]) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", _KEEPER, " ".join(map(str, pass_fds)), *command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            bufsize=0,
-            env=env,
-            pass_fds=pass_fds,
-            start_new_session=True,  # Ctrl-C reaches ortdiff alone, which then stops its children
-        )
-        self.pid = self._process.pid
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], sockets: Sequence[int]) -> None:
+        self.tree = PLATFORM.start(command, env, sockets)
+        self._process = self.tree.process
         self._tail = b""
         self._reader = threading.Thread(target=self._drain, daemon=True)
         self._reader.start()
@@ -48,11 +36,10 @@ class Child:
         return self._tail.decode(errors="replace")
 
     def kill(self) -> None:
-        assert self._process.stdin
-        self._process.stdin.close()
+        self.tree.kill()
 
     def wait(self, timeout_s: float = _CLEANUP_S) -> int | None:
-        """The exit status, negative for a signal; None if it is still running."""
+        """The exit status; None if it is still running."""
         self._reader.join(timeout_s)  # wakes at once, where Popen.wait would poll
         if self._reader.is_alive():
             return self._process.poll()
@@ -73,11 +60,11 @@ class Supervisor:
 
     @contextlib.contextmanager
     def start(
-        self, command: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = ()
+        self, command: Sequence[str], env: Mapping[str, str], sockets: Sequence[int] = ()
     ) -> Iterator[Child]:
         with self._lock:
             self.check()
-            child = Child(command, env, pass_fds)
+            child = Child(command, env, sockets)
             self._children.add(child)
         try:
             yield child
@@ -107,7 +94,5 @@ class Supervisor:
 def describe_exit(status: int | None) -> str:
     if status is None:
         return "did not end in time"
-    if status >= 0:
-        return f"exited with status {status}"
-    names = {number.value: number.name for number in signal.Signals}
-    return f"was killed by {names.get(-status, f'signal {-status}')}"
+    crash = PLATFORM.crash(status)
+    return f"was killed by {crash}" if crash else f"exited with status {status}"

@@ -3,12 +3,12 @@
 import shlex
 from collections.abc import Iterable
 
+from ortdiff.providers.table import PROVIDERS
 from ortdiff.reports.text import describe_build
 from ortdiff.results.model import Cell, Result, Source
 from ortdiff.results.trace import Verdict
 
 _ARCHITECTURES = {"x86_64": "X64", "amd64": "X64", "aarch64": "ARM64", "arm64": "ARM64"}
-_PROVIDERS = {"cpu": "Default CPU", "openvino": "OpenVINO", "cuda": "CUDA"}
 _INSTALLATIONS = {
     Source.INDEX: "Released Package",
     Source.NIGHTLY: "Nightly Package",
@@ -27,8 +27,9 @@ def conditions_of(result: Result) -> list[tuple[str, str]]:
         ("ONNX Runtime Version or Commit ID", _listed(map(describe_build, key_cells(result)))),
         ("ONNX Runtime API", "Python"),
         ("Architecture", _ARCHITECTURES.get(machine.architecture.lower(), machine.architecture)),
-        ("Execution Provider", _listed(_PROVIDERS.get(cell.provider, cell.provider) for cell in ran)),
+        ("Execution Provider", _listed(_title(cell.provider) for cell in ran)),
         ("CPU", machine.cpu and f"{machine.cpu}, {machine.cores} cores"),
+        ("GPU", machine.gpu),
         ("libc", machine.libc),
         ("Python", _listed(cell.build.python for cell in ran)),
         ("numpy", _listed(cell.build.numpy for cell in ran)),
@@ -54,6 +55,11 @@ def key_cells(result: Result) -> list[Cell]:
 
 def command_of(result: Result) -> str:
     return shlex.join(result.command)
+
+
+def _title(name: str) -> str:
+    provider = PROVIDERS.get(name)
+    return name if provider is None else provider.title + (f" ({name})" if "-" in name else "")
 
 
 def _listed(values: Iterable[str | None]) -> str:

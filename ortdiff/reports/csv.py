@@ -19,9 +19,10 @@ _OF_THE_CELL = (
 _OF_THE_RUN = ("count_per_iteration", "limit_bytes_per_iteration", "iterations", "stopped_by")
 _OF_THE_FOOTPRINT = ("steady_bytes", "peak_bytes", "after_teardown_bytes", "step_seconds", "step_drift")
 _OF_THE_BUILD = ("package", "source", "commit", "sha256", "python", "numpy")
+_OF_THE_GPU = ("reading", "verdict", "bytes_per_iteration", "limit_bytes_per_iteration", "steady_bytes")
 _COLUMNS = (
     *_OF_THE_CELL, "interval_low", "interval_high", *_OF_THE_RUN, "settings", "transition",
-    *_OF_THE_FOOTPRINT, *_OF_THE_BUILD, "reason",
+    *_OF_THE_FOOTPRINT, *(f"gpu_{name}" for name in _OF_THE_GPU), *_OF_THE_BUILD, "reason",
 )  # fmt: skip
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -41,6 +42,7 @@ def _row(cell: Cell) -> dict[str, object]:
     row: dict[str, object] = {name: getattr(cell, name) for name in (*_OF_THE_CELL, *_OF_THE_RUN, "reason")}
     row |= {name: getattr(cell.build, name) for name in _OF_THE_BUILD}
     row |= {name: getattr(cell.footprint, name, None) for name in _OF_THE_FOOTPRINT}
+    row |= {f"gpu_{name}": getattr(cell.gpu, name, None) for name in _OF_THE_GPU}
     row["interval_low"], row["interval_high"] = cell.interval or (None, None)
     return row | {"settings": format_settings(cell.settings)}
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import jinja2
 
+from ortdiff.analysis.evidence import gpu_signal
 from ortdiff.reports import text
 from ortdiff.reports.conditions import command_of, conditions_of, key_cells
 from ortdiff.reports.sparkline import telling_trace
@@ -13,7 +14,7 @@ from ortdiff.results.model import Cell, Result
 from ortdiff.results.trace import Signal, Trace, Verdict
 from ortdiff.units import MIB
 
-_BYTE_CURVES = {Signal.RSS: "RSS", Signal.HEAP: "live heap", "gpu": "GPU"}
+_BYTE_CURVES: dict[str, str] = {Signal.RSS: "RSS", Signal.HEAP: "live heap"}
 _COUNT_CURVES = (Signal.DESCRIPTORS, Signal.THREADS)
 _MOST_POINTS = 400
 # The verdict is also told by its word and this sign, so that colour is never needed.
@@ -86,12 +87,14 @@ def _cell_data(cell: Cell) -> dict[str, Any]:
 def _curves(cell: Cell, trace: Trace) -> list[dict[str, Any]]:
     kept = sorted({*range(0, len(trace.at), math.ceil(len(trace.at) / _MOST_POINTS)), len(trace.at) - 1})
     imported = trace.marks.get("imported", {})
+    on_gpu = gpu_signal(trace)
+    names: dict[str, str] = {**_BYTE_CURVES, on_gpu or Signal.GPU: "GPU"}
     curves = []
     for signal, values in trace.signals.items():
         is_count = signal in _COUNT_CURVES and signal == cell.signal
-        if is_count or signal in _BYTE_CURVES:
+        if is_count or signal in names:
             unit = 1 if is_count else MIB
             y = [round((values[i] - imported.get(signal, 0)) / unit, 3) for i in kept]
-            name = _BYTE_CURVES.get(signal, signal)
+            name = names.get(signal, signal)
             curves.append({"name": name, "isCount": is_count, "x": [trace.at[i] for i in kept], "y": y})
     return curves

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 
-from ortdiff.results.model import Cell
+from ortdiff.results.model import Cell, Memory
 from ortdiff.results.trace import Role, Signal, Trace, Verdict
 from ortdiff.units import MIB
 
@@ -18,6 +18,8 @@ def telling_trace(cell: Cell) -> Trace | None:
         matching = [trace for trace in drawable if trace.role is Role.UNTOUCHED]
     else:
         matching = [t for t in drawable if t.iterations == cell.iterations and t.role is not Role.UNTOUCHED]
+        if cell.memory is Memory.GPU:  # that cross-check is only made where the main run saw no leak
+            matching.sort(key=lambda trace: trace.role is not Role.GPU_ARENA_EXACT)
     return next(iter(matching or drawable), None)
 
 

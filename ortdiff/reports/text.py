@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ortdiff.results.model import Cell, Change, Finding, Result, Source, Transition, format_settings
+from ortdiff.results.model import Cell, Change, Finding, Memory, Result, Source, Transition, format_settings
 from ortdiff.results.trace import Verdict
 from ortdiff.units import format_rate, format_size
 
@@ -29,7 +29,7 @@ def rate_of(found: Finding) -> str:
         return ""
     if found.count_per_iteration:
         return f"{found.count_per_iteration:.2g} {'fd' if found.signal == 'descriptors' else 'thread'}"
-    return format_rate(found.bytes_per_iteration or 0)
+    return format_rate(found.bytes_per_iteration or 0) + (" GPU" if found.memory is Memory.GPU else "")
 
 
 def heading_of(cell: Cell) -> str:
@@ -137,6 +137,8 @@ def describe_footprint(cell: Cell) -> str | None:
     text = f"{format_size(footprint.steady_bytes)} steady, {format_size(footprint.peak_bytes)} at peak"
     if footprint.after_teardown_bytes is not None:
         text += f", {format_size(footprint.after_teardown_bytes)} after teardown"
+    if cell.gpu and cell.gpu.steady_bytes is not None:
+        text += f"; {format_size(cell.gpu.steady_bytes)} on the GPU"
     if seconds := footprint.step_seconds:
         text += f"; {seconds * 1e6:.0f} us a step" if seconds < 1e-3 else f"; {seconds * 1e3:,.1f} ms a step"
     if (drift := footprint.step_drift) and drift >= _NOTABLE_DRIFT:
@@ -185,7 +187,7 @@ def describe_build(cell: Cell) -> str:
     build = cell.build
     hashed = "extension" if build.source is Source.ENVIRONMENT else "wheel"
     parts = [f"{build.package} {cell.version}", build.commit and f"commit {build.commit}"]
-    return ", ".join(filter(None, [*parts, build.sha256 and f"{hashed} sha256 {build.sha256}"]))
+    return ", ".join(filter(None, [*parts, build.sha256 and f"{hashed} sha256 {build.sha256}", build.plugin]))
 
 
 def links_of(result: Result, edge: Transition) -> dict[str, str]:

@@ -29,6 +29,32 @@ class Memory(StrEnum):
     MAPPINGS = "mappings"
     CHILD_PROCESSES = "child_processes"
     RESIDENT = "resident"
+    GPU = "gpu"
+
+
+class Device(StrEnum):
+    """Where a provider keeps its tensors."""
+
+    HOST = "host"
+    NVIDIA = "nvidia"
+    UNMEASURED = "unmeasured"
+
+
+class GpuReading(StrEnum):
+    PROCESS = "process"
+    DEVICE = "device"  # weaker: other programs move it too
+    NONE = "none"
+
+
+class GpuFinding(Struct, frozen=True, kw_only=True):
+    """The device's side of a verdict."""
+
+    reading: GpuReading
+    verdict: Verdict
+    bytes_per_iteration: float | None = None
+    interval: tuple[float, float] | None = None
+    limit_bytes_per_iteration: float | None = None
+    steady_bytes: int | None = None
 
 
 class Build(Struct, frozen=True, kw_only=True):
@@ -38,6 +64,7 @@ class Build(Struct, frozen=True, kw_only=True):
     sha256: str | None = None
     python: str | None = None
     numpy: str | None = None
+    plugin: str | None = None  # the package and version of a plugin provider
 
 
 class Footprint(Struct, frozen=True, kw_only=True):
@@ -74,6 +101,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     window: tuple[int, int] | None = None  # the iterations that the rate or the limit was fitted to
     stopped_by: Stop | None = None
     footprint: Footprint | None = None
+    gpu: GpuFinding | None = None  # None where all the memory is the host's
 
 
 _F = TypeVar("_F", bound=Finding)
@@ -139,6 +167,7 @@ class Machine(Struct, frozen=True, kw_only=True):
     cores: int = 0
     memory_bytes: int = 0
     libc: str = ""
+    gpu: str = ""
 
 
 class Scenario(Struct, frozen=True, kw_only=True):
@@ -204,7 +233,7 @@ class Result(Struct, frozen=True, kw_only=True):
 def without_figures(found: _F, verdict: Verdict, reason: str) -> _F:
     """The same finding or cell, with a verdict that is no evidence and so has no rate and no limit."""
     figures = ("signal", "memory", "bytes_per_iteration", "interval", "count_per_iteration", "window")
-    limits = ("limit_bytes_per_iteration", "rss_limit_bytes_per_iteration")
+    limits = ("limit_bytes_per_iteration", "rss_limit_bytes_per_iteration", "gpu")
     return replace(found, verdict=verdict, reason=reason, **dict.fromkeys(figures + limits))
 
 

@@ -9,13 +9,18 @@ class Signal(StrEnum):
     HEAP = "heap"  # live malloc bytes, after a garbage collection
     HEAP_FREE = "heap_free"  # freed bytes that malloc still holds
     GARBAGE = "garbage"  # bytes that our own collections have freed so far
-    RSS = "rss"  # the whole process tree; the next four are parts of it
+    # Of the whole process tree: private bytes on Windows, the physical footprint on macOS.
+    RSS = "rss"
     RSS_ANON = "rss_anon"
     RSS_FILE = "rss_file"
     RSS_SHARED = "rss_shared"
     RSS_CHILDREN = "rss_children"
     RSS_PEAK = "rss_peak"
     MAPPED = "mapped"  # private writable address space; never judged, but it shows where RSS grows
+    GPU = "gpu"  # what NVML gives to the tree's processes
+    GPU_DEVICE = "gpu_device"  # all that is used on their devices, net of what was before they started
+    GPU_UNOWNED = "gpu_unowned"  # the part of a device's total that NVML gives to no process
+    GPU_FREE = "gpu_free"
     DESCRIPTORS = "descriptors"
     THREADS = "threads"
     SHAPES = "shapes"  # distinct sets of input shapes so far
@@ -28,6 +33,7 @@ class Role(StrEnum):
     MAIN = "main"
     ARENA_OFF = "arena_off"
     PATTERN_OFF = "pattern_off"
+    GPU_ARENA_EXACT = "gpu_arena_exact"  # CUDA's arena grows by what is asked, and does not double
     UNTOUCHED = "untouched"  # no collection and no trim, as in the user's own program
 
 
@@ -37,6 +43,7 @@ class Stop(StrEnum):
     DURATION = "duration"
     TIME = "time"
     MEMORY = "memory"
+    GPU_MEMORY = "gpu_memory"
     DESCRIPTORS = "descriptors"
     THREADS = "threads"
     FAILURE = "failure"
@@ -83,7 +90,7 @@ class Trace(Struct, frozen=True, kw_only=True):
     at: list[int] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
     signals: dict[str, list[int]] = field(default_factory=dict)
-    # Single samples outside the loop: imported, torn_down, and on an untouched trace trimmed and collected.
+    # Single samples outside the loop: imported, idle, torn_down, and if untouched trimmed and collected.
     marks: dict[str, Sample] = field(default_factory=dict)
     stopped_by: Stop | None = None
     failure: Failure | None = None
@@ -91,6 +98,7 @@ class Trace(Struct, frozen=True, kw_only=True):
     arena_used: bool = False
     pattern_used: bool = False
     python_rates: tuple[float, ...] = ()  # bytes an iteration by tracemalloc, in stretches after the run
+    gpu_fault: str | None = None  # what NVML said, where a figure is missing
     output: str = ""
 
     @property

@@ -14,7 +14,9 @@ _TOO_NEW = re.compile(
 _EXHAUSTED = {
     "descriptors": re.compile(r"Too many open files|system error number 24\b"),
     "threads": re.compile(r"can't start new thread|pthread_create failed"),
-    "memory": re.compile(r"MemoryError|bad_alloc|Cannot allocate memory|Failed to allocate memory"),
+    "memory": re.compile(
+        r"MemoryError|bad_alloc|(Cannot|Failed to) allocate memory|out of memory|_ALLOC_FAILED"
+    ),
 }
 _MAX_SUMMARY = 400
 _MAX_TRACEBACK = 8000

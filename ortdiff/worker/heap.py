@@ -1,4 +1,4 @@
-"""Reads and trims the C allocator's heap."""
+"""Reads and trims the C allocator's heap, on each platform."""
 
 from __future__ import annotations
 
@@ -15,34 +15,110 @@ _PROBE_BYTES = 64 * 1024
 _CACHED_SIZES = [(size,) * 18 for size in range(2, 1024, 16)]
 
 
-class Heap:
+class Glibc:
     def __init__(self) -> None:
-        self._libc = ctypes.CDLL(None)
+        self.libc = ctypes.CDLL(None)
         self._mallinfo = None
         # mallinfo, before glibc 2.33, wraps at 4 GiB.
         for name, kind in (("mallinfo2", ctypes.c_size_t), ("mallinfo", ctypes.c_uint)):
-            if hasattr(self._libc, name):
+            if hasattr(self.libc, name):
                 fields = [(field, kind) for field in _MALLINFO_FIELDS]
-                self._mallinfo = getattr(self._libc, name)
+                self._mallinfo = getattr(self.libc, name)
                 self._mallinfo.restype = type("Mallinfo", (ctypes.Structure,), {"_fields_": fields})
                 break
-        if not self._sees_allocations():
-            self._mallinfo = None
-
-    def _sees_allocations(self) -> bool:
-        """Under a preloaded allocator glibc's figures stand still, which would read as no growth."""
-        self._libc.malloc.restype = ctypes.c_void_p
-        before = self.live_bytes()
-        block = ctypes.c_void_p(self._libc.malloc(_PROBE_BYTES))
-        after = self.live_bytes()
-        self._libc.free(block)
-        return before is not None and after is not None and after - before >= _PROBE_BYTES // 2
 
     def read(self) -> dict[str, int]:
         if self._mallinfo is None:
             return {}
         info = self._mallinfo()
         return {"heap": info.uordblks + info.hblkhd, "heap_free": info.fordblks}
+
+    def trim(self) -> None:
+        if hasattr(self.libc, "malloc_trim"):
+            self.libc.malloc_trim(0)
+
+
+class _ZoneStatistics(ctypes.Structure):
+    """malloc_statistics_t, of <malloc/malloc.h>."""
+
+    _fields_ = (
+        ("blocks_in_use", ctypes.c_uint),
+        ("size_in_use", ctypes.c_size_t),
+        ("max_size_in_use", ctypes.c_size_t),
+        ("size_allocated", ctypes.c_size_t),
+    )
+
+
+class MallocZones:
+    """macOS. A null zone means all of them."""
+
+    def __init__(self) -> None:
+        self.libc = ctypes.CDLL(None)
+
+    def read(self) -> dict[str, int]:
+        found = _ZoneStatistics()
+        self.libc.malloc_zone_statistics(None, ctypes.byref(found))
+        return {"heap": found.size_in_use, "heap_free": max(0, found.size_allocated - found.size_in_use)}
+
+    def trim(self) -> None:
+        self.libc.malloc_zone_pressure_relief(None, ctypes.c_size_t(0))
+
+
+class _HeapSummary(ctypes.Structure):
+    """HEAP_SUMMARY, of <heapapi.h>."""
+
+    _fields_ = (
+        ("size", ctypes.c_uint32),
+        ("allocated", ctypes.c_size_t),
+        ("committed", ctypes.c_size_t),
+        ("reserved", ctypes.c_size_t),
+        ("max_reserve", ctypes.c_size_t),
+    )
+
+
+class ProcessHeap:
+    """Windows, where malloc takes from the process's default heap."""
+
+    def __init__(self) -> None:
+        self.libc = ctypes.CDLL("ucrtbase")
+        kernel32 = ctypes.CDLL("kernel32")
+        kernel32.GetProcessHeap.restype = ctypes.c_void_p
+        self._heap = ctypes.c_void_p(kernel32.GetProcessHeap())
+        self._summarise = getattr(kernel32, "HeapSummary", None)
+
+    def read(self) -> dict[str, int]:
+        found = _HeapSummary(ctypes.sizeof(_HeapSummary))
+        if not (self._summarise and self._summarise(self._heap, 0, ctypes.byref(found))):
+            return {}
+        return {"heap": found.allocated, "heap_free": max(0, found.committed - found.allocated)}
+
+    def trim(self) -> None:
+        self.libc._heapmin()
+
+
+_ALLOCATORS: dict[str, type[Glibc | MallocZones | ProcessHeap]] = {
+    "darwin": MallocZones,
+    "win32": ProcessHeap,
+}
+
+
+class Heap:
+    def __init__(self) -> None:
+        self._allocator = _ALLOCATORS.get(sys.platform, Glibc)()
+        self._is_seen = self._sees_allocations()
+
+    def _sees_allocations(self) -> bool:
+        """Under a preloaded allocator the system's figures stand still, which would read as no growth."""
+        libc, read = self._allocator.libc, self._allocator.read
+        libc.malloc.restype = ctypes.c_void_p
+        before = read().get("heap", 0)
+        block = ctypes.c_void_p(libc.malloc(_PROBE_BYTES))
+        after = read().get("heap", 0)
+        libc.free(block)
+        return after - before >= _PROBE_BYTES // 2
+
+    def read(self) -> dict[str, int]:
+        return self._allocator.read() if self._is_seen else {}
 
     def live_bytes(self) -> int | None:
         return self.read().get("heap")
@@ -56,8 +132,7 @@ class Heap:
             list(map(bytes, sizes))
 
     def trim(self) -> None:
-        if hasattr(self._libc, "malloc_trim"):
-            self._libc.malloc_trim(0)
+        self._allocator.trim()
 
 
 def disable_huge_pages() -> None:

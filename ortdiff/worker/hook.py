@@ -59,14 +59,14 @@ class SessionHook:
         def __init__(
             session: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **kw: Any
         ) -> None:
-            is_new = self._is_new_model(path_or_bytes, (args, kw))
-            profiler = self._profiler if is_new else None
+            model = self._note_model(path_or_bytes, (args, kw))
+            profiler = self._profiler if self._profiler and self._profiler.wants(model) else None
             if self._settings or profiler:
                 sess_options = sess_options or new_options()
             for name, value in self._settings.items():
                 setattr(sess_options, name, value)
             if profiler:
-                with profiler.watching(session, sess_options):
+                with profiler.watching(model, session, sess_options):
                     create(session, path_or_bytes, sess_options, *args, **kw)
             else:
                 create(session, path_or_bytes, sess_options, *args, **kw)
@@ -93,17 +93,19 @@ class SessionHook:
 
         return counted
 
-    def _is_new_model(self, model: Any, arguments: object) -> bool:
-        """The same model with other providers or provider options is new, since its nodes may move."""
-        if len(self._models) >= MAX_MODELS or not isinstance(model, (str, bytes, os.PathLike)):
-            return False
+    def _note_model(self, model: Any, arguments: object) -> int | None:
+        """Its number. The same model with other providers or options is another, since its nodes may move."""
+        if not isinstance(model, (str, bytes, os.PathLike)):
+            return None
         key = hash(model) if isinstance(model, bytes) else os.path.abspath(model), repr(arguments)
         if key in self._models:
-            return False
+            return self._models.index(key)
+        if len(self._models) >= MAX_MODELS:
+            return None
         self._models.append(key)
         self.facts["models"] = len(self._models)
         self.facts["model_paths"] = [path for path, _ in self._models if isinstance(path, str)]
-        return True
+        return len(self._models) - 1
 
     def _note_session(self, session: Any, options: Any) -> None:
         self._check_provider(session)

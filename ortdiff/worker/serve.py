@@ -11,6 +11,8 @@ import sys
 import time
 from typing import Any
 
+from . import plugin
+from .cuda import Cuda
 from .failures import describe_failure
 from .heap import Heap, disable_huge_pages
 from .hook import SessionHook
@@ -26,6 +28,7 @@ class Worker:
 
     def __init__(self) -> None:
         self._heap = Heap()
+        self._cuda = Cuda()
         self._garbage_bytes = 0
 
     def load(self, provider: str, settings: dict[str, Any], profile_folder: str | None) -> dict[str, Any]:
@@ -39,6 +42,15 @@ class Worker:
         # Makes collections cheap. Any later, and cyclic objects that the scenario replaces would never die.
         gc.freeze()
         return self.settle(collect=True, trim=True)
+
+    def register_plugin(self, provider: str, module: str) -> dict[str, Any]:
+        import onnxruntime
+
+        plugin.register(onnxruntime, provider, module)
+        return {}
+
+    def wait_for_gpu(self) -> dict[str, Any]:
+        return {"devices": self._cuda.wait_until_idle()}
 
     def setup(self, path: str, providers: list[Any], seed: int, rate_per_s: float | None) -> dict[str, Any]:
         given = [tuple(entry) if isinstance(entry, list) else entry for entry in providers]
@@ -88,13 +100,24 @@ class Worker:
         return self.settle(collect=True, trim=True)
 
 
-def main(channel_fd: str) -> None:
-    descriptor, pid = int(channel_fd), os.getpid()
-    os.set_inheritable(descriptor, False)
+def _open_channel(number: int) -> tuple[Any, Any]:
+    if sys.platform == "win32":  # where a socket is not a file
+        import socket
+
+        channel = socket.socket(fileno=number)
+        channel.set_inheritable(False)
+        return channel.makefile("rb"), channel.makefile("wb")
+    os.set_inheritable(number, False)
+    return open(number, "rb"), open(number, "wb", closefd=False)
+
+
+def main(channel: str) -> None:
+    pid = os.getpid()
+    commands, replies = _open_channel(int(channel))
     disable_huge_pages()
     faulthandler.enable()  # a crash then prints the Python line that it happened on
     worker = Worker()
-    with open(descriptor, "rb") as commands, open(descriptor, "wb", closefd=False) as replies:
+    with commands, replies:
         for line in commands:
             name, arguments = json.loads(line)
             try:

@@ -14,7 +14,11 @@ def command_line(
     name: str, target: str | Path, flags: Mapping[str, object], options: Options
 ) -> tuple[str, ...]:
     words = ["ortdiff", name, _portable(target)]
-    pairs = [*flags.items(), *((key, getattr(options, key)) for key in (*PARSERS, "seed"))]
+    pairs = [
+        *flags.items(),
+        *((key, getattr(options, key)) for key in (*PARSERS, "seed", "force", "host_only")),
+    ]
+    pairs.append(("no_cuda_wheels", not options.cuda_wheels))
     for key, value in pairs:
         flag = "--" + key.replace("_", "-")
         if value is True:

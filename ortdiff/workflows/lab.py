@@ -19,6 +19,7 @@ from ortdiff.analysis.transitions import Edge, demands_of, find_edges, with_repe
 from ortdiff.builds.catalog import Catalog
 from ortdiff.builds.environments import Environments
 from ortdiff.builds.resolve import Resolver
+from ortdiff.gpu.driver import describe_gpus
 from ortdiff.measure.cell import Measured
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.options import Options
@@ -59,7 +60,7 @@ class Lab:
             command=command,
             ortdiff_version=__version__,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
-            machine=describe_machine(),
+            machine=replace(describe_machine(), gpu=describe_gpus()),
             limits=request.limits,
             seed=request.seed,
             child_environment=FORCED_VARIABLES,
@@ -105,7 +106,12 @@ class Lab:
             self.observer.queued(len(jobs))
             self._pool.measure(jobs, self._record)
 
-    def _record(self, measured: Measured) -> None:
+    def _record(self, batch: Sequence[Measured]) -> None:
+        for measured in batch:
+            self._enter(measured)
+        self._save(self.result(complete=False))
+
+    def _enter(self, measured: Measured) -> None:
         cell = without_secrets(measured.cell)
         first = self._entries.get(cell.id)
         self.observer.finished(cell, is_repeat=first is not None)
@@ -118,7 +124,6 @@ class Lab:
             entry = Entry(cell, self._hash_models(measured.model_paths))
         self._entries[cell.id] = entry
         self._journal.add(entry)
-        self._save(self.result(complete=False))
 
     def _hash_models(self, paths: Sequence[str]) -> dict[str, str]:
         for path in set(paths) - self._hashes.keys():

@@ -1,23 +1,22 @@
 """Runs cells on this machine, several at a time."""
 
 import contextlib
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+import itertools
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from functools import partial
 from typing import TypeVar
 
 from ortdiff.analysis.stopping import Demand
 from ortdiff.builds.environments import Environments
 from ortdiff.builds.recipe import BuildError, Recipe
-from ortdiff.measure.cell import Measured, measure_cell
+from ortdiff.measure.cell import Measured, measure_cell, obstacle_to
 from ortdiff.plan.cells import CellSpec
-from ortdiff.providers import PROVIDERS
 from ortdiff.results.model import Source
 from ortdiff.workflows.observer import Observer
 
 PARALLEL_INSTALLS = 4  # they mostly wait for the network
+_WAKE_S = 0.5
 
 T = TypeVar("T")
 Job = tuple[CellSpec, Demand]
@@ -28,21 +27,31 @@ class LocalPool:
         self._environments = environments
         self._jobs = jobs
         self._observer = observer
-        self._resources: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
-    def measure(self, jobs: Sequence[Job], on_done: Callable[[Measured], None]) -> None:
-        """`on_done` is called on this thread, as each cell ends."""
+    def measure(self, jobs: Sequence[Job], on_done: Callable[[list[Measured]], None]) -> None:
+        """`on_done` is called on this thread, with the cells that have ended since its last call."""
+        blocked = [obstacle_to(spec) is not None for spec, _ in jobs]
+        if any(blocked):
+            on_done([self._measure(*job) for job in itertools.compress(jobs, blocked)])
+        jobs = [job for job, is_blocked in zip(jobs, blocked, strict=True) if not is_blocked]
         # Installing first keeps its load off the cells, whose step times are recorded.
-        runnable = (spec.recipe for spec, _ in jobs if not PROVIDERS[spec.provider].obstacle())
+        runnable = (spec.recipe for spec, _ in jobs)
         recipes = [recipe for recipe in dict.fromkeys(runnable) if recipe.source is not Source.ENVIRONMENT]
+        self._environments.announce_downloads(recipes)
         self._each([partial(self._install, recipe) for recipe in recipes], PARALLEL_INSTALLS, lambda _: None)
         self._each([partial(self._measure, *job) for job in jobs], self._jobs, on_done)
 
-    def _each(self, tasks: Sequence[Callable[[], T]], at_once: int, on_done: Callable[[T], None]) -> None:
+    def _each(
+        self, tasks: Sequence[Callable[[], T]], at_once: int, on_done: Callable[[list[T]], None]
+    ) -> None:
         with ThreadPoolExecutor(at_once) as executor:
             try:
-                for future in as_completed([executor.submit(task) for task in tasks]):
-                    on_done(future.result())
+                waiting = {executor.submit(task) for task in tasks}
+                while waiting:
+                    # With a limit, because on Windows Ctrl-C does not end a wait that has none.
+                    done, waiting = wait(waiting, _WAKE_S, FIRST_COMPLETED)
+                    if done:
+                        on_done([future.result() for future in done])
             except BaseException:
                 self._environments.supervisor.cancel()
                 executor.shutdown(cancel_futures=True)
@@ -53,10 +62,4 @@ class LocalPool:
             pass  # a failure is met again by each cell that needs the build, and reported there
 
     def _measure(self, spec: CellSpec, demand: Demand) -> Measured:
-        with self._claim(PROVIDERS[spec.provider].resource):
-            return measure_cell(spec, self._environments, demand, partial(self._observer.advanced, spec.id))
-
-    @contextlib.contextmanager
-    def _claim(self, resource: str | None) -> Iterator[None]:
-        with self._resources[resource] if resource else contextlib.nullcontext():
-            yield
+        return measure_cell(spec, self._environments, demand, partial(self._observer.advanced, spec.id))

@@ -12,8 +12,7 @@ from ortdiff.errors import InputError
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.outputs import writable_file
 from ortdiff.plan.settings import ARENA
-from ortdiff.providers import PROVIDERS
-from ortdiff.results.model import Cell, Memory, Result, Source
+from ortdiff.results.model import Cell, GpuReading, Memory, Result, Source
 from ortdiff.results.privacy import without_credentials
 from ortdiff.results.trace import Verdict
 from ortdiff.units import GIB
@@ -67,7 +66,10 @@ def _script(spec: CellSpec, cell: Cell) -> str:
     most = min(_MOST_SECONDS / step_s, _MOST_GROWTH_BYTES / (cell.bytes_per_iteration or 1))
     constants = {
         "SCENARIO": Path(spec.target.path).name,
-        "PROVIDERS": PROVIDERS[spec.provider].for_session(cell.version),
+        "PROVIDERS": spec.provider.for_session(cell.version),
+        "PLUGIN": spec.provider.plugin_module or "",
+        "PROVIDER_VARIABLES": dict(spec.provider.variables),
+        "READ_GPU": bool(cell.gpu and cell.gpu.reading is not GpuReading.NONE),
         "SETTINGS": spec.settings | ({ARENA: False} if cell.memory is Memory.ARENA else {}),
         "ITERATIONS": max(10, int(min(cell.iterations, most)) // 10 * 10),
         "SEED": spec.seed,
@@ -98,6 +100,9 @@ def _pins(spec: CellSpec, cell: Cell, sources: dict[Path, Path]) -> list[str]:
     elif recipe.source is not Source.INDEX:
         ort += f"  # measured on a build from {recipe.source}, commit {build.commit or 'unknown'}"
     pins = [f"# Measured on Python {build.python}.", ort, f"numpy=={build.numpy}", "psutil"]
+    pins += [text for text in recipe.libraries if text != spec.provider.plugin]
+    pins += [build.plugin.replace(" ", "==")] if build.plugin else []
+    pins += ["nvidia-ml-py"] if cell.gpu and cell.gpu.reading is not GpuReading.NONE else []
     for extra in recipe.extras:
         if extra.content_hash:
             path = local_path(extra.requirement)

@@ -10,9 +10,11 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import importlib
 import os
 import random
 import runpy
+import subprocess
 import sys
 import types
 from pathlib import Path
@@ -20,6 +22,9 @@ from typing import Any
 
 SCENARIO = "scenario.py"
 PROVIDERS: list[Any] = []
+PLUGIN = ""  # the module of a plugin provider
+PROVIDER_VARIABLES: dict[str, str] = {}
+READ_GPU = False
 SETTINGS: dict[str, Any] = {}
 ITERATIONS = 1000
 SEED = 0
@@ -30,6 +35,7 @@ VARIABLES = {
     "PYTHONMALLOC": "malloc",  # puts Python's small objects in the heap that is measured
     "ORT_DISABLE_TELEMETRY": "1",
     "GLIBC_TUNABLES": "glibc.rtld.execstack=2",  # lets glibc 2.41+ load the oldest wheels
+    **PROVIDER_VARIABLES,
 }
 
 
@@ -40,17 +46,24 @@ class Mallinfo2(ctypes.Structure):
 def read_memory() -> dict[str, int]:
     import psutil
 
-    libc = ctypes.CDLL(None)
+    libc = None if sys.platform == "win32" else ctypes.CDLL(None)
     if TIDY:
         gc.collect()
         getattr(libc, "malloc_trim", int)(0)
     tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
     reading = {"RSS": sum(process.memory_info().rss for process in tree)}
-    if hasattr(libc, "mallinfo2"):
+    if libc and hasattr(libc, "mallinfo2"):
         libc.mallinfo2.restype = Mallinfo2
         info = libc.mallinfo2()
         reading["live heap"] = info.field4 + info.field7  # hblkhd + uordblks
-    reading["descriptors"] = sum(process.num_fds() for process in tree)
+    if READ_GPU:
+        import pynvml
+
+        pynvml.nvmlInit()
+        gpus = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        reading["GPU (all programs)"] = sum(pynvml.nvmlDeviceGetMemoryInfo(gpu).used for gpu in gpus)
+    count = "num_handles" if sys.platform == "win32" else "num_fds"
+    reading["descriptors"] = sum(getattr(process, count)() for process in tree)
     reading["threads"] = sum(process.num_threads() for process in tree)
     return reading
 
@@ -59,6 +72,8 @@ def adapt_sessions(ort: Any) -> None:
     """Apply SETTINGS, find the copies of models, and refuse a silent fallback to the CPU."""
     create = ort.InferenceSession.__init__
     wanted = PROVIDERS[0] if isinstance(PROVIDERS[0], str) else PROVIDERS[0][0]
+    if PLUGIN:
+        ort.register_execution_provider_library(wanted, importlib.import_module(PLUGIN).get_library_path())
 
     def adapted(session: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **kw: Any) -> None:
         if isinstance(path_or_bytes, (str, Path)) and not os.path.exists(path_or_bytes):
@@ -66,6 +81,12 @@ def adapt_sessions(ort: Any) -> None:
         sess_options = sess_options or ort.SessionOptions()
         for name, value in SETTINGS.items():
             setattr(sess_options, name, value)
+        if PLUGIN:
+            args, kw = (), {}
+            if not sess_options.has_providers():
+                devices = [device for device in ort.get_ep_devices() if device.ep_name == wanted]
+                options = {} if isinstance(PROVIDERS[0], str) else PROVIDERS[0][1]
+                sess_options.add_provider_for_devices(devices[:1], options)
         create(session, path_or_bytes, sess_options, *args, **kw)
         if wanted not in session.get_providers():
             sys.exit(f"{wanted} is not in use: the session has {session.get_providers()}")
@@ -73,9 +94,16 @@ def adapt_sessions(ort: Any) -> None:
     ort.InferenceSession.__init__ = adapted
 
 
+def variables() -> dict[str, str]:
+    """ORT does not find the CUDA and cuDNN of NVIDIA's wheels by itself."""
+    name, folder = ("PATH", "bin") if sys.platform == "win32" else ("LD_LIBRARY_PATH", "lib")
+    folders = [str(path) for path in Path(sys.prefix).glob(f"**/site-packages/nvidia/*/{folder}")]
+    return {**os.environ, **VARIABLES, name: os.pathsep.join(filter(None, [*folders, os.environ.get(name)]))}
+
+
 def main() -> None:
     if any(os.environ.get(name) != value for name, value in VARIABLES.items()):
-        os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **VARIABLES})
+        sys.exit(subprocess.call([sys.executable, *sys.argv], env=variables()))
     import numpy
     import onnxruntime
 

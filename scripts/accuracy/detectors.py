@@ -15,7 +15,7 @@ from ortdiff.builds.environments import Environment, Environments
 from ortdiff.builds.recipe import Recipe
 from ortdiff.builds.requirements import Extra
 from ortdiff.processes.supervisor import Supervisor
-from ortdiff.providers import PROVIDERS
+from ortdiff.providers.table import PROVIDERS
 from ortdiff.results.file import load_result
 from ortdiff.results.model import Source
 

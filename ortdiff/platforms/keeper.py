@@ -12,6 +12,8 @@ import resource
 import signal
 import sys
 
+assert sys.platform != "win32"
+
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
 CANNOT_EXECUTE = 127

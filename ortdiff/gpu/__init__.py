@@ -1,0 +1,1 @@
+"""NVIDIA GPUs, seen from outside through NVML."""

@@ -1,0 +1,82 @@
+"""The providers that have a short name. A new one is a new entry here."""
+
+from msgspec.structs import replace
+
+from ortdiff.builds.compatibility import GPU_PACKAGE
+from ortdiff.providers.model import CPU, Need, Option, Provider
+from ortdiff.results.model import Device
+
+CUDA = "CUDAExecutionProvider"
+FIRST_WITH_PLUGINS = "1.23.0"
+
+_CUDA = Provider(
+    name="cuda",
+    ort_name=CUDA,
+    title="CUDA",
+    package=GPU_PACKAGE,
+    platforms=("linux", "win32"),
+    needs=(Need.NVIDIA_DRIVER,),
+    device=Device.NVIDIA,
+)
+_TENSORRT = replace(
+    _CUDA,
+    name="tensorrt",
+    ort_name="TensorrtExecutionProvider",
+    title="TensorRT",
+    needs=(Need.NVIDIA_DRIVER, Need.TENSORRT),
+    then=(CUDA, CPU),
+)
+_DIRECTML = Provider(
+    name="directml",
+    ort_name="DmlExecutionProvider",
+    title="DirectML",
+    package="onnxruntime-directml",
+    platforms=("win32",),
+    device=Device.UNMEASURED,
+)
+_WEBGPU = Provider(
+    name="webgpu",
+    ort_name="WebGpuExecutionProvider",
+    title="WebGPU",
+    package="onnxruntime-webgpu",
+    needs=(Need.VULKAN,),
+    device=Device.UNMEASURED,
+)
+
+PROVIDERS = {
+    provider.name: provider
+    for provider in (
+        Provider(name="cpu", ort_name=CPU, title="Default CPU", then=()),
+        _CUDA,
+        _TENSORRT,
+        replace(_TENSORRT, name="tensorrt-fp16", options=(Option("trt_fp16_enable", "True"),)),
+        _DIRECTML,
+        # Earlier releases ignore the filter, and would run on the GPU.
+        replace(_DIRECTML, name="directml-npu", since="1.17.0", options=(Option("device_filter", "npu"),)),
+        Provider(
+            name="openvino",
+            ort_name="OpenVINOExecutionProvider",
+            title="OpenVINO",
+            package="onnxruntime-openvino",
+            platforms=("linux", "win32"),
+            options=(Option("device_type", "CPU_FP32"), Option("device_type", "CPU", since="1.18")),
+            device_option="device_type",
+        ),
+        _WEBGPU,
+        replace(
+            _WEBGPU,
+            name="webgpu-plugin",
+            package="onnxruntime",
+            plugin="onnxruntime-ep-webgpu",
+            since=FIRST_WITH_PLUGINS,
+            variables=(("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1"),),
+        ),
+        Provider(
+            name="coreml",
+            ort_name="CoreMLExecutionProvider",
+            title="CoreML",
+            platforms=("darwin",),
+            device=Device.UNMEASURED,
+        ),
+    )
+}

@@ -1,0 +1,154 @@
+"""`ortdiff doctor`: what can run on this machine, and the cure for what cannot. It downloads no build."""
+
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from ortdiff.builds.catalog import Catalog
+from ortdiff.builds.compatibility import BASE_PACKAGE, OLDEST_RELEASE, PYTHONS
+from ortdiff.builds.interpreters import Interpreters
+from ortdiff.builds.recipe import Recipe
+from ortdiff.builds.uv import Uv
+from ortdiff.errors import OrtdiffError
+from ortdiff.gpu.driver import describe_gpus, visible_gpus
+from ortdiff.gpu.nvml import NoNvml, connect
+from ortdiff.processes.supervisor import Supervisor
+from ortdiff.providers.model import Need, Provider
+from ortdiff.providers.readiness import find_obstacle, set_up, vulkan_cure
+from ortdiff.providers.table import PROVIDERS
+from ortdiff.providers.vulkan import find_vulkan
+from ortdiff.results.machine import describe_machine
+from ortdiff.results.model import Device, Source
+from ortdiff.storage import cache_dir
+from ortdiff.units import GIB, format_size
+
+_ROOM_BYTES = 5 * GIB  # every CPU release, or one GPU release
+_INDEX_CURE = "Check the network, and pip's index settings ('pip config list')."
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    is_well: bool
+    finding: str
+    cure: str | None = None
+
+
+def examine() -> Iterator[Check]:
+    machine, catalog = describe_machine(), Catalog(lambda _: None)
+    size = f"{machine.cores} cores, {format_size(machine.memory_bytes)}"
+    yield Check(
+        "machine", True, ", ".join(filter(None, [machine.os, machine.architecture, machine.libc, size]))
+    )
+    yield _python(catalog)
+    yield (cache := _cache())
+    if not cache.is_well and not cache.finding.endswith("free"):
+        return
+    yield _index(catalog)
+    yield _gpu()
+    yield from (_provider(provider, catalog) for provider in PROVIDERS.values())
+
+
+def _python(catalog: Catalog) -> Check:
+    best = PYTHONS[0]
+    try:
+        interpreters = Interpreters(Uv(Supervisor(), catalog.config), may_download=True)
+        found = interpreters.find(best)
+    except OrtdiffError:
+        found = None
+    if found:
+        return Check("python", True, f"{best}, which has wheels of every release")
+    finding = f"{platform.python_version()}, and no {best}, the only one with wheels of every release"
+    return Check("python", False, finding, f"Install Python {best}, or let ortdiff download it when needed.")
+
+
+def _cache() -> Check:
+    try:
+        folder = cache_dir("envs")
+    except OrtdiffError as error:
+        return Check("cache", False, str(error))
+    if not os.access(folder, os.W_OK):
+        return Check("cache", False, f"{folder.parent} is not writable", "Set ORTDIFF_CACHE to move it.")
+    free = shutil.disk_usage(folder).free
+    cure = None if free >= _ROOM_BYTES else "Run 'ortdiff envs --prune', or set ORTDIFF_CACHE to move it."
+    return Check("cache", cure is None, f"{folder.parent}, {format_size(free)} free", cure)
+
+
+def _index(catalog: Catalog) -> Check:
+    try:
+        catalog.releases(BASE_PACKAGE, max_age_s=0)
+        catalog.check_reachable(BASE_PACKAGE)
+    except OrtdiffError as error:
+        return Check("index", False, f"{error}; cached builds still run", _INDEX_CURE)
+    return Check("index", True, "reachable")
+
+
+def _gpu() -> Check:
+    nvml, gpus = connect(), visible_gpus()
+    if isinstance(nvml, NoNvml) or not gpus:
+        return Check("NVML", False, "no NVIDIA GPU can be read")
+    readings = [nvml.read(gpu) for gpu in gpus]
+    if all(found.by_pid is not None and all(found.by_pid.values()) for found in readings):
+        return Check("NVML", True, describe_gpus())
+    if all(found.used is not None for found in readings):
+        finding = f"{describe_gpus()}; only the device's total can be read, which is weaker evidence"
+        return Check(
+            "NVML", True, finding, "Keep other programs off the GPU; in a container, use --pid=host."
+        )
+    fault = next((found.fault for found in readings if found.fault), "no figures")
+    cure = "Pass --host-only to judge host memory alone."
+    return Check("NVML", False, f"{describe_gpus()}; its memory cannot be read ({fault})", cure)
+
+
+def _provider(provider: Provider, catalog: Catalog) -> Check:
+    if obstacle := find_obstacle(provider, None):
+        return Check(provider.name, False, obstacle.reason.partition(";")[0].removesuffix("."), obstacle.cure)
+    try:
+        releases = catalog.releases(provider.package)
+    except OrtdiffError:
+        return Check(provider.name, False, f"the releases of {provider.package} are not known", _INDEX_CURE)
+    fitting = (
+        Version(v) for v, wheels in releases.items() if any(w.fits(p) for w in wheels for p in PYTHONS)
+    )
+    first = max(OLDEST_RELEASE, Version(provider.since))
+    versions = [str(v) for v in sorted(fitting) if v >= first and not v.is_prerelease]
+    if not versions:
+        cure = "Build a wheel, and give its path to --versions."
+        return Check(provider.name, False, f"{provider.package} has no wheel for this platform", cure)
+    obstacles = {
+        version: find_obstacle(
+            provider, Recipe(source=Source.INDEX, package=provider.package, version=version)
+        )
+        for version in versions
+    }
+    runnable, last = (
+        [v for v in versions if not obstacles[v]],
+        obstacles[versions[-1]] or obstacles[versions[0]],
+    )
+    if last and not runnable:
+        return Check(provider.name, False, last.reason.removesuffix("."), last.cure)
+    finding = f"{provider.package} {runnable[0]} to {runnable[-1]}{_remark(provider, runnable[-1])}"
+    if last:
+        return Check(provider.name, True, finding, f"For the rest: {last.reason} {last.cure}")
+    return Check(provider.name, True, finding, _doubt(provider))
+
+
+def _remark(provider: Provider, version: str) -> str:
+    device = set_up(provider, version).device
+    if device is Device.UNMEASURED:
+        return "; host memory only"
+    return "; on software Vulkan" if Need.VULKAN in provider.needs else ""
+
+
+def _doubt(provider: Provider) -> str | None:
+    """ORT rejects old software drivers, such as Debian 12's, and only a session shows it."""
+    vulkan = find_vulkan() if Need.VULKAN in provider.needs and sys.platform == "linux" else None
+    is_systems = vulkan and vulkan.manifest and vulkan.is_software and vulkan.manifest.is_relative_to("/usr")
+    return (
+        f"If its cells fall back to the CPU, the driver is too old. {vulkan_cure()}" if is_systems else None
+    )
