@@ -19,7 +19,9 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def types(session: nox.Session) -> None:
     session.install("-e", ".[dev]")
-    session.run("mypy")
+    session.run("mypy", "--platform", "linux")
+    for platform in ("darwin", "win32"):  # the benchmarks in scripts/ are for Linux
+        session.run("mypy", "--platform", platform, "ortdiff")
 
 
 @nox.session

@@ -1,10 +1,13 @@
+import getpass
 import os
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from ortdiff.providers.vulkan import find_vulkan
 from support import Cli
 
 settings.register_profile(
@@ -18,11 +21,26 @@ settings.register_profile(
 settings.load_profile("ortdiff")
 
 
+VULKAN = find_vulkan()  # before the tests move the cache
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("needs Linux")
+
+
+@pytest.fixture
+def software_vulkan(monkeypatch):
+    if not (VULKAN and VULKAN.is_software and VULKAN.manifest) or VULKAN.manifest.is_relative_to("/usr"):
+        pytest.skip("needs the software Vulkan driver that 'ortdiff doctor' names")
+    monkeypatch.setenv("VK_ICD_FILENAMES", str(VULKAN.manifest))
+
+
 @pytest.fixture(autouse=True)
 def _isolated(request, tmp_path, monkeypatch):
     """Tests of real wheels share one cache, which lasts between runs; every other test gets an empty one."""
     shared = os.environ.get("ORTDIFF_TEST_CACHE") or Path(
-        tempfile.gettempdir(), f"ortdiff-tests-{os.getuid()}"
+        tempfile.gettempdir(), f"ortdiff-tests-{getpass.getuser()}"
     )
     uses_wheels = request.node.get_closest_marker("wheels")
     monkeypatch.setenv("ORTDIFF_CACHE", str(shared if uses_wheels else tmp_path / "cache"))

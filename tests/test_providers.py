@@ -1,8 +1,10 @@
 import pytest
 
-from ortdiff.providers import PROVIDERS
+from ortdiff.providers.readiness import find_obstacle
+from ortdiff.providers.table import PROVIDERS
+from ortdiff.units import MIB
 
-pytestmark = pytest.mark.wheels
+pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 OPENVINO = ("--providers", "openvino")
 
 
@@ -42,9 +44,32 @@ def test_a_scenario_without_sessions_says_nothing_of_a_provider(cli):
 
 
 def test_cuda_without_a_driver_downloads_nothing(cli, tmp_path):
-    if not PROVIDERS["cuda"].obstacle():
+    if not find_obstacle(PROVIDERS["cuda"], None):
         pytest.skip("this machine has an NVIDIA GPU")
     outcome = cli.run("run_loop", "--providers", "cuda", ORTDIFF_CACHE=str(tmp_path / "cache"))
     assert outcome.cell["verdict"] == "unavailable"
     assert "NVIDIA driver" in outcome.cell["reason"]
     assert not (tmp_path / "cache" / "envs").exists()
+
+
+def test_a_forced_cuda_cell_is_never_a_cpu_measurement(cli):
+    outcome = cli.run(
+        "run_loop", "--providers", "cuda", "--force", "--no-cuda-wheels", CUDA_VISIBLE_DEVICES=""
+    )
+    assert outcome.cell["build"]["python"], "the real wheel was installed"
+    assert outcome.cell["verdict"] in ("unavailable", "crashed")
+
+
+@pytest.mark.parametrize(("provider", "version"), [("webgpu", "1.27.0"), ("webgpu-plugin", "1.32.0")])
+def test_webgpu_leaks_mappings_beside_a_live_session(cli, software_vulkan, provider, version):
+    cell = cli.run("churn_beside_live", "--providers", provider, "--iterations", 60, versions=version).cell
+    assert (cell["verdict"], cell["memory"]) == ("leak", "mappings")
+    assert cell["bytes_per_iteration"] == pytest.approx(MIB, rel=0.1)
+    assert cell["placement"]["nodes_on_provider"] == 4
+
+
+def test_a_provider_with_options_is_a_column_of_its_own(cli):
+    names = "openvino,openvino:device_type=GPU.7,NoSuchExecutionProvider@onnxruntime"
+    outcome = cli.run("run_loop", "--providers", names, "--iterations", 60, versions="1.23.0")
+    assert [cell["provider"] for cell in outcome.result["cells"]] == names.split(",")
+    assert outcome.verdicts == ["clean", "unavailable", "unavailable"]

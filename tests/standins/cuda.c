@@ -1,0 +1,16 @@
+/* A stand-in libcuda.so.1 that numbers the two GPUs of nvml.c the other way round, with a context on the
+ * one that it calls 0. `waits` counts the calls that waited for that context. */
+#include <string.h>
+
+int waits;
+static void *current;
+
+int cuDeviceGetCount(int *count) { return *count = 2, 0; }
+int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, 0; }
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { return *active = device == 0, 0; }
+int cuDevicePrimaryCtxRetain(void **context, int device) { return *context = &waits, device != 0; }
+int cuDevicePrimaryCtxRelease_v2(int device) { return 0; }
+int cuCtxPushCurrent_v2(void *context) { return current = context, 0; }
+int cuCtxPopCurrent_v2(void **context) { return *context = current, current = 0, 0; }
+int cuCtxSynchronize(void) { return waits += current == &waits, 0; }
+int cuDeviceGetUuid_v2(char *uuid, int device) { return memset(uuid, 0, 16), uuid[0] = 2 - device, 0; }
