@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-import socket
+import re
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 from ortdiff.measure.sampler import sample_tree
 from ortdiff.platforms import PLATFORM
+from ortdiff.processes.channel import Channel
 from ortdiff.processes.launch import worker_command
 from ortdiff.processes.supervisor import Child, Supervisor, describe_exit
 from ortdiff.results.model import Limits
@@ -17,6 +18,8 @@ from ortdiff.results.trace import Failure, Sample, Signal, Stop, Verdict
 
 WATCH_S = 0.05  # a process touches about 100 MB in this time
 MAX_THREADS = 6000  # above any pool, and far enough below the machine's limit to spare the other cells
+# Of what faulthandler prints at a crash.
+_OUR_LINES = re.compile(r'^(  File ".*[/\\]ortdiff[/\\]worker[/\\].*|Extension modules: .*)\n?', re.MULTILINE)
 
 Reply = dict[str, Any]
 
@@ -30,7 +33,7 @@ class Halted(Exception):
 
 
 class Link:
-    def __init__(self, child: Child, channel: socket.socket, limits: Limits) -> None:
+    def __init__(self, child: Child, channel: Channel, limits: Limits) -> None:
         self.child = child
         self.facts: dict[str, Any] = {}  # the latest that the worker's session hook reported
         self._channel = channel
@@ -41,8 +44,7 @@ class Link:
         """Raises Halted. `deadline` is on the monotonic clock."""
         if self._limits.stall_s:
             deadline = min(deadline, time.monotonic() + self._limits.stall_s)
-        with contextlib.suppress(OSError):  # a worker that has died shows as the end of its replies
-            self._channel.sendall(json.dumps([command, arguments]).encode() + b"\n")
+        self._channel.send(json.dumps([command, arguments]).encode() + b"\n")
         reply: Reply = json.loads(self._read_line(deadline))
         self._pid = reply["pid"]
         self.facts = reply.get("facts", self.facts)
@@ -67,27 +69,24 @@ class Link:
             raise Halted(Stop.THREADS)
 
     def _read_line(self, deadline: float) -> bytes:
-        line = b""
-        while not line.endswith(b"\n"):
-            try:
-                chunk = self._channel.recv(65536)
-            except TimeoutError:
-                self.check_limits(sample_tree(self.pids(), self._pid))
-                if time.monotonic() > deadline:
-                    raise Halted(Stop.TIME) from None
-                continue
-            except OSError:
-                chunk = b""
-            if not chunk:
-                raise self._died()
-            line += chunk
+        while (line := self._channel.receive(WATCH_S)) is None:
+            self.check_limits(sample_tree(self.pids(), self._pid))
+            if time.monotonic() > deadline:
+                raise Halted(Stop.TIME)
+        if not line:
+            raise self._died()
         return line
 
     def _died(self) -> Halted:
         status = self.child.wait()
-        verdict = Verdict.CRASHED if status and PLATFORM.crash(status) else Verdict.ERROR
+        # On Windows abort() is only an exit status of 3.
+        crashed = status and (PLATFORM.crash(status) or "Fatal Python error" in self.child.output)
+        verdict = Verdict.CRASHED if crashed else Verdict.ERROR
         ending = "closed its channel to ortdiff" if status is None else describe_exit(status)
-        return Halted(Stop.FAILURE, Failure(verdict, f"The process {ending}.", self.child.output or None))
+        return Halted(
+            Stop.FAILURE,
+            Failure(verdict, f"The process {ending}.", _OUR_LINES.sub("", self.child.output) or None),
+        )
 
 
 def _raised(failure: dict[str, Any]) -> Halted:
@@ -104,9 +103,8 @@ def _raised(failure: dict[str, Any]) -> Halted:
 def start_worker(
     supervisor: Supervisor, python: Path, env: Mapping[str, str], limits: Limits
 ) -> Iterator[Link]:
-    ours, theirs = socket.socketpair()
-    ours.settimeout(WATCH_S)
-    command = worker_command(python, "serve", str(theirs.fileno()))
-    with ours, theirs, supervisor.start(command, env, [theirs.fileno()]) as child:
-        theirs.close()
-        yield Link(child, ours, limits)
+    with contextlib.closing(Channel()) as channel:
+        command = worker_command(python, "serve", *map(str, channel.handles))
+        with supervisor.start(command, env, channel.handles) as child:
+            channel.hand_over()
+            yield Link(child, channel, limits)

@@ -21,8 +21,11 @@ class ProcessTree(Protocol):
 class Platform(Protocol):
     library_path: str  # the variable that lists the folders of shared libraries
 
-    def start(self, command: Sequence[str], env: Mapping[str, str], sockets: Sequence[int]) -> ProcessTree:
-        """The command inherits `sockets` under the same numbers."""
+    def start(self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int]) -> ProcessTree:
+        """The command inherits `handles` under the same numbers."""
+
+    def inheritable(self, descriptor: int) -> int:
+        """The handle by which a child can inherit it."""
 
     def sample(self, pid: int) -> Sample:
         """Raises OSError or psutil.Error if the process has ended."""

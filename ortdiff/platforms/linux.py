@@ -23,8 +23,11 @@ _HAS_CHILDREN_FILES = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 class Linux:
     library_path = "LD_LIBRARY_PATH"
 
-    def start(self, command: Sequence[str], env: Mapping[str, str], sockets: Sequence[int]) -> KeptTree:
-        return KeptTree(command, env, sockets, _descendants)
+    def start(self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int]) -> KeptTree:
+        return KeptTree(command, env, handles, _descendants)
+
+    def inheritable(self, descriptor: int) -> int:
+        return descriptor
 
     def sample(self, pid: int) -> Sample:
         sample: Sample = {}

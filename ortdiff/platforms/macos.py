@@ -35,8 +35,11 @@ class MacOS:
     def __init__(self, libproc: str = "/usr/lib/libproc.dylib") -> None:
         self._libproc = ctypes.CDLL(libproc, use_errno=True)
 
-    def start(self, command: Sequence[str], env: Mapping[str, str], sockets: Sequence[int]) -> KeptTree:
-        return KeptTree(command, env, sockets, scan_descendants)
+    def start(self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int]) -> KeptTree:
+        return KeptTree(command, env, handles, scan_descendants)
+
+    def inheritable(self, descriptor: int) -> int:
+        return descriptor
 
     def sample(self, pid: int) -> Sample:
         usage = _Usage()

@@ -16,18 +16,18 @@ class KeptTree:
         self,
         command: Sequence[str],
         env: Mapping[str, str],
-        sockets: Sequence[int],
+        handles: Sequence[int],
         descendants: Callable[[int], list[int]],
     ) -> None:
         self._descendants = descendants
         self.process = subprocess.Popen(
-            [sys.executable, "-I", "-S", _KEEPER, " ".join(map(str, sockets)), *command],
+            [sys.executable, "-I", "-S", _KEEPER, " ".join(map(str, handles)), *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             bufsize=0,
             env=env,
-            pass_fds=sockets,
+            pass_fds=handles,
             start_new_session=True,  # Ctrl-C reaches ortdiff alone, which then stops its children
         )
 

@@ -1,6 +1,7 @@
 """Windows: memory is private bytes, since the system trims working sets, and a job object is the tree."""
 
 import contextlib
+import msvcrt
 import os
 import subprocess
 import sys
@@ -29,7 +30,7 @@ _ERROR_STATUSES = range(0xC0000000, 0xD0000000)
 
 
 class JobTree:
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], sockets: Sequence[int]) -> None:
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int]) -> None:
         self._job = job_object.Job()
         # Suspended, so that it is in the job before it can start anything. Its own group ignores Ctrl-C.
         self.process = subprocess.Popen(
@@ -39,7 +40,7 @@ class JobTree:
             stderr=subprocess.STDOUT,
             bufsize=0,
             env=env,
-            startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": list(sockets)}),
+            startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": list(handles)}),
             creationflags=_CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP,
         )
         try:
@@ -64,7 +65,7 @@ class JobTree:
 
 
 def _is_console(pid: int) -> bool:
-    with contextlib.suppress(psutil.Error):
+    with contextlib.suppress(OSError, psutil.Error):
         return psutil.Process(pid).name().lower() == "conhost.exe"
     return False
 
@@ -72,10 +73,12 @@ def _is_console(pid: int) -> bool:
 class Windows:
     library_path = "PATH"
 
-    def start(self, command: Sequence[str], env: Mapping[str, str], sockets: Sequence[int]) -> JobTree:
-        for handle in sockets:
-            os.set_handle_inheritable(handle, True)
-        return JobTree(command, env, sockets)
+    def start(self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int]) -> JobTree:
+        return JobTree(command, env, handles)
+
+    def inheritable(self, descriptor: int) -> int:
+        os.set_inheritable(descriptor, True)
+        return msvcrt.get_osfhandle(descriptor)
 
     def sample(self, pid: int) -> Sample:
         process = psutil.Process(pid)

@@ -18,8 +18,8 @@ class Cancelled(BaseException):
 class Child:
     """A running command, with all that it starts."""
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], sockets: Sequence[int]) -> None:
-        self.tree = PLATFORM.start(command, env, sockets)
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int]) -> None:
+        self.tree = PLATFORM.start(command, env, handles)
         self._process = self.tree.process
         self._tail = b""
         self._reader = threading.Thread(target=self._drain, daemon=True)
@@ -60,11 +60,11 @@ class Supervisor:
 
     @contextlib.contextmanager
     def start(
-        self, command: Sequence[str], env: Mapping[str, str], sockets: Sequence[int] = ()
+        self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int] = ()
     ) -> Iterator[Child]:
         with self._lock:
             self.check()
-            child = Child(command, env, sockets)
+            child = Child(command, env, handles)
             self._children.add(child)
         try:
             yield child

@@ -64,41 +64,22 @@ class MallocZones:
         self.libc.malloc_zone_pressure_relief(None, ctypes.c_size_t(0))
 
 
-class _HeapSummary(ctypes.Structure):
-    """HEAP_SUMMARY, of <heapapi.h>."""
-
-    _fields_ = (
-        ("size", ctypes.c_uint32),
-        ("allocated", ctypes.c_size_t),
-        ("committed", ctypes.c_size_t),
-        ("reserved", ctypes.c_size_t),
-        ("max_reserve", ctypes.c_size_t),
-    )
-
-
-class ProcessHeap:
-    """Windows, where malloc takes from the process's default heap."""
+class Ucrt:
+    """Windows, where private bytes stand in for the heap."""
 
     def __init__(self) -> None:
         self.libc = ctypes.CDLL("ucrtbase")
-        kernel32 = ctypes.CDLL("kernel32")
-        kernel32.GetProcessHeap.restype = ctypes.c_void_p
-        self._heap = ctypes.c_void_p(kernel32.GetProcessHeap())
-        self._summarise = getattr(kernel32, "HeapSummary", None)
 
     def read(self) -> dict[str, int]:
-        found = _HeapSummary(ctypes.sizeof(_HeapSummary))
-        if not (self._summarise and self._summarise(self._heap, 0, ctypes.byref(found))):
-            return {}
-        return {"heap": found.allocated, "heap_free": max(0, found.committed - found.allocated)}
+        return {}
 
     def trim(self) -> None:
         self.libc._heapmin()
 
 
-_ALLOCATORS: dict[str, type[Glibc | MallocZones | ProcessHeap]] = {
+_ALLOCATORS: dict[str, type[Glibc | MallocZones | Ucrt]] = {
     "darwin": MallocZones,
-    "win32": ProcessHeap,
+    "win32": Ucrt,
 }
 
 

@@ -100,20 +100,19 @@ class Worker:
         return self.settle(collect=True, trim=True)
 
 
-def _open_channel(number: int) -> tuple[Any, Any]:
-    if sys.platform == "win32":  # where a socket is not a file
-        import socket
+def _open(handle: str, mode: str) -> Any:
+    descriptor = int(handle)
+    if sys.platform == "win32":
+        import msvcrt
 
-        channel = socket.socket(fileno=number)
-        channel.set_inheritable(False)
-        return channel.makefile("rb"), channel.makefile("wb")
-    os.set_inheritable(number, False)
-    return open(number, "rb"), open(number, "wb", closefd=False)
+        descriptor = msvcrt.open_osfhandle(descriptor, 0)
+    os.set_inheritable(descriptor, False)
+    return open(descriptor, mode)
 
 
-def main(channel: str) -> None:
+def main(commands_handle: str, replies_handle: str) -> None:
     pid = os.getpid()
-    commands, replies = _open_channel(int(channel))
+    commands, replies = _open(commands_handle, "rb"), _open(replies_handle, "wb")
     disable_huge_pages()
     faulthandler.enable()  # a crash then prints the Python line that it happened on
     worker = Worker()
