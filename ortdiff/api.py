@@ -13,18 +13,18 @@ from ortdiff.workflows.verify import verify as _verify
 
 
 def run(
-    target: str | Path,
+    target: str | Path | Sequence[str],
     *,
     versions: str | Path | Sequence[str | Path] | None = None,
     providers: str | Sequence[str] | None = None,
     options: Options | None = None,
 ) -> Result:
-    """Measure a scenario, or a matrix file, on each build and provider."""
+    """Measure a target on each build and provider. A list of words is a command."""
     return _run(target, _spec(versions), providers, options or Options(), Observer())
 
 
 def bisect(
-    target: str | Path,
+    target: str | Path | Sequence[str],
     *,
     versions: str | Sequence[str | Path] | None = None,
     provider: str | None = None,
@@ -37,7 +37,7 @@ def bisect(
 
 
 def verify(
-    target: str | Path,
+    target: str | Path | Sequence[str],
     *,
     broken: str | Path,
     fixed: str | Path,

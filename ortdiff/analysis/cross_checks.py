@@ -10,13 +10,14 @@ from ortdiff.analysis.growth import State
 from ortdiff.analysis.stopping import FULL_RUN
 from ortdiff.results.model import Finding, Memory, without_figures
 from ortdiff.results.trace import Role, Signal, Stop, Trace, Verdict
-from ortdiff.units import MIB, format_rate
+from ortdiff.units import MIB, format_rate, format_size
 
 RETAINED_BYTES = 16 * MIB
 _RETENTION_HINT_BYTES = 12 * MIB  # our trims and collections keep it from building up fully
 _ARENA_ROOM_BYTES = 2.5 * MIB  # the arena's first block is 1 MiB, which a leak soon outgrows
 _HIDDEN_FACTOR = 1.1  # rates closer than this are the same rate
 _FEWEST_SHAPES = 8
+_LARGEST_CACHE_BYTES = 256 * MIB  # a set of shapes that needs more is as good as endless
 # How often shapes were new in the second half of the run, as a share of the same in the second quarter.
 _SHAPES_RUN_OUT = 0.6
 
@@ -104,6 +105,8 @@ def with_pattern_off(found: Finding, main: Trace, check: Finding) -> Finding:
         return found
     earlier, later = _new_shapes(main)
     cause = "it stops with enable_mem_pattern=false, so it is the memory plan that ORT stores for each shape"
+    if (found.verdict is Verdict.LEAK or found.signal) and (bounded := _until_shapes_end(found, main, check)):
+        return bounded
     if later / 2 < _SHAPES_RUN_OUT * earlier and found.stopped_by is not Stop.EVIDENCE:
         reason = (
             f"Memory was still growing after {found.iterations:,} iterations, as new input shapes got rarer"
@@ -111,6 +114,25 @@ def with_pattern_off(found: Finding, main: Trace, check: Finding) -> Finding:
         reason += f"; {cause}; raise --timeout to see whether they run out."
         return without_figures(found, Verdict.INCONCLUSIVE, reason)
     return replace(found, reason=reasons.add_clause(found.reason, cause))
+
+
+def _until_shapes_end(found: Finding, main: Trace, check: Finding) -> Finding | None:
+    """Where ortdiff makes the inputs it knows how many shapes there are, and so where their cache ends."""
+    heap, seen = main.signals.get(Signal.HEAP), main.signals.get(Signal.SHAPES)
+    if not (main.shape_sets and heap and seen) or found.signal not in (Signal.HEAP, Signal.RSS):
+        return None
+    first = bisect_left(main.at, main.iterations / 4)
+    each = max(0, heap[-1] - heap[first]) / max(1, seen[-1] - seen[first])
+    limit = check.limit_bytes_per_iteration or 0
+    if each * main.shape_sets > _LARGEST_CACHE_BYTES or limit > (found.bytes_per_iteration or each) / 2:
+        return None
+    reason = (
+        f"The heap grew by {format_rate(each)} for each new input shape, which ORT stores a memory plan for"
+    )
+    total = format_size(each * main.shape_sets)
+    reason += f": that would end with the {main.shape_sets:,} shapes, at about {total}"
+    reason += f"; with enable_mem_pattern=false, growth was {reasons.under_limit(check)}."
+    return replace(check, verdict=Verdict.BOUNDED, signal=Signal.HEAP, reason=reason)
 
 
 def with_untouched(found: Finding, check: Trace) -> Finding:

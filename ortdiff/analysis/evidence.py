@@ -2,8 +2,17 @@
 
 from dataclasses import dataclass, replace
 
-from ortdiff.analysis.growth import COUNT_SCALE, GPU_SCALE, HEAP_SCALE, RSS_SCALE, Growth, State, classify
-from ortdiff.results.trace import Signal, Stop, Trace
+from ortdiff.analysis.growth import (
+    COUNT_SCALE,
+    GPU_SCALE,
+    HEAP_SCALE,
+    OUTSIDE_SCALE,
+    RSS_SCALE,
+    Growth,
+    State,
+    classify,
+)
+from ortdiff.results.trace import Axis, Signal, Stop, Trace
 from ortdiff.units import MIB
 
 _IN_BYTES = (Signal.HEAP, Signal.RSS)
@@ -58,11 +67,13 @@ def weigh(trace: Trace, threshold_bytes: float) -> Evidence | None:
     """None if the trace has too few samples to say anything."""
     if not trace.at:
         return None
-    exhausted = trace.stopped_by in EXHAUSTED
+    exhausted, threshold_bytes = trace.stopped_by in EXHAUSTED, _along_axis(trace, threshold_bytes)
     slack_bytes = _slack(trace)
     scales = {
         Signal.HEAP: HEAP_SCALE,
-        Signal.RSS: replace(RSS_SCALE, leak_rise=RSS_SCALE.leak_rise + slack_bytes),
+        Signal.RSS: OUTSIDE_SCALE
+        if trace.outside
+        else replace(RSS_SCALE, leak_rise=RSS_SCALE.leak_rise + slack_bytes),
     }
     growths: dict[Signal, Growth] = {}
     for signal in (*_IN_BYTES, *_COUNTS):
@@ -85,6 +96,11 @@ def weigh(trace: Trace, threshold_bytes: float) -> Evidence | None:
     )
 
 
+def _along_axis(trace: Trace, threshold_bytes: float) -> float:
+    """Without iterations, the user gives it for a second."""
+    return threshold_bytes / 1000 if trace.axis is Axis.MILLISECOND else threshold_bytes
+
+
 def gpu_signal(trace: Trace) -> Signal | None:
     """The tree's own figure if NVML gives one: a context takes memory, so zero is no figure."""
     if all(tail_of(trace, Signal.GPU) or [0]):
@@ -94,7 +110,9 @@ def gpu_signal(trace: Trace) -> Signal | None:
 
 def weigh_gpu(trace: Trace, signal: Signal, threshold_bytes: float) -> Growth | None:
     exhausted = trace.stopped_by in (Stop.MEMORY, Stop.GPU_MEMORY)
-    return classify(trace.at, trace.signals[signal], GPU_SCALE, threshold_bytes, exhausted=exhausted)
+    return classify(
+        trace.at, trace.signals[signal], GPU_SCALE, _along_axis(trace, threshold_bytes), exhausted=exhausted
+    )
 
 
 def _slack(trace: Trace) -> int:

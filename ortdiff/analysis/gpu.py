@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from ortdiff.analysis import reasons
 from ortdiff.analysis.evidence import gpu_signal, settled_level, weigh_gpu
 from ortdiff.analysis.growth import GPU_SCALE, Growth
-from ortdiff.analysis.single import BOUNDED_RISE_BYTES, FEWEST_ITERATIONS, has_stopped
+from ortdiff.analysis.single import BOUNDED_RISE_BYTES, FEWEST_ITERATIONS, ended_too_soon, has_stopped
 from ortdiff.analysis.stopping import FULL_RUN
 from ortdiff.results.model import Device, Finding, GpuFinding, GpuReading, Memory, without_figures
 from ortdiff.results.trace import Signal, Stop, Trace, Verdict
-from ortdiff.units import MIB, format_rate
+from ortdiff.units import MIB
 
 IDLE_MARK = "idle"
 IDLE_SHARE = 0.25  # of the run, for which the worker then rests, to see whether the device grows without it
@@ -32,7 +32,12 @@ class Side:
 
 
 def judge_gpu(trace: Trace, threshold_bytes: float) -> Side:
-    base = Finding(verdict=Verdict.INCONCLUSIVE, iterations=trace.iterations, stopped_by=trace.stopped_by)
+    base = Finding(
+        verdict=Verdict.INCONCLUSIVE,
+        axis=trace.axis,
+        iterations=trace.iterations,
+        stopped_by=trace.stopped_by,
+    )
     signal = gpu_signal(trace)
     if signal is None:
         cause = f" ({trace.gpu_fault})" if trace.gpu_fault else ""
@@ -45,6 +50,8 @@ def judge_gpu(trace: Trace, threshold_bytes: float) -> Side:
 
 def _judge_signal(base: Finding, trace: Trace, signal: Signal, threshold_bytes: float) -> Finding:
     growth = weigh_gpu(trace, signal, threshold_bytes)
+    if ended_too_soon(trace, leaks=bool(growth and growth.state.leaks)):
+        return replace(base, reason=reasons.ended_early(base, trace.outside))
     ran_out = trace.stopped_by in (Stop.MEMORY, Stop.GPU_MEMORY)
     if growth is None or (trace.iterations < FEWEST_ITERATIONS and not ran_out):
         return replace(base, reason=reasons.too_short(base))
@@ -174,8 +181,8 @@ def _speaks_first(gpu: Finding, host: Finding) -> bool:
 
 def _briefly(found: Finding) -> str:
     if found.verdict.rules_out_leak:
-        return f"grew by under {reasons.limit_of(found)} an iteration"
+        return f"grew by under {reasons.limit_of(found)}"
     if found.verdict is not Verdict.LEAK:
         return "had not settled"
     rate = found.bytes_per_iteration
-    return f"leaks {format_rate(rate)} an iteration" if rate else f"holds ever more {found.signal}"
+    return f"leaks {reasons.pace(found, rate)}" if rate else f"holds ever more {found.signal}"

@@ -34,6 +34,8 @@ class Scale:
 HEAP_SCALE = Scale(256 * KIB, 16 * KIB, 64 * KIB, negligible_rate=1, sharp_rate=16)
 # RSS also rises when pages that were allocated long ago are first touched. One page in 1,100 steps counts.
 RSS_SCALE = Scale(256 * KIB, 256 * KIB, 4 * MIB, negligible_rate=3, sharp_rate=16)
+# With no trim and no collection, RSS also moves with a runtime's own heap, its compiler and its caches.
+OUTSIDE_SCALE = Scale(4 * MIB, 1 * MIB, 16 * MIB, negligible_rate=3, sharp_rate=16)
 # The driver hands out GPU memory in steps of 2 MiB, so one step, or none, says little.
 GPU_SCALE = Scale(12 * MIB, 4 * MIB, 6 * MIB, negligible_rate=1, sharp_rate=16)
 COUNT_SCALE = Scale(6, 0.9, 0.9, negligible_rate=0, sharp_rate=0)

@@ -5,24 +5,35 @@ from msgspec.structs import replace
 from ortdiff.analysis import reasons
 from ortdiff.analysis.evidence import EXHAUSTED, Evidence, settled_level, weigh
 from ortdiff.analysis.growth import HEAP_SCALE, Growth, State
-from ortdiff.analysis.stopping import FULL_RUN
+from ortdiff.analysis.stopping import FEWEST_ITERATIONS_WHEN_PATIENT, FULL_RUN
 from ortdiff.analysis.trend import Trend, fit
 from ortdiff.results.model import Finding, Memory
-from ortdiff.results.trace import Signal, Stop, Trace, Verdict
+from ortdiff.results.trace import Axis, Signal, Stop, Trace, Verdict
 from ortdiff.units import MIB
 
 FEWEST_ITERATIONS = 16  # in fewer, warm-up cannot be told from growth
+_FEWEST_SECONDS = 5
+_ITERATIONS_TO_CLEAR, _SECONDS_TO_CLEAR = 900, 20  # a loop of 1,000 has its last checkpoint before its end
 BOUNDED_RISE_BYTES = 3.8 * MIB  # "about 4 MiB": 4 MB counts
 # Of a heap leak. tracemalloc sees what was asked for: for the smallest objects, half of what they cost.
 _PYTHON_SHARE = (0.4, 1.3)
 
 
 def judge_trace(trace: Trace, threshold_bytes: float) -> Finding:
-    base = Finding(verdict=Verdict.INCONCLUSIVE, iterations=trace.iterations, stopped_by=trace.stopped_by)
+    base = Finding(
+        verdict=Verdict.INCONCLUSIVE,
+        axis=trace.axis,
+        iterations=trace.iterations,
+        stopped_by=trace.stopped_by,
+    )
     if trace.failure:
         return replace(base, verdict=trace.failure.verdict, reason=trace.failure.reason)
     exhausted = trace.stopped_by in EXHAUSTED
     evidence = weigh(trace, threshold_bytes)
+    if ended_too_soon(trace, leaks=bool(evidence and (evidence.leaking_bytes or evidence.leaking_count))) or (
+        evidence is None and trace.stopped_by is Stop.ENDED
+    ):
+        return replace(base, reason=reasons.ended_early(base, trace.outside))
     if evidence is None or (trace.iterations < FEWEST_ITERATIONS and not exhausted):
         verdict = Verdict.TIMEOUT if trace.stopped_by is Stop.TIME else Verdict.INCONCLUSIVE
         return replace(base, verdict=verdict, reason=reasons.too_short(base))
@@ -35,6 +46,17 @@ def judge_trace(trace: Trace, threshold_bytes: float) -> Finding:
     if exhausted:  # the samples missed whatever used it up
         return replace(base, reason=reasons.sudden(base))
     return _no_leak(base, trace, evidence)
+
+
+def ended_too_soon(trace: Trace, leaks: bool) -> bool:
+    """No limit cut it short, and nobody chose its length for measuring."""
+    if trace.stopped_by is not Stop.ENDED:
+        return False
+    seconds = trace.seconds[-1] if trace.at else 0
+    if trace.axis is Axis.MILLISECOND:
+        return seconds < _FEWEST_SECONDS
+    is_long = leaks or trace.iterations >= _ITERATIONS_TO_CLEAR or seconds >= _SECONDS_TO_CLEAR
+    return trace.iterations < FEWEST_ITERATIONS_WHEN_PATIENT or not is_long
 
 
 def has_stopped(growth: Growth, trace: Trace) -> bool:

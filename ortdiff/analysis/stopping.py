@@ -31,7 +31,10 @@ def is_enough(trace: Trace, threshold_bytes: float, patience_s: float, demand: D
     """After `patience_s`, a less sharp answer will do."""
     iterations, seconds = trace.iterations, trace.seconds[-1]
     patient = seconds >= patience_s and iterations >= FEWEST_ITERATIONS_WHEN_PATIENT
-    long_enough = patient or any(iterations >= n and seconds >= s for n, s in _ENOUGH_WITHOUT_GROWTH)
+    # A runtime such as Node's or Java's takes seconds to size its heap, however fast its steps are.
+    long_enough = patient or (
+        not trace.outside and any(iterations >= n and seconds >= s for n, s in _ENOUGH_WITHOUT_GROWTH)
+    )
     if not long_enough or iterations < demand.iterations:
         return False
     evidence = weigh(trace, threshold_bytes)

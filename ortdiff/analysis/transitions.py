@@ -6,7 +6,9 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from ortdiff.analysis.axis import by_step
 from ortdiff.analysis.growth import COUNT_SCALE
+from ortdiff.analysis.reasons import length_of
 from ortdiff.analysis.stopping import FULL_RUN, Demand
 from ortdiff.results.model import Cell, Change, Finding, Memory, Transition, without_figures
 from ortdiff.results.trace import Signal, Verdict
@@ -22,6 +24,7 @@ MOST_REPEATS = 2  # the second is for when the first gave no verdict, or too wea
 
 def compare(before: Finding, after: Finding) -> Change | None:
     """The change that two findings suggest. `is_established` says whether it may be reported."""
+    before, after = by_step(before), by_step(after)
     leaked, leaks = before.verdict is Verdict.LEAK, after.verdict is Verdict.LEAK
     if not (before.verdict.is_evidence and after.verdict.is_evidence):
         return None
@@ -37,6 +40,8 @@ def compare(before: Finding, after: Finding) -> Change | None:
 
 
 def _faster(one: Finding, other: Finding) -> bool:
+    if one.axis is not other.axis:
+        return False
     if one.bytes_per_iteration and other.bytes_per_iteration and one.interval and other.interval:
         much = one.bytes_per_iteration >= RATE_FACTOR * other.bytes_per_iteration
         return much and one.interval[0] > other.interval[1]
@@ -54,8 +59,11 @@ def _larger(one: Finding, other: Finding) -> bool:
 
 def demand_against(leak: Finding) -> Demand:
     """What a run must reach before its lack of growth says anything about this leak."""
+    leak = by_step(leak)
     # The leak may start late, but it was under way by the start of its window.
     iterations = min(2 * leak.window[0], FULL_RUN) if leak.window else 0
+    if _by_sanitizer(leak):
+        return Demand()
     if leak.count_per_iteration:
         shows_one = 2 * COUNT_SCALE.flat_rise / (RULED_OUT_SHARE * leak.count_per_iteration)
         return Demand(max(iterations, round(shows_one)))
@@ -67,6 +75,7 @@ def demand_against(leak: Finding) -> Demand:
 
 def limit_against(quiet: Finding, leak: Finding) -> float:
     """The limit of the signal that this leak shows in."""
+    quiet = by_step(quiet)
     limits = [quiet.limit_bytes_per_iteration]
     limits += [quiet.rss_limit_bytes_per_iteration] if leak.signal is Signal.RSS else []
     if leak.memory is Memory.GPU:
@@ -74,9 +83,16 @@ def limit_against(quiet: Finding, leak: Finding) -> float:
     return max(float("inf") if limit is None else limit for limit in limits)
 
 
+def _by_sanitizer(leak: Finding) -> bool:
+    """Its count is exact, and was fitted to no window. A side that passed the same check has no such loss."""
+    return leak.window is None
+
+
 def rules_out(quiet: Finding, leak: Finding) -> bool:
     demand = demand_against(leak)
-    long_enough = quiet.iterations >= demand.iterations
+    if leak.axis is not quiet.axis or _by_sanitizer(leak):
+        return quiet.verdict.rules_out_leak and _by_sanitizer(leak)
+    long_enough = by_step(quiet).iterations >= demand.iterations
     sharp_enough = limit_against(quiet, leak) <= min(demand.limit_bytes, demand.gpu_limit_bytes)
     return quiet.verdict.rules_out_leak and long_enough and sharp_enough
 
@@ -185,8 +201,6 @@ def with_repeat(cell: Cell, repeat: Finding) -> Cell:
         return cell
     if cell.verdict.rules_out_leak == repeat.verdict.rules_out_leak:
         return cell
-    runs = " and then ".join(
-        f"{found.verdict} over {found.iterations:,} iterations" for found in (cell, repeat)
-    )
+    runs = " and then ".join(f"{found.verdict} over {length_of(by_step(found))}" for found in (cell, repeat))
     reason = f"Two fresh processes disagreed, {runs}; raise --iterations or --timeout."
     return without_figures(cell, Verdict.INCONCLUSIVE, reason)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ortdiff.analysis import cross_checks, gpu, reasons
+from ortdiff.analysis.axis import by_second
 from ortdiff.analysis.footprint import measure_footprint
 from ortdiff.analysis.single import judge_trace
 from ortdiff.results.model import Device, Finding, Limits
@@ -29,4 +30,6 @@ def judge(traces: Sequence[Trace], limits: Limits, device: Device = Device.HOST)
         if check := by_role.get(Role.GPU_ARENA_EXACT):
             side = gpu.with_exact_arena(side, check, limits.threshold_bytes)
         found = gpu.beside_host(found, side, device, limits.rate_per_s)
-    return replace(found, footprint=None if main.failure else measure_footprint(main))
+    if main.outside and found.verdict.is_evidence:
+        found = replace(found, reason=reasons.from_outside(found))
+    return by_second(replace(found, footprint=None if main.failure else measure_footprint(main)))

@@ -3,14 +3,18 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
+from packaging.version import Version
 
+from ortdiff.builds import conda
 from ortdiff.builds.catalog import Catalog
 from ortdiff.builds.install import Installation, python_in
 from ortdiff.builds.interpreters import Interpreters
+from ortdiff.builds.native import Native, find_headers, find_library, library_in
 from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.builds.store import Manifest, Slot
 from ortdiff.builds.trial import Contents, executable_stack, trial_import
@@ -22,7 +26,9 @@ from ortdiff.processes.supervisor import Supervisor
 from ortdiff.results.model import Source
 from ortdiff.results.privacy import without_credentials
 from ortdiff.results.trace import Verdict
-from ortdiff.storage import short_hash
+from ortdiff.storage import file_sha256, short_hash
+
+Install = Callable[[bool], Contents]  # told whether to distrust what was downloaded before
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Environment:
     python: Path
     contents: Contents
     sha256: str | None = None
+    native: Native = field(default_factory=Native)
 
     def variables(self, library_folders: Sequence[Path] = ()) -> dict[str, str]:
         tunables = executable_stack() if self.contents.needs_executable_stack else {}
@@ -58,26 +65,65 @@ class Environments:
     @contextlib.contextmanager
     def provide(self, recipe: Recipe) -> Iterator[Environment]:
         """The environment is safe from pruning inside the block. Raises BuildError."""
-        if recipe.source is Source.ENVIRONMENT:
-            python = Path(recipe.path or "")
-            yield Environment(python, trial_import(self.supervisor, python), recipe.sha256)
-            return
-        wheel, interpreter, slot = self._locate(recipe)
         with contextlib.ExitStack() as in_use:
-            with slot.locked(self.supervisor.check):
-                manifest = slot.manifest()
-                if manifest is None or not (slot in self._checked or slot.is_whole(manifest)):
-                    own_index = self._own_index(recipe)
-                    job = Installation(self._uv, recipe, wheel, interpreter, slot.folder, own_index)
-                    manifest = self._build_once(slot, job, damaged=manifest is not None)
-                self._checked.add(slot)
-                in_use.enter_context(slot.leased())
-                slot.touch()
-            yield Environment(python_in(slot.folder), manifest.contents, wheel.sha256)
+            environment = self._environment(recipe, in_use)
+            if recipe.headers and not environment.native.headers:
+                headers = self._from_conda(recipe.version, in_use, headers_only=True).native.headers
+                environment = replace(environment, native=replace(environment.native, headers=headers))
+            yield environment
+
+    def _environment(self, recipe: Recipe, in_use: contextlib.ExitStack) -> Environment:
+        if recipe.source is Source.CONDA:
+            return self._from_conda(recipe.version, in_use, headers_only=False)
+        if recipe.source is Source.FOLDER:
+            return _without_python(Path(recipe.path or ""), recipe.package, recipe.version)
+        if recipe.source is Source.ENVIRONMENT:
+            python, sha256 = Path(recipe.path or ""), recipe.sha256
+            contents = trial_import(self.supervisor, python)
+        else:
+            wheel, interpreter, slot = self._locate(recipe)
+            job = Installation(self._uv, recipe, wheel, interpreter, slot.folder, self._own_index(recipe))
+            extras = tuple(without_credentials(extra.requirement) for extra in recipe.extras)
+            contents = self._hold(slot, recipe, extras, partial(self._install, job), in_use)
+            python, sha256 = python_in(slot.folder), wheel.sha256
+        return Environment(python, contents, sha256, Native(library_in(Path(contents.library).parent)))
+
+    def _from_conda(self, version: str, in_use: contextlib.ExitStack, headers_only: bool) -> Environment:
+        release = Version(version).base_version
+        recipe = Recipe(source=Source.CONDA, package=conda.PACKAGE, version=release)
+        slot = Slot.named(f"{conda.PACKAGE}-{release}-{'headers' if headers_only else 'conda'}")
+
+        def install(distrust_cache: bool) -> Contents:
+            return conda.install_conda(self.supervisor, release, slot.folder, headers_only)
+
+        self._hold(slot, recipe, ("headers only",) * headers_only, install, in_use)
+        return _without_python(slot.folder, recipe.package, release)
+
+    def _hold(
+        self,
+        slot: Slot,
+        recipe: Recipe,
+        extras: tuple[str, ...],
+        install: Install,
+        in_use: contextlib.ExitStack,
+    ) -> Contents:
+        """Builds the slot unless it is whole, and leases it."""
+        with slot.locked(self.supervisor.check):
+            manifest = slot.manifest()
+            if manifest is None or not (slot in self._checked or slot.is_whole(manifest)):
+                contents = self._build_once(slot, recipe, install, damaged=manifest is not None)
+                manifest = Manifest(
+                    recipe.source, recipe.package, recipe.version, extras, contents, slot.stamp_files()
+                )
+                slot.seal(manifest)
+            self._checked.add(slot)
+            in_use.enter_context(slot.leased())
+            slot.touch()
+        return manifest.contents
 
     def announce_downloads(self, recipes: Iterable[Recipe]) -> None:
         missing = {}
-        for recipe in recipes:
+        for recipe in (each for each in recipes if each.python):
             with contextlib.suppress(BuildError, OSError):  # each cell that needs the build reports it
                 wheel, _, slot = self._locate(recipe)
                 if slot.last_used() is None and slot not in self._failed:
@@ -116,36 +162,39 @@ class Environments:
     def _own_index(self, recipe: Recipe) -> str | None:
         return self.catalog.nightly_index if recipe.source is Source.NIGHTLY else None
 
-    def _build_once(self, slot: Slot, job: Installation, damaged: bool) -> Manifest:
+    def _build_once(self, slot: Slot, recipe: Recipe, install: Install, damaged: bool) -> Contents:
         """A build that failed is not tried again for each cell that needs it."""
         if slot in self._failed:
             raise self._failed[slot]
-        what = f"{job.recipe.package} {job.recipe.label or job.recipe.version}"
+        what = f"{recipe.package} {recipe.label or recipe.version}"
         self._say(f"rebuilding the damaged environment of {what}" if damaged else f"installing {what}")
         slot.discard()
         try:
-            return self._build(slot, job, distrust_cache=damaged)
+            return install(damaged)
         except BaseException as error:
             slot.discard()
             if isinstance(error, BuildError):
                 self._failed[slot] = error
             raise
 
-    def _build(self, slot: Slot, job: Installation, distrust_cache: bool) -> Manifest:
+    def _install(self, job: Installation, distrust_cache: bool) -> Contents:
         job.run(distrust_cache=distrust_cache)
         try:
-            contents = trial_import(self.supervisor, python_in(slot.folder), write_bytecode=True)
+            return trial_import(self.supervisor, python_in(job.folder), write_bytecode=True)
         except BuildError:
             if distrust_cache:
                 raise
-            return self._build(slot, job, distrust_cache=True)
-        recipe = job.recipe
-        extras = tuple(without_credentials(extra.requirement) for extra in recipe.extras)
-        manifest = Manifest(
-            recipe.source, recipe.package, recipe.version, extras, contents, slot.stamp_files()
-        )
-        slot.seal(manifest)
-        return manifest
+            return self._install(job, distrust_cache=True)
+
+
+def _without_python(root: Path, package: str, version: str) -> Environment:
+    library = find_library(root)
+    if library is None:
+        raise BuildError(f"There is no libonnxruntime in {root.name} any more.")
+    stamp = root / "GIT_COMMIT_ID"
+    commit = stamp.read_text(errors="replace").strip()[:10] if stamp.is_file() else None
+    contents = Contents(package, version, commit, python="", numpy="", providers=(), library=str(library))
+    return Environment(python_in(root), contents, file_sha256(library), Native(library, find_headers(root)))
 
 
 def _fitting(wheels: list[Wheel], recipe: Recipe) -> list[Wheel]:

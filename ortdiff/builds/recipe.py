@@ -16,6 +16,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     path: str | None = None  # of the wheel, or of the existing environment's python
     sha256: str | None = None  # of that wheel, or of that environment's extension module
     extras: tuple[Extra, ...] = ()
+    headers: bool = False  # whether a command compiles against it
     libraries: tuple[str, ...] = ()  # requirements that the provider loads: CUDA, cuDNN, a plugin
 
 

@@ -10,11 +10,19 @@ from pathlib import Path
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
+from ortdiff.builds import conda
 from ortdiff.builds.catalog import FRESH_FOR_S, Releases
-from ortdiff.builds.compatibility import BASE_PACKAGE, GPU_PACKAGE, OLDEST_RELEASE, PYTHONS
+from ortdiff.builds.compatibility import (
+    BASE_PACKAGE,
+    FIRST_WITH_LIBRARY,
+    GPU_PACKAGE,
+    OLDEST_RELEASE,
+    PYTHONS,
+)
 from ortdiff.builds.cuda import ships_cuda, stack_for
 from ortdiff.builds.environments import Environments
 from ortdiff.builds.interpreters import choose_pythons
+from ortdiff.builds.native import find_library, version_of
 from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.builds.requirements import Extra
 from ortdiff.builds.specs import Exact, Keyword, Minor, Range, Term, nearest, select
@@ -79,8 +87,8 @@ class Resolver:
         ]
 
     def _wheels(self, row: Row, package: str) -> list[Wheel]:
-        if row.path:
-            return [Wheel(row.path.name, row.version, "")] if row.source is Source.WHEEL else []
+        if row.path or row.source is Source.CONDA:
+            return [Wheel(row.path.name, row.version, "")] if row.path and row.source is Source.WHEEL else []
         nightly = row.source is Source.NIGHTLY
         try:
             return self._catalog.releases(package, nightly=nightly, max_age_s=math.inf).get(row.version, [])
@@ -158,6 +166,8 @@ class Resolver:
         return [Row(Source.NIGHTLY, str(version)) for version in sorted(newest)]
 
     def _path_row(self, path: Path, place: str) -> Row:
+        if path.is_dir():
+            return _folder_row(path)
         if path.suffix.lower() == ".whl":
             return _wheel_row(path, place)
         if not os.access(path, os.X_OK):
@@ -174,6 +184,27 @@ class Resolver:
 def _cuda_libraries(row: Row, package: str) -> tuple[str, ...]:
     uses_cuda = row.source is Source.WHEEL and ships_cuda(row.path) if row.path else package == GPU_PACKAGE
     return stack_for(row.version).requirements if uses_cuda else ()
+
+
+def _folder_row(path: Path) -> Row:
+    library = find_library(path)
+    assert library
+    version = version_of(path, library) or "0"
+    return Row(
+        Source.FOLDER, version, f"{version} ({path.name})", "libonnxruntime", path, file_sha256(library)
+    )
+
+
+def with_libraries(rows: Sequence[Row], package: str) -> list[Row]:
+    """For a program that loads libonnxruntime, which the older wheels lack."""
+    return [
+        replace(row, source=Source.CONDA, package=conda.PACKAGE)
+        if row.source is Source.INDEX
+        and package == BASE_PACKAGE
+        and Version(row.version) < FIRST_WITH_LIBRARY
+        else row
+        for row in rows
+    ]
 
 
 def _wheel_row(path: Path, place: str) -> Row:

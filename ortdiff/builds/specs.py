@@ -10,6 +10,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from ortdiff.builds.compatibility import OLDEST_RELEASE
+from ortdiff.builds.native import find_library
 from ortdiff.errors import InputError, unknown
 
 KEYWORDS = ("all", "minors", "latest", "nightly")
@@ -83,8 +84,9 @@ def _parse_term(text: str, place: str, base: Path) -> Term:
 def _existing_path(text: str, place: str, base: Path) -> Path:
     # Not resolved: a venv's python is a link to the interpreter outside it.
     path = Path(os.path.abspath(base / os.path.expanduser(text)))
-    if path.is_dir():
-        raise InputError(f"{place}: {text} is a folder; name a wheel, or a python such as {text}/bin/python")
+    if path.is_dir() and not find_library(path):
+        cure = f"name a wheel, or a python such as {text}/bin/python"
+        raise InputError(f"{place}: {text} is a folder with no libonnxruntime; {cure}")
     if not path.exists():
         raise InputError(f"{place}: no such wheel or python: {text}")
     return path

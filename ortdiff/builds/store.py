@@ -59,7 +59,7 @@ class Slot:
                 whole = all(_stamp(root + name) == stamp for name, stamp in manifest.files.items())
         except OSError:
             return False
-        return whole and os.access(python_in(self.folder), os.X_OK)
+        return whole and (not manifest.contents.python or os.access(python_in(self.folder), os.X_OK))
 
     def stamp_files(self) -> dict[str, tuple[int, int]]:
         """All but bytecode and the packages' own tests, which are half of the files and never loaded."""

@@ -1,18 +1,23 @@
 """The arguments and flags that the measuring commands share, declared once."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from ortdiff.errors import InputError
 from ortdiff.plan.options import Options
 
 Target = Annotated[
-    str,
-    Argument(metavar="TARGET", help="A scenario .py file, a built-in scenario's name, or a matrix .toml."),
+    str | None,
+    Argument(
+        metavar="TARGET",
+        help="A model, a script (its arguments after --), a scenario file or name, or a matrix .toml. "
+        "Or leave it out, and give a command after --.",
+    ),
 ]
 Versions = Annotated[
     str | None,
@@ -47,10 +52,27 @@ def _text(metavar: str, help_text: str, *names: str) -> Any:
 
 
 def _options(
+    context: Context,
     json: Annotated[str | None, _text("FILE", "Save the result here, not in the cache.")] = None,
     export_repro: Annotated[
         str | None, _text("DIR", "Write a script that shows the growth without ortdiff.")
     ] = None,
+    pattern: Annotated[
+        list[str] | None,
+        _text("NAMES", "Model: run (the default), sessions, reload, shapes, threads or iobinding."),
+    ] = None,
+    dim: Annotated[list[str] | None, _text("AXIS=N..M", "Model: the size, or the sizes, of an axis.")] = None,
+    range: Annotated[list[str] | None, _text("INPUT=A..B", "Model: the values of an input.")] = None,
+    inputs: Annotated[str | None, _text("FILE.npz", "Model: inputs to use as they are.")] = None,
+    prepare: Annotated[list[str] | None, _text("COMMAND", "Command: run this once for each build.")] = None,
+    count: Annotated[str | None, _text("REGEX", "Command: the lines of output that mark iterations.")] = None,
+    load: Annotated[
+        str | None, _text("COMMAND", "Command: it is a server, and this is a round of load.")
+    ] = None,
+    ready: Annotated[
+        str | None, _text("URL|REGEX", "Server: when it is ready (default: it listens).")
+    ] = None,
+    exit_check: Annotated[bool, Option("--exit-check", help="Also run under LeakSanitizer.")] = False,
     timeout: Annotated[str | None, _text("SECONDS", "Time limit of one cell (default 60).")] = None,
     max_memory: Annotated[str | None, _text("SIZE", "RSS limit of one cell (default up to 4GiB).")] = None,
     iterations: Annotated[int | None, _text("N", "Run exactly this many steps.")] = None,
@@ -88,6 +110,16 @@ def _options(
     return Options(
         json=json,
         export_repro=export_repro,
+        arguments=context.obj or (),
+        pattern=pattern or (),
+        dim=dim or (),
+        range=range or (),
+        inputs=inputs,
+        prepare=prepare or (),
+        count=count,
+        load=load,
+        ready=ready,
+        exit_check=exit_check,
         seed=seed,
         timeout=timeout,
         max_memory=max_memory,
@@ -109,15 +141,18 @@ def _options(
 
 
 def with_options(command: Callable[..., int]) -> Callable[..., int]:
-    """Give a command the shared flags, and pass them to it as its `options` argument."""
+    """Give a command the shared flags, and TARGET, its first argument. It gets the flags as `options`."""
     shared = inspect.signature(_options).parameters
 
     @functools.wraps(command)
     def with_flags(**given: Any) -> int:
         options = _options(**{flag: given.pop(flag) for flag in shared})
+        if given["target"] is None:  # what follows -- is then the command
+            given["target"], options = options.arguments, dataclasses.replace(options, arguments=())
         return command(**given, options=options)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    own[0] = own[0].replace(annotation=Target, default=None)
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
     with_flags.__dict__["__signature__"] = inspect.Signature(parameters)
     with_flags.__annotations__ = {p.name: p.annotation for p in parameters}

@@ -49,10 +49,17 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        code = typer.main.get_command(app).main(sys.argv[1:] or ["--help"], "ortdiff", standalone_mode=False)
+        ours, theirs = _split(sys.argv[1:] or ["--help"])
+        code = typer.main.get_command(app).main(ours, "ortdiff", standalone_mode=False, obj=theirs)
     except (Exception, KeyboardInterrupt) as error:
         code = _report(error)
     sys.exit(int(code or 0))
+
+
+def _split(words: list[str]) -> tuple[list[str], list[str]]:
+    """What follows -- belongs to the target, and typer would not say where it began."""
+    cut = words.index("--") if "--" in words and words[0] != "report" else len(words)
+    return words[:cut], words[cut + 1 :]
 
 
 def _report(error: BaseException) -> int:

@@ -1,12 +1,12 @@
 """The commands that measure. Each imports its workflow when it runs, to keep `--help` quick."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from ortdiff.cli.flags import Format, Outputs, Provider, Providers, Target, Versions, with_options
+from ortdiff.cli.flags import Format, Outputs, Provider, Providers, Versions, with_options
 from ortdiff.plan.options import Options
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _BUILD = "a release, latest, nightly, a wheel, or the python of an environment"
 @with_options
 def run(
     *,
-    target: Target,
+    target: str | Sequence[str],
     versions: Versions = None,
     providers: Providers = None,
     fail_on: Annotated[
@@ -30,7 +30,7 @@ def run(
     output: Outputs = None,
     options: Options,
 ) -> int:
-    """Measure a scenario on each build and provider."""
+    """Measure a target on each build and provider."""
     from ortdiff.workflows.run import run as workflow
 
     return _perform(partial(workflow, target, versions, providers), target, options, format, output, fail_on)
@@ -39,7 +39,7 @@ def run(
 @with_options
 def bisect(
     *,
-    target: Target,
+    target: str | Sequence[str],
     versions: Versions = None,
     providers: Provider = None,
     metric: Annotated[str, Option(metavar="NAME", help="What to follow: leak or footprint.")] = "leak",
@@ -58,7 +58,7 @@ def bisect(
 @with_options
 def verify(
     *,
-    target: Target,
+    target: str | Sequence[str],
     broken: Annotated[str, Option(metavar="BUILD", help=f"The build that leaks: {_BUILD}.")],
     fixed: Annotated[str, Option(metavar="BUILD", help="The build that is said to fix it.")],
     providers: Provider = None,
@@ -78,7 +78,7 @@ def verify(
 
 def _perform(
     workflow: "Callable[[Options, Observer], Result]",
-    target: str,
+    target: str | Sequence[str],
     options: Options,
     format: str | None,
     outputs: list[str] | None,
@@ -89,7 +89,9 @@ def _perform(
     from ortdiff.cli.progress import showing_progress
 
     failing = parse_fail_on(fail_on or ())
-    destinations = Destinations.checked(format, outputs or (), filter(None, [target, options.json]))
+    destinations = Destinations.checked(
+        format, outputs or (), filter(None, [target if isinstance(target, str) else None, options.json])
+    )
     with showing_progress() as progress:
         result = workflow(options, progress)
     destinations.show(result, progress.result_path)

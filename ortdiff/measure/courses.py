@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from ortdiff.analysis import cross_checks, gpu
 from ortdiff.analysis.single import judge_trace
 from ortdiff.analysis.stopping import FULL_RUN, Demand, is_enough
-from ortdiff.measure.driver import Course, ScenarioDriver
+from ortdiff.measure.course import Course, Driver
 from ortdiff.plan.limits import DEFAULT_TIMEOUT_S
+from ortdiff.plan.target import Kind
 from ortdiff.providers.table import CUDA
 from ortdiff.results.model import Limits
 from ortdiff.results.trace import Role, Signal, Stop, Trace, Verdict
@@ -24,10 +25,12 @@ LOOK_EVERY = 1.04  # judging costs milliseconds, so only judge again once the ru
 UNTOUCHED_MEMORY_SHARE = 0.7  # of the memory limit: stop in time to see what a collection gives back
 
 
-def take_traces(driver: ScenarioDriver, demand: Demand) -> list[Trace]:
+def take_traces(driver: Driver, demand: Demand) -> list[Trace]:
     limits = driver.spec.limits
     deadline = time.monotonic() + limits.timeout_s
     course = _main_course(limits, deadline, demand)
+    if driver.spec.target.kind is Kind.SCRIPT:  # it may end at any time, so no checkpoint can be spared
+        course = dataclasses.replace(course, earliest_end=1)
     main = driver.record(_with_overtime(course, limits, demand) if demand.overtime else course)
     traces = [main]
     # A fixed length stretches the time limit for the main trace, not for the cross-checks.
@@ -36,13 +39,14 @@ def take_traces(driver: ScenarioDriver, demand: Demand) -> list[Trace]:
     deadline = time.monotonic() + (max(left_s, (1 - MAIN_SHARE) * budget_s) if demand.overtime else left_s)
     roles = cross_checks.wanted(main, judge_trace(main, limits.threshold_bytes))
     on_cuda = CUDA in (driver.spec.provider.ort_name, *driver.spec.provider.then)
-    if on_cuda and not main.failure and gpu.wants_exact_arena(main, limits.threshold_bytes):
+    if on_cuda and not (main.failure or main.outside) and gpu.wants_exact_arena(main, limits.threshold_bytes):
         roles.append(Role.GPU_ARENA_EXACT)
     for waiting, role in zip(range(len(roles), 0, -1), roles, strict=True):
         now = time.monotonic()
         if now < deadline:
             course = _check_course(role, main, limits, now + (deadline - now) / waiting, budget_s)
-            traces.append(driver.record(course))
+            early = 1 if driver.spec.target.kind is Kind.SCRIPT else course.earliest_end
+            traces.append(driver.record(dataclasses.replace(course, earliest_end=early)))
     return traces
 
 

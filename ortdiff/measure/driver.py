@@ -1,8 +1,9 @@
-"""Drives a scenario file through one worker process, and records its trace."""
+"""Drives a scenario or a script through one worker process, and records its trace."""
 
 import contextlib
+import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,55 +12,47 @@ from msgspec.structs import replace
 from ortdiff.analysis.gpu import is_filling_up, judge_gpu
 from ortdiff.analysis.single import judge_trace
 from ortdiff.builds.environments import Environment
-from ortdiff.measure.gpu_watch import GPU_SIGNALS, GpuWatch
-from ortdiff.measure.link import Halted, Link, Reply, start_worker
-from ortdiff.measure.schedule import next_segment, thin
+from ortdiff.measure.course import KEPT_OUTPUT_CHARS, Course, append
+from ortdiff.measure.effects import providers_with
+from ortdiff.measure.gpu_watch import GpuWatch
+from ortdiff.measure.link import Halted, Link, Reply, check_limits, start_worker
+from ortdiff.measure.schedule import next_segment
 from ortdiff.plan.cells import CellSpec
-from ortdiff.plan.settings import ARENA, PATTERN
+from ortdiff.plan.settings import ARENA, PATTERN, STRATEGY
+from ortdiff.plan.target import Kind
 from ortdiff.processes.supervisor import Supervisor
-from ortdiff.providers.model import Provider, ProviderList
-from ortdiff.providers.readiness import Setup
-from ortdiff.providers.table import CUDA
-from ortdiff.results.model import Settings
-from ortdiff.results.trace import Failure, Role, Sample, Signal, Stop, Trace, Verdict
+from ortdiff.providers.model import Provider
+from ortdiff.results.model import Device, Settings
+from ortdiff.results.trace import Failure, Role, Signal, Stop, Trace, Verdict
 
-_ROLE_SETTINGS: dict[Role, Settings] = {Role.ARENA_OFF: {ARENA: False}, Role.PATTERN_OFF: {PATTERN: False}}
+_ROLE_SETTINGS: dict[Role, Settings] = {
+    Role.ARENA_OFF: {ARENA: False},
+    Role.PATTERN_OFF: {PATTERN: False},
+    Role.GPU_ARENA_EXACT: {STRATEGY: "kSameAsRequested"},
+}
 GRACE_S = 1.0  # for the step that is under way when time runs out
 AFTERMATH_S = 5.0  # for what follows the last checkpoint
 # Enough to tell Python objects from the rest of the heap, if they leak in most steps.
 _PYTHON_TRACING_STEPS = 400
 _PYTHON_TRACING_S = 0.04
-_KEPT_OUTPUT_CHARS = 2000
-
-
-@dataclass(frozen=True)
-class Course:
-    """How one trace is to be taken."""
-
-    role: Role
-    deadline: float  # on the monotonic clock
-    should_stop: Callable[[Trace], Stop | None]
-    earliest_end: int  # in iterations, unless a limit comes first
-    iterations: int | None = None
-    duration_s: float | None = None
-    rate_per_s: float | None = None
 
 
 @dataclass
-class ScenarioDriver:
+class WorkerDriver:
     supervisor: Supervisor
     environment: Environment
     spec: CellSpec
-    setup: Setup
+    variables: dict[str, str]
+    device: Device
     on_progress: Callable[[Role, int], None]
     # From the latest main trace:
     facts: dict[str, Any] = field(default_factory=dict)
     last_new_model_at: int = 0
 
     @contextlib.contextmanager
-    def worker(self) -> Iterator[Link]:
-        env = self.environment.variables(self.setup.library_folders) | self.setup.variables
-        with start_worker(self.supervisor, self.environment.python, env, self.spec.limits) as link:
+    def worker(self, variables: Mapping[str, str] | None = None) -> Iterator[Link]:
+        env, kind = self.variables | dict(variables or {}), self.spec.target.kind
+        with start_worker(self.supervisor, self.environment.python, env, kind, self.spec.limits) as link:
             yield link
 
     def load(self, link: Link, deadline: float, role: Role, profile_folder: str | None = None) -> Reply:
@@ -71,28 +64,36 @@ class ScenarioDriver:
     def set_up(self, link: Link, deadline: float, role: Role, rate_per_s: float | None = None) -> None:
         if self.spec.provider.plugin:
             _register_plugin(link, self.spec.provider, deadline)
-        providers = self.spec.provider.for_session(self.environment.contents.version)
-        if role is Role.GPU_ARENA_EXACT:
-            providers = _with_exact_arena(providers)
-        path, seed = self.spec.target.path, self.spec.seed
-        link.call("setup", deadline, path=path, providers=providers, seed=seed, rate_per_s=rate_per_s)
+        target, settings = self.spec.target, self.spec.settings | _ROLE_SETTINGS.get(role, {})
+        link.call(
+            "setup",
+            deadline,
+            path=target.path,
+            providers=providers_with(
+                settings, self.spec.provider.for_session(self.environment.contents.version)
+            ),
+            seed=self.spec.seed,
+            rate_per_s=rate_per_s,
+            files={os.path.basename(path): path for path in target.files},
+            script_arguments=target.arguments if target.kind is Kind.SCRIPT else None,
+        )
         check_providers(link, self.spec.provider.name)
 
     def record(self, course: Course) -> Trace:
-        trace, gpu = Trace(role=course.role), GpuWatch(self.setup.device, course.role)
+        trace, gpu = Trace(role=course.role), GpuWatch(self.device, course.role)
         with self.worker() as link:
             try:
                 trace.marks["imported"] = link.sample(self.load(link, course.deadline, course.role))
                 self.set_up(link, course.deadline, course.role, course.rate_per_s)
                 trace = replace(trace, stopped_by=self._loop(link, gpu, trace, course))
-                gpu.mark_idle(link, trace, self.spec.limits.threshold_bytes)
+                gpu.mark_idle(link.pids, trace, self.spec.limits.threshold_bytes)
                 trace = self._aftermath(link, trace)
             except Halted as halted:
                 trace = self._halted(trace, halted)
         if course.role is Role.MAIN:
             self.facts = link.facts
         return replace(
-            _with_facts(trace, link), gpu_fault=gpu.fault, output=link.child.output[-_KEPT_OUTPUT_CHARS:]
+            _with_facts(trace, link), gpu_fault=gpu.fault, output=link.child.output[-KEPT_OUTPUT_CHARS:]
         )
 
     def _loop(self, link: Link, gpu: GpuWatch, trace: Trace, course: Course) -> Stop:
@@ -100,6 +101,10 @@ class ScenarioDriver:
         finish = min(course.deadline, began + (course.duration_s or float("inf")))
         checkpoint_s = slowest_s = 0.0
         memory_limit = self.spec.limits.max_memory_bytes
+
+        def wait_for_gpu() -> list[str]:
+            return list(link.call("wait_for_gpu", course.deadline + AFTERMATH_S + 3 * slowest_s)["devices"])
+
         while True:
             sent = time.monotonic()
             steps, seconds = next_segment(
@@ -112,18 +117,18 @@ class ScenarioDriver:
             deadline = course.deadline + GRACE_S + 3 * slowest_s
             reply = link.call("advance", deadline, steps=steps, seconds=seconds, settle=settle)
             check_providers(link, self.spec.provider.name)
-            sample, now = link.sample(reply) | gpu.sample(link, deadline + AFTERMATH_S), time.monotonic()
+            sample, now = link.sample(reply) | gpu.sample(link.pids, wait_for_gpu), time.monotonic()
             checkpoint_s = reply["checkpoint_s"]
             slowest_s = max(slowest_s, now - sent - seconds)
-            _append(trace, reply["iterations"], now - began, sample)
+            append(trace, reply["iterations"], now - began, sample)
             if course.role is Role.MAIN and link.facts.get("models") != models:
                 self.last_new_model_at = trace.iterations
             self.on_progress(course.role, trace.iterations)
             if course.role is not Role.UNTOUCHED:
-                link.check_limits(sample)
+                check_limits(sample, self.spec.limits)
             if is_filling_up(trace, self.spec.limits.threshold_bytes):
                 return Stop.GPU_MEMORY
-            if trace.iterations == course.iterations:
+            if course.iterations and trace.iterations >= course.iterations:
                 return Stop.ITERATIONS
             if stop := course.should_stop(_with_facts(trace, link)):
                 return stop
@@ -159,6 +164,13 @@ class ScenarioDriver:
 
     def _halted(self, trace: Trace, halted: Halted) -> Trace:
         trace = replace(trace, stopped_by=halted.stop)
+        if halted.stop is Stop.TIME and not trace.at and self.spec.target.kind is Kind.SCRIPT:
+            reason = (
+                "The script made no run in its own process in the time; if it is a server, or has children"
+            )
+            return replace(
+                trace, failure=Failure(Verdict.TIMEOUT, f"{reason} that use ORT, give it after --.")
+            )
         if halted.stop is Stop.TIME and trace.at:  # the worker stops in time by itself, unless it is stuck
             reason = f"A step after iteration {trace.iterations:,} had not ended when time ran out"
             return replace(
@@ -184,15 +196,6 @@ def _register_plugin(link: Link, provider: Provider, deadline: float) -> None:
         raise Halted(Stop.FAILURE, Failure(Verdict.UNAVAILABLE, reason, halted.failure.traceback)) from None
 
 
-def _with_exact_arena(providers: ProviderList) -> ProviderList:
-    pairs = [(entry, {}) if isinstance(entry, str) else entry for entry in providers]
-    exact = {"arena_extend_strategy": "kSameAsRequested"}
-    return [
-        (name, options | exact) if name == CUDA else entry
-        for entry, (name, options) in zip(providers, pairs, strict=True)
-    ]
-
-
 def check_providers(link: Link, provider: str) -> None:
     if others := link.facts.get("fell_back_to"):
         reason = f"A session ran on {', '.join(others)} and not on {provider}: ORT fell back to it"
@@ -206,16 +209,5 @@ def _with_facts(trace: Trace, link: Link) -> Trace:
         heap_at_first_session=link.facts.get("heap_at_first_session"),
         arena_used=link.facts.get("arena_used", False),
         pattern_used=link.facts.get("pattern_used", False),
+        shape_sets=link.facts.get("shape_sets"),
     )
-
-
-def _append(trace: Trace, iterations: int, seconds: float, sample: Sample) -> None:
-    if not trace.at:
-        trace.signals.update({signal: [] for signal in sample})
-    trace.at.append(iterations)
-    trace.seconds.append(round(seconds, 3))
-    for signal in GPU_SIGNALS - sample.keys():  # an old figure in its place would read as no growth
-        trace.signals.pop(signal, None)
-    for signal, values in trace.signals.items():
-        values.append(sample[signal] if signal in sample else values[-1])
-    thin(trace)

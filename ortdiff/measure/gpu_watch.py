@@ -1,10 +1,10 @@
 """Takes the GPU's part of each checkpoint of one worker."""
 
 import time
+from collections.abc import Callable
 
 from ortdiff.analysis.gpu import IDLE_MARK, IDLE_SHARE, wants_idle_mark
 from ortdiff.gpu.sampler import GpuSampler
-from ortdiff.measure.link import Link
 from ortdiff.results.model import Device
 from ortdiff.results.trace import Role, Sample, Signal, Trace
 
@@ -25,11 +25,11 @@ class GpuWatch:
     def fault(self) -> str | None:
         return self._sampler.fault if self._sampler and self._is_expected else None
 
-    def sample(self, link: Link, deadline: float) -> Sample:
+    def sample(self, pids: Callable[[], list[int]], wait_for_gpu: Callable[[], list[str]] = list) -> Sample:
         if self._sampler is None or not self._sampler.has_devices:
             return {}
-        self._devices = link.call("wait_for_gpu", deadline)["devices"]
-        sample = self._sampler.sample(link.pids(), self._devices)
+        self._devices = wait_for_gpu()
+        sample = self._sampler.sample(pids(), self._devices)
         if self._is_expected:
             return sample
         if not sample.get(Signal.GPU):
@@ -38,10 +38,10 @@ class GpuWatch:
         # No claim is held on the device, so other cells may be moving its total.
         return {signal: sample[signal] for signal in (Signal.GPU, Signal.GPU_FREE) if signal in sample}
 
-    def mark_idle(self, link: Link, trace: Trace, threshold_bytes: float) -> None:
+    def mark_idle(self, pids: Callable[[], list[int]], trace: Trace, threshold_bytes: float) -> None:
         """Growth that goes on while the worker rests is not the scenario's."""
         if self._sampler and wants_idle_mark(trace, threshold_bytes):
             rest_s = min(max(IDLE_SHARE * trace.seconds[-1], _REST_S[0]), _REST_S[1])
             time.sleep(rest_s)
-            rested = self._sampler.sample(link.pids(), self._devices)
+            rested = self._sampler.sample(pids(), self._devices)
             trace.marks[IDLE_MARK] = rested | {"rested_ms": round(1000 * rest_s)}

@@ -20,6 +20,7 @@ WATCH_S = 0.05  # a process touches about 100 MB in this time
 MAX_THREADS = 6000  # above any pool, and far enough below the machine's limit to spare the other cells
 # Of what faulthandler prints at a crash.
 _OUR_LINES = re.compile(r'^(  File ".*[/\\]ortdiff[/\\]worker[/\\].*|Extension modules: .*)\n?', re.MULTILINE)
+_REJECTED = "RejectedInputs: "  # by the scenario of a model target
 
 Reply = dict[str, Any]
 
@@ -50,49 +51,56 @@ class Link:
         self.facts = reply.get("facts", self.facts)
         if failure := reply.get("failure"):
             raise _raised(failure)
+        if "ended" in reply:
+            raise Halted(Stop.ENDED)
         return reply
 
     def sample(self, reply: Reply) -> Sample:
         """The worker is idle after a reply, so its own signals and ours describe the same moment."""
         sample = sample_tree(self.pids(), self._pid)
         if not sample[Signal.RSS]:
-            raise self._died()
+            raise ending_of(self.child)
         return {**sample, **reply["signals"]}
 
     def pids(self) -> list[int]:
         return self.child.tree.pids(self._pid)
 
-    def check_limits(self, sample: Sample) -> None:
-        if sample[Signal.RSS] > self._limits.max_memory_bytes:
-            raise Halted(Stop.MEMORY)
-        if sample.get(Signal.THREADS, 0) > MAX_THREADS:
-            raise Halted(Stop.THREADS)
-
     def _read_line(self, deadline: float) -> bytes:
         while (line := self._channel.receive(WATCH_S)) is None:
-            self.check_limits(sample_tree(self.pids(), self._pid))
+            check_limits(sample_tree(self.pids(), self._pid), self._limits)
             if time.monotonic() > deadline:
                 raise Halted(Stop.TIME)
         if not line:
-            raise self._died()
+            raise ending_of(self.child)
         return line
 
-    def _died(self) -> Halted:
-        status = self.child.wait()
-        # On Windows abort() is only an exit status of 3.
-        crashed = status and (PLATFORM.crash(status) or "Fatal Python error" in self.child.output)
-        verdict = Verdict.CRASHED if crashed else Verdict.ERROR
-        ending = "closed its channel to ortdiff" if status is None else describe_exit(status)
-        return Halted(
-            Stop.FAILURE,
-            Failure(verdict, f"The process {ending}.", _OUR_LINES.sub("", self.child.output) or None),
-        )
+
+def check_limits(sample: Sample, limits: Limits) -> None:
+    if sample[Signal.RSS] > limits.max_memory_bytes:
+        raise Halted(Stop.MEMORY)
+    if sample.get(Signal.THREADS, 0) > MAX_THREADS:
+        raise Halted(Stop.THREADS)
+
+
+def ending_of(child: Child, may_end: bool = False) -> Halted:
+    status = child.wait()
+    if may_end and status == 0:
+        return Halted(Stop.ENDED)
+    # On Windows abort() is only an exit status of 3.
+    crashed = status and (PLATFORM.crash(status) or "Fatal Python error" in child.output)
+    ending = "closed its channel to ortdiff" if status is None else describe_exit(status)
+    output = _OUR_LINES.sub("", child.output) or None
+    return Halted(
+        Stop.FAILURE, Failure(Verdict.CRASHED if crashed else Verdict.ERROR, f"The process {ending}.", output)
+    )
 
 
 def _raised(failure: dict[str, Any]) -> Halted:
     summary = failure["summary"].removesuffix(".")
     if failure["unsupported"]:
         verdict, reason = Verdict.UNSUPPORTED, f"This build does not support the scenario: {summary}."
+    elif summary.startswith(_REJECTED):
+        verdict, reason = Verdict.ERROR, f"The model rejected its inputs; {summary.removeprefix(_REJECTED)}."
     else:
         verdict, reason = Verdict.ERROR, f"The scenario raised {summary}."
     stop = Stop(failure["exhausted"] or Stop.FAILURE)
@@ -101,10 +109,10 @@ def _raised(failure: dict[str, Any]) -> Halted:
 
 @contextlib.contextmanager
 def start_worker(
-    supervisor: Supervisor, python: Path, env: Mapping[str, str], limits: Limits
+    supervisor: Supervisor, python: Path, env: Mapping[str, str], kind: str, limits: Limits
 ) -> Iterator[Link]:
     with contextlib.closing(Channel()) as channel:
-        command = worker_command(python, "serve", *map(str, channel.handles))
+        command = worker_command(python, "serve", *map(str, channel.handles), kind)
         with supervisor.start(command, env, channel.handles) as child:
             channel.hand_over()
             yield Link(child, channel, limits)

@@ -3,7 +3,7 @@
 import tempfile
 import time
 
-from ortdiff.measure.driver import ScenarioDriver, check_providers
+from ortdiff.measure.driver import WorkerDriver, check_providers
 from ortdiff.measure.link import Halted
 from ortdiff.results.model import Placement
 from ortdiff.results.trace import Failure, Role, Verdict
@@ -11,7 +11,7 @@ from ortdiff.results.trace import Failure, Role, Verdict
 FIRST_STEPS = 3
 
 
-def check_placement(driver: ScenarioDriver, steps: int) -> tuple[Placement, Failure | None]:
+def check_placement(driver: WorkerDriver, steps: int) -> tuple[Placement, Failure | None]:
     """Profiles the first sessions of each model that the first `steps` steps load."""
     name, timeout_s = driver.spec.provider.name, driver.spec.limits.timeout_s
     deadline = time.monotonic() + timeout_s

@@ -19,3 +19,13 @@ def sample_tree(pids: Iterable[int], worker_pid: int | None) -> Sample:
             if pid != worker_pid:
                 total[Signal.RSS_CHILDREN] += sample.get(Signal.RSS, 0)
     return {str(signal): value for signal, value in total.items()}
+
+
+def mappings_of(pids: Iterable[int]) -> Counter[str]:
+    """Resident bytes by what is mapped. Empty on macOS, which does not tell."""
+    total: Counter[str] = Counter()
+    for pid in pids:
+        with contextlib.suppress(OSError, psutil.Error):
+            for mapping in getattr(psutil.Process(pid), "memory_maps", list)():
+                total[mapping.path] += mapping.rss
+    return total

@@ -25,7 +25,7 @@ def next_segment(
 ) -> tuple[int, float]:
     """The most steps, and the most seconds, to go before the next checkpoint."""
     done = trace.iterations
-    if done < 2:
+    if len(trace.at) < 2:
         return 1, 0.0
     step_s = max(trace.signals[Signal.STEP_NS][-1], 1) / 1e9
     rss = trace.signals[Signal.RSS]

@@ -1,14 +1,17 @@
 """The cells of a request."""
 
+import functools
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ortdiff.builds.recipe import Recipe
-from ortdiff.builds.resolve import Resolver, Row
+from ortdiff.builds.requirements import Extra
+from ortdiff.builds.resolve import Resolver, Row, with_libraries
 from ortdiff.errors import InputError
 from ortdiff.plan.request import Request
-from ortdiff.plan.targets import Target
+from ortdiff.plan.target import Command, Target
 from ortdiff.providers.model import Provider
 from ortdiff.results.model import Limits, Settings, Source, format_settings
 
@@ -25,18 +28,14 @@ class CellSpec(Struct, frozen=True, kw_only=True):
     seed: int
     force: bool = False  # try a provider that seems unable to run here
     host_only: bool = False
+    exit_check: bool = False
 
 
 def plan_columns(request: Request, rows: Sequence[Row], resolver: Resolver) -> list[list[CellSpec]]:
     """One list for each scenario, provider and set of settings, with a cell for each row."""
     if request.extras and any(row.source is Source.ENVIRONMENT for row in rows):
         raise InputError("--with: ortdiff never changes an existing environment; install the packages there")
-    recipes = {
-        provider: resolver.recipes(
-            rows, provider.package, request.extras, provider.plugin, request.cuda_wheels
-        )
-        for provider in request.providers
-    }
+    recipes = functools.cache(functools.partial(_recipes, request, tuple(rows), resolver))
     return [
         [
             CellSpec(
@@ -49,13 +48,41 @@ def plan_columns(request: Request, rows: Sequence[Row], resolver: Resolver) -> l
                 seed=request.seed,
                 force=request.force,
                 host_only=request.host_only,
+                exit_check=request.exit_check,
             )
-            for recipe in recipes[provider]
+            for recipe in recipes(provider, target.extras, target.command)
         ]
         for target in request.targets
-        for provider in recipes
+        for provider in request.providers
         for settings in request.settings
     ]
+
+
+def with_settings(spec: CellSpec, settings: Settings) -> CellSpec:
+    settings = spec.settings | settings
+    return replace(
+        spec, id=_cell_id(spec.target, spec.recipe, spec.provider.name, settings), settings=settings
+    )
+
+
+def _recipes(
+    request: Request,
+    rows: Sequence[Row],
+    resolver: Resolver,
+    provider: Provider,
+    own_extras: tuple[Extra, ...],
+    command: Command | None,
+) -> list[Recipe]:
+    headers = bool(command and command.mentions("ort_include"))
+    if headers or (command and command.mentions("ort_lib")):
+        rows = with_libraries(rows, provider.package)
+    elif folder := next((row for row in rows if row.source is Source.FOLDER), None):
+        raise InputError(
+            f"{request.versions_place}: {folder.path} has no Python; it is for a command with {{ort_lib}}"
+        )
+    extras = tuple(dict.fromkeys([*request.extras, *own_extras]))
+    recipes = resolver.recipes(rows, provider.package, extras, provider.plugin, request.cuda_wheels)
+    return [replace(recipe, headers=headers) for recipe in recipes]
 
 
 def _cell_id(target: Target, recipe: Recipe, provider: str, settings: Settings) -> str:

@@ -2,25 +2,27 @@
 
 import re
 import tomllib
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ortdiff.errors import InputError, unknown
+from ortdiff.plan.given import Given
 from ortdiff.plan.limits import PARSERS
 from ortdiff.text_files import read_text
 
-_LISTS = ("scenarios", "versions", "providers", "with", "requirements")
-KEYS = (*_LISTS, "settings", *PARSERS)
-
-
-@dataclass(frozen=True)
-class Given:
-    """A value, where it was given, and the folder that its paths are relative to."""
-
-    value: Any
-    place: str
-    base: Path = Path()
+_LISTS: tuple[str, ...] = (
+    "scenarios",
+    "versions",
+    "providers",
+    "with",
+    "requirements",
+    "arguments",
+    "pattern",
+    "dim",
+    "range",
+)
+_LISTS += ("prepare",)
+_TEXTS = ("command", "inputs", "count", "load", "ready")
+KEYS = (*_LISTS, *_TEXTS, "exit_check", "settings", *PARSERS)
 
 
 def read_matrix(path: Path) -> dict[str, Given]:
@@ -41,12 +43,16 @@ def read_matrix(path: Path) -> dict[str, Given]:
             value = [value] if isinstance(value, str) else value
             if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
                 raise InputError(f"{place}: {key} must be a string or a list of strings")
-            if not value and key not in ("with", "requirements"):
+            if not value and key in ("scenarios", "versions", "providers"):
                 raise InputError(f"{place}: {key} is empty")
+        elif key in _TEXTS and not isinstance(value, str):
+            raise InputError(f"{place}: {key} must be a string")
+        elif key == "exit_check" and not isinstance(value, bool):
+            raise InputError(f"{place}: exit_check must be true or false")
         elif key == "settings":
             _check_settings_table(value, path, text, place)
         matrix[key] = Given(value, place, path.parent)
-    if "scenarios" not in matrix:
+    if not matrix.keys() & {"scenarios", "command"}:
         raise InputError(f'{path}: a matrix needs a line such as scenarios = ["string_inputs"]')
     return matrix
 

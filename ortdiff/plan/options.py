@@ -12,9 +12,19 @@ class Options:
     One that is left unset comes from the matrix file, if the target is one, and then from the defaults.
     """
 
-    settings: Mapping[str, bool | str | Sequence[bool | str]] = field(default_factory=dict)
+    settings: Mapping[str, bool | int | str | Sequence[bool | int | str]] = field(default_factory=dict)
     with_packages: Sequence[str] = ()
     requirements: Sequence[str | Path] = ()
+    arguments: Sequence[str] = ()
+    pattern: str | Sequence[str] = ()
+    dim: Sequence[str] = ()
+    range: Sequence[str] = ()
+    inputs: str | Path | None = None
+    prepare: str | Sequence[str] = ()
+    count: str | None = None
+    load: str | None = None
+    ready: str | None = None
+    exit_check: bool = False
     timeout: float | str | None = None
     max_memory: int | str | None = None
     iterations: int | None = None

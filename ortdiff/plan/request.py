@@ -1,25 +1,29 @@
 """Merges the target, its matrix file and the flags into one checked request. Needs no network."""
 
 import os
-from collections.abc import Sequence, Sized
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-import msgspec
 
 from ortdiff.builds.requirements import Extra, parse_requirement, read_requirements
 from ortdiff.builds.specs import Term, parse_spec
 from ortdiff.errors import InputError
+from ortdiff.plan.given import Given
 from ortdiff.plan.limits import PARSERS, default_jobs, make_limits, parse_count
-from ortdiff.plan.matrix_file import Given, read_matrix
+from ortdiff.plan.matrix_file import read_matrix
 from ortdiff.plan.options import Options
-from ortdiff.plan.settings import combinations, parse_settings
-from ortdiff.plan.targets import Target, find_scenario
+from ortdiff.plan.settings import combinations, is_of_the_process, parse_settings
+from ortdiff.plan.target import Kind, Target
+from ortdiff.plan.targets import KEYS as TARGET_KEYS
+from ortdiff.plan.targets import find_targets
 from ortdiff.providers.model import Provider
 from ortdiff.providers.naming import find_provider
 from ortdiff.results.model import Limits, Settings
 
 Names = str | Sequence[str]
+What = str | Path | Sequence[str]  # a TARGET: a name, a path, or the words of a command
+
+_NOTHING = Given((), "")
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Request:
     limits: Limits
     seed: int
     jobs: int
+    exit_check: bool
     force: bool
     host_only: bool
     cuda_wheels: bool
@@ -47,14 +52,19 @@ class Request:
                 )
 
 
-def make_request(
-    target: str | Path, versions: Names | None, providers: Names | None, options: Options
-) -> Request:
+def make_request(target: What, versions: Names | None, providers: Names | None, options: Options) -> Request:
     if not 0 <= options.seed < 2**32:
         raise InputError(f"--seed: expected a number from 0 to {2**32 - 1}, but got {options.seed}")
-    path = Path(target).expanduser()
+    files, command = (target, None) if isinstance(target, str | Path) else (None, target)
+    if not (files or command):
+        raise InputError("TARGET: give a scenario, a model, a script or a matrix, or a command after --")
+    path = Path(files or "").expanduser()
     is_matrix = path.suffix.lower() == ".toml" and os.path.isfile(path)
-    matrix = read_matrix(path) if is_matrix else {"scenarios": Given([str(target)], "TARGET")}
+    matrix = (
+        read_matrix(path)
+        if is_matrix
+        else {"scenarios": Given(files, "TARGET"), "command": Given(command, "--")}
+    )
 
     def given(key: str, flag_value: object, default: object = None) -> Given:
         flag = Given(default if flag_value is None else flag_value, "--" + key.replace("_", "-"))
@@ -67,9 +77,20 @@ def make_request(
     )
     in_file = matrix.get("settings", Given({}, ""))
     axes = parse_settings(in_file.value, in_file.place) | parse_settings(options.settings, "--set")
-    targets = _targets(matrix["scenarios"])
+    flags = {key: given(key, getattr(options, key) or None) for key in TARGET_KEYS}
+    flags["arguments"] = replace(
+        flags["arguments"], place=flags["arguments"].place.replace("--arguments", "--")
+    )
+    targets = find_targets(matrix.get("scenarios", _NOTHING), matrix.get("command", _NOTHING), flags)
+    exit_check = given("exit_check", options.exit_check or None)
+    for found in targets:
+        _check_command(found, axes, limits, options, exit_check)
     return Request(
-        input_files=[path, *(found.path for found in targets), *_listed(options.requirements)],
+        input_files=[
+            path,
+            *(name for found in targets for name in (found.path, *found.files)),
+            *_listed(options.requirements),
+        ],
         targets=targets,
         versions=parse_spec(spec.value, spec.place, spec.base),
         versions_place=spec.place,
@@ -78,6 +99,7 @@ def make_request(
         extras=_extras(matrix, options),
         limits=limits,
         seed=options.seed,
+        exit_check=bool(exit_check.value),
         force=options.force,
         host_only=options.host_only,
         cuda_wheels=options.cuda_wheels,
@@ -85,16 +107,24 @@ def make_request(
     )
 
 
-def _targets(given: Given) -> list[Target]:
-    found = list(dict.fromkeys(find_scenario(text, given.place, given.base) for text in given.value))
-    names = [target.name for target in found]
-    # Two files of one name must not share a column, or a transition would join them.
-    return [
-        target
-        if target.is_builtin or names.count(target.name) == 1
-        else msgspec.structs.replace(target, name=os.path.relpath(target.path, given.base))
-        for target in found
-    ]
+def _check_command(
+    target: Target, settings: Iterable[str], limits: Limits, options: Options, exit_check: Given
+) -> None:
+    """Refuses what would be ignored, since ortdiff cannot reach into a command."""
+    if options.export_repro and target.kind in (Kind.SCRIPT, Kind.COMMAND):
+        raise InputError(
+            f"--export-repro: it takes a scenario or a model; a {target.kind} stands alone already"
+        )
+    if (command := target.command) is None:
+        return
+    if name := next((name for name in settings if not is_of_the_process(name)), None):
+        raise InputError(f"--set: {name} cannot be set inside a command; 'allocator' and MALLOC_* can")
+    if limits.rate_per_s:
+        raise InputError("--rate: a command keeps its own pace")
+    if exit_check.value and (command.load or not command.mentions("iterations")):
+        raise InputError(f"{exit_check.place}: it needs a command that takes {{iterations}} and then ends")
+    if limits.iterations and not (command.count or command.load or command.mentions("iterations")):
+        raise InputError("--iterations: a command needs {iterations} or --count for it; or give --duration")
 
 
 def _providers(given: Given) -> list[Provider]:
@@ -105,13 +135,12 @@ def _providers(given: Given) -> list[Provider]:
 
 
 def _extras(matrix: dict[str, Given], options: Options) -> tuple[Extra, ...]:
-    nothing = Given((), "")
     extras = []
-    for given in (matrix.get("with", nothing), Given(options.with_packages, "--with")):
+    for given in (matrix.get("with", _NOTHING), Given(options.with_packages, "--with")):
         extras += [parse_requirement(text, given.place, given.base) for text in _listed(given.value)]
     for given in (
-        matrix.get("requirements", nothing),
-        replace(nothing, value=options.requirements, place="-r"),
+        matrix.get("requirements", _NOTHING),
+        replace(_NOTHING, value=options.requirements, place="-r"),
     ):
         for name in _listed(given.value):
             extras += read_requirements(given.base / name, given.place)

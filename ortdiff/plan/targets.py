@@ -1,95 +1,68 @@
-"""Finds and checks the scenario that a name or a path refers to, without running it."""
+"""Finds out what kind of thing each TARGET is, without running it."""
 
-import ast
-import hashlib
 import os
-import warnings
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from ortdiff.errors import InputError, unknown
+from ortdiff.plan import command_target, model_target
+from ortdiff.plan.given import Flags, Given
+from ortdiff.plan.python_target import python_target
+from ortdiff.plan.target import Kind, Target
 from ortdiff.scenarios.builtin import builtin_names, lay_out
 
-
-class Target(Struct, frozen=True):
-    name: str
-    path: str
-    sha256: str
-    is_builtin: bool = False
+_ONLY_FOR = {Kind.MODEL: model_target.KEYS, Kind.COMMAND: command_target.KEYS, Kind.SCRIPT: ("arguments",)}
+KEYS = tuple(key for keys in _ONLY_FOR.values() for key in keys)
+_SUFFIXES = (".py", ".toml", *model_target.SUFFIXES)
 
 
-def find_scenario(text: str, place: str, base: Path) -> Target:
+def find_targets(files: Given, command: Given, flags: Flags) -> list[Target]:
+    found = [(text, target) for text in dict.fromkeys(files.texts) for target in _find(text, files, flags)]
+    if command.value:
+        found.append(("command", command_target.command_target(command, flags)))
+    for kind, keys in _ONLY_FOR.items():
+        for key in keys:
+            if flags[key].value and all(target.kind is not kind for _, target in found):
+                raise InputError(f"{flags[key].place}: only a {kind} takes this")
+    found = list({(target.path, target.name): (text, target) for text, target in found}.values())
+    names = [target.name for _, target in found]
+    # Two files of one name must not share a column, or a transition would join them.
+    return [
+        target
+        if target.is_builtin or names.count(target.name) == 1
+        else replace(target, name=_longer_name(text, target, files.base))
+        for text, target in found
+    ]
+
+
+def _longer_name(text: str, target: Target, base: Path) -> str:
+    _, colon, pattern = target.name.partition(":")
+    return os.path.relpath(base / os.path.expanduser(text.strip()), base) + colon + pattern
+
+
+def _find(text: str, files: Given, flags: Flags) -> list[Target]:
     text = text.strip()
-    path = base / os.path.expanduser(text)
+    path = files.base / os.path.expanduser(text)
     builtin = text.lower().replace("-", "_")
     if builtin in builtin_names():
-        return _checked(lay_out(builtin), is_builtin=True)
+        return [replace(python_target(lay_out(builtin), ()), is_builtin=True)]
     if not os.path.isfile(path):
-        raise _not_found(text, path, place)
+        raise _not_found(text, path, files.place)
+    if path.suffix.lower() in model_target.SUFFIXES:
+        return model_target.model_targets(path, flags)
     if path.suffix.lower() != ".py":
-        raise InputError(f"{place}: {text} is neither a scenario (.py) nor a matrix (.toml)")
-    return _checked(path, is_builtin=False)
+        kinds = "a Python file, a model (.onnx, .ort) nor a matrix (.toml)"
+        raise InputError(f"{files.place}: {text} is neither {kinds}; a command goes after --")
+    return [python_target(path, tuple(flags["arguments"].texts))]
 
 
 def _not_found(text: str, path: Path, place: str) -> InputError:
     if path.stem in builtin_names():
         return InputError(f"{place}: no such file: {text}; did you mean the built-in '{path.stem}'?")
     beside = path.parent.iterdir() if os.path.isdir(path.parent) else ()
-    files = [os.path.join(os.path.dirname(text), f.name) for f in beside if f.suffix in (".py", ".toml")]
+    files = [os.path.join(os.path.dirname(text), f.name) for f in beside if f.suffix in _SUFFIXES]
     error = unknown(place, "file" if path.suffix else "scenario", text, files + builtin_names())
     if "did you mean" in str(error):
         return error
     return InputError(f"{place}: no such file or built-in scenario: {text}; see 'ortdiff scenarios'")
-
-
-def _checked(path: Path, is_builtin: bool) -> Target:
-    try:
-        source = path.read_bytes()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(source, str(path))
-            compile(tree, str(path), "exec", dont_inherit=True)  # finds what parsing alone does not
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except SyntaxError as error:
-        raise InputError(f"{path}:{error.lineno or 1}: syntax error: {error.msg}") from error
-    except ValueError as error:
-        raise InputError(f"{path}: not Python source in UTF-8 ({error})") from error
-    bound = _names_bound(tree)
-    for name, signature in (("setup", "setup(ctx)"), ("step", "step(state)")):
-        if name not in bound and "*" not in bound:
-            raise InputError(f"{path}: a scenario must define {signature}{_misspelling(name, bound)}")
-    for statement in tree.body:
-        _check_function(statement, path)
-    return Target(path.stem, os.path.abspath(path), hashlib.sha256(source).hexdigest(), is_builtin)
-
-
-def _misspelling(name: str, bound: set[str]) -> str:
-    import difflib
-
-    close = difflib.get_close_matches(name, bound - {"setup", "step"}, n=1, cutoff=0.7)
-    return f"; is '{close[0]}' meant to be '{name}'?" if close else ""
-
-
-def _names_bound(node: ast.AST) -> set[str]:
-    """At the top level of a module, however deep in `if` and `try`."""
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        return {node.name}
-    if isinstance(node, ast.alias):
-        return {node.asname or node.name}
-    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-        return {node.id}
-    return set().union(*map(_names_bound, ast.iter_child_nodes(node)))
-
-
-def _check_function(node: ast.stmt, path: Path) -> None:
-    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) or node.decorator_list:
-        return
-    if node.name not in ("setup", "step", "teardown"):
-        return
-    positional = len(node.args.posonlyargs) + len(node.args.args)
-    if positional - len(node.args.defaults) > 1 or not (positional or node.args.vararg):
-        raise InputError(f"{path}:{node.lineno}: {node.name}() must take exactly one argument")
-    if isinstance(node, ast.AsyncFunctionDef):
-        raise InputError(f"{path}:{node.lineno}: {node.name}() must be a plain function, not async")

@@ -2,6 +2,7 @@
 
 import subprocess
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Protocol
 
 from ortdiff.results.trace import Sample
@@ -21,7 +22,9 @@ class ProcessTree(Protocol):
 class Platform(Protocol):
     library_path: str  # the variable that lists the folders of shared libraries
 
-    def start(self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int]) -> ProcessTree:
+    def start(
+        self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int], folder: Path | None
+    ) -> ProcessTree:
         """The command inherits `handles` under the same numbers."""
 
     def inheritable(self, descriptor: int) -> int:

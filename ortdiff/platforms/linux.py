@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from ortdiff.platforms.posix import KeptTree, scan_descendants, signal_name
 from ortdiff.results.trace import Sample, Signal
@@ -23,8 +24,10 @@ _HAS_CHILDREN_FILES = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 class Linux:
     library_path = "LD_LIBRARY_PATH"
 
-    def start(self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int]) -> KeptTree:
-        return KeptTree(command, env, handles, _descendants)
+    def start(
+        self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int], folder: Path | None
+    ) -> KeptTree:
+        return KeptTree(command, env, handles, folder, _descendants)
 
     def inheritable(self, descriptor: int) -> int:
         return descriptor

@@ -8,6 +8,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import psutil
 
@@ -35,8 +36,10 @@ class MacOS:
     def __init__(self, libproc: str = "/usr/lib/libproc.dylib") -> None:
         self._libproc = ctypes.CDLL(libproc, use_errno=True)
 
-    def start(self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int]) -> KeptTree:
-        return KeptTree(command, env, handles, scan_descendants)
+    def start(
+        self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int], folder: Path | None
+    ) -> KeptTree:
+        return KeptTree(command, env, handles, folder, scan_descendants)
 
     def inheritable(self, descriptor: int) -> int:
         return descriptor

@@ -17,6 +17,7 @@ class KeptTree:
         command: Sequence[str],
         env: Mapping[str, str],
         handles: Sequence[int],
+        folder: Path | None,
         descendants: Callable[[int], list[int]],
     ) -> None:
         self._descendants = descendants
@@ -27,6 +28,7 @@ class KeptTree:
             stderr=subprocess.STDOUT,
             bufsize=0,
             env=env,
+            cwd=folder,
             pass_fds=handles,
             start_new_session=True,  # Ctrl-C reaches ortdiff alone, which then stops its children
         )

@@ -3,10 +3,12 @@
 import contextlib
 import msvcrt
 import os
+import shutil
 import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import psutil
 
@@ -30,16 +32,22 @@ _ERROR_STATUSES = range(0xC0000000, 0xD0000000)
 
 
 class JobTree:
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int]) -> None:
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int], folder: Path | None
+    ) -> None:
         self._job = job_object.Job()
+        # Windows would search our own PATH and folder, and not the child's.
+        named = os.path.join(folder or "", command[0]) if os.path.dirname(command[0]) else command[0]
+        program = shutil.which(named, path=env.get("PATH"))
         # Suspended, so that it is in the job before it can start anything. Its own group ignores Ctrl-C.
         self.process = subprocess.Popen(
-            command,
+            [program or command[0], *command[1:]],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             bufsize=0,
             env=env,
+            cwd=folder,
             startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": list(handles)}),
             creationflags=_CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP,
         )
@@ -73,8 +81,10 @@ def _is_console(pid: int) -> bool:
 class Windows:
     library_path = "PATH"
 
-    def start(self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int]) -> JobTree:
-        return JobTree(command, env, handles)
+    def start(
+        self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int], folder: Path | None
+    ) -> JobTree:
+        return JobTree(command, env, handles, folder)
 
     def inheritable(self, descriptor: int) -> int:
         os.set_inheritable(descriptor, True)

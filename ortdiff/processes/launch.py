@@ -8,10 +8,9 @@ from ortdiff.platforms import PLATFORM
 
 _BOOT = str(Path(__file__).parent.parent / "worker" / "boot.py")
 
-FORCED_VARIABLES = {
-    "ORT_DISABLE_TELEMETRY": "1",  # ORT 1.29+ uploads by default
-    "PYTHONMALLOC": "malloc",  # or small Python objects are invisible to the heap signal
-}
+TELEMETRY_OFF = {"ORT_DISABLE_TELEMETRY": "1"}  # ORT 1.29+ uploads by default
+# Or small Python objects are invisible to the heap signal.
+FORCED_VARIABLES = TELEMETRY_OFF | {"PYTHONMALLOC": "malloc"}
 _OF_THE_PARENT_PYTHON = {
     "PYTHONEXECUTABLE",
     "PYTHONHOME",

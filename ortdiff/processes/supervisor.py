@@ -2,13 +2,16 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ortdiff.platforms import PLATFORM
 
 OUTPUT_TAIL_BYTES = 16 * 1024  # holds a traceback; a child that floods its output costs no more
 _CLEANUP_S = 10  # a tree ends within milliseconds, unless the kernel is still freeing gigabytes
+
+OnOutput = Callable[[bytes], None]
 
 
 class Cancelled(BaseException):
@@ -18,8 +21,16 @@ class Cancelled(BaseException):
 class Child:
     """A running command, with all that it starts."""
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int]) -> None:
-        self.tree = PLATFORM.start(command, env, handles)
+    def __init__(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        handles: Sequence[int],
+        folder: Path | None,
+        on_output: OnOutput | None,
+    ) -> None:
+        self.tree = PLATFORM.start(command, env, handles, folder)
+        self._on_output = on_output
         self._process = self.tree.process
         self._tail = b""
         self._reader = threading.Thread(target=self._drain, daemon=True)
@@ -30,6 +41,8 @@ class Child:
         with self._process.stdout as stream:
             while chunk := stream.read(65536):
                 self._tail = (self._tail + chunk)[-OUTPUT_TAIL_BYTES:]
+                if self._on_output:
+                    self._on_output(chunk)
 
     @property
     def output(self) -> str:
@@ -42,7 +55,7 @@ class Child:
         """The exit status; None if it is still running."""
         self._reader.join(timeout_s)  # wakes at once, where Popen.wait would poll
         if self._reader.is_alive():
-            return self._process.poll()
+            return self._process.poll() if timeout_s >= _CLEANUP_S else None
         return self._process.wait()
 
 
@@ -60,11 +73,16 @@ class Supervisor:
 
     @contextlib.contextmanager
     def start(
-        self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int] = ()
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        handles: Sequence[int] = (),
+        folder: Path | None = None,
+        on_output: OnOutput | None = None,
     ) -> Iterator[Child]:
         with self._lock:
             self.check()
-            child = Child(command, env, handles)
+            child = Child(command, env, handles, folder, on_output)
             self._children.add(child)
         try:
             yield child
@@ -75,8 +93,10 @@ class Supervisor:
             child.wait()
             self.check()  # a child that we killed must not pass for one that crashed
 
-    def run(self, command: Sequence[str], env: Mapping[str, str], timeout_s: float) -> Finished:
-        with self.start(command, env) as child:
+    def run(
+        self, command: Sequence[str], env: Mapping[str, str], timeout_s: float, folder: Path | None = None
+    ) -> Finished:
+        with self.start(command, env, (), folder) as child:
             status = child.wait(timeout_s)
         return Finished(status, child.output)
 

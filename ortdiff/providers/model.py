@@ -35,6 +35,7 @@ class Provider(Struct, frozen=True, kw_only=True):
     title: str  # as ORT's issue form spells it
     package: str = BASE_PACKAGE
     plugin: str | None = None  # a package beside `package`, with the provider's library
+    library: str | None = None  # that a process loads to use it, if it has one
     platforms: tuple[str, ...] = ()  # values of sys.platform; empty for all
     since: str = "0"
     options: tuple[Option, ...] = ()

@@ -13,6 +13,7 @@ _CUDA = Provider(
     name="cuda",
     ort_name=CUDA,
     title="CUDA",
+    library="onnxruntime_providers_cuda",
     package=GPU_PACKAGE,
     platforms=("linux", "win32"),
     needs=(Need.NVIDIA_DRIVER,),
@@ -23,6 +24,7 @@ _TENSORRT = replace(
     name="tensorrt",
     ort_name="TensorrtExecutionProvider",
     title="TensorRT",
+    library="onnxruntime_providers_tensorrt",
     needs=(Need.NVIDIA_DRIVER, Need.TENSORRT),
     then=(CUDA, CPU),
 )
@@ -57,6 +59,7 @@ PROVIDERS = {
             name="openvino",
             ort_name="OpenVINOExecutionProvider",
             title="OpenVINO",
+            library="onnxruntime_providers_openvino",
             package="onnxruntime-openvino",
             platforms=("linux", "win32"),
             options=(Option("device_type", "CPU_FP32"), Option("device_type", "CPU", since="1.18")),

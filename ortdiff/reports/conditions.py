@@ -14,18 +14,21 @@ _INSTALLATIONS = {
     Source.NIGHTLY: "Nightly Package",
     Source.WHEEL: "Local wheel",
     Source.ENVIRONMENT: "Existing environment",
+    Source.CONDA: "conda-forge",
+    Source.FOLDER: "Local library",
 }
 
 
 def conditions_of(result: Result) -> list[tuple[str, str]]:
     machine, ran = result.machine, [cell for cell in result.cells if cell.build.python] or result.cells
     models = (f"{name} sha256 {sha256}" for each in result.scenarios for name, sha256 in each.models.items())
+    kinds = {each.kind for each in result.scenarios}
     rows = [
         ("Platform", {"Darwin": "Mac"}.get(machine.platform, machine.platform)),
         ("OS Version", machine.os),
         ("ONNX Runtime Installation", _listed(_INSTALLATIONS[cell.build.source] for cell in ran)),
         ("ONNX Runtime Version or Commit ID", _listed(map(describe_build, key_cells(result)))),
-        ("ONNX Runtime API", "Python"),
+        ("ONNX Runtime API", "Other (a command)" if kinds == {"command"} else "Python"),
         ("Architecture", _ARCHITECTURES.get(machine.architecture.lower(), machine.architecture)),
         ("Execution Provider", _listed(_title(cell.provider) for cell in ran)),
         ("CPU", machine.cpu and f"{machine.cpu}, {machine.cores} cores"),

@@ -16,7 +16,16 @@ _OF_THE_CELL = (
     "memory",
     "bytes_per_iteration",
 )
-_OF_THE_RUN = ("count_per_iteration", "limit_bytes_per_iteration", "iterations", "stopped_by")
+_OF_THE_RUN = (
+    "count_per_iteration",
+    "limit_bytes_per_iteration",
+    "iterations",
+    "stopped_by",
+    "axis",
+    "bytes_per_second",
+    "limit_bytes_per_second",
+    "one_time_bytes",
+)
 _OF_THE_FOOTPRINT = ("steady_bytes", "peak_bytes", "after_teardown_bytes", "step_seconds", "step_drift")
 _OF_THE_BUILD = ("package", "source", "commit", "sha256", "python", "numpy")
 _OF_THE_GPU = ("reading", "verdict", "bytes_per_iteration", "limit_bytes_per_iteration", "steady_bytes")

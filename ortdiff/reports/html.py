@@ -64,7 +64,7 @@ def render_html(result: Result) -> str:
 
 def _heat(cell: Cell) -> int:
     """1 to 3: under 1 KB an iteration, under 100 KB, or more."""
-    return 1 + sum((cell.bytes_per_iteration or 0) >= bound for bound in (1e3, 1e5))
+    return 1 + sum((cell.bytes_per_iteration or cell.bytes_per_second or 0) >= bound for bound in (1e3, 1e5))
 
 
 def _cell_data(cell: Cell) -> dict[str, Any]:
@@ -79,6 +79,7 @@ def _cell_data(cell: Cell) -> dict[str, Any]:
     }
     shows_fit = trace and cell.verdict is not Verdict.RETAINED
     return {name: text.printable(value) for name, value in words.items()} | {
+        "axis": f"{trace.axis if trace else cell.axis}s",
         "window": cell.window if shows_fit else None,
         "curves": _curves(cell, trace) if trace else [],
     }

@@ -61,7 +61,7 @@ def _scenario(result: Result, grid: text.Grid) -> Iterator[str]:
             "Provider",
             "Process",
             "Verdict",
-            "Growth an iteration (99% interval)",
+            "Growth (99% interval)",
             "Iterations",
         ]
         yield _table(headings, repeated)
@@ -72,10 +72,12 @@ def _entry(cell: Cell | None) -> str:
 
 
 def _spread(found: Finding) -> str:
-    if found.interval and not found.count_per_iteration:
+    if found.interval and not (found.count_per_iteration or found.count_per_second):
         return f"{text.rate_of(found)} ({found.interval[0]:,.0f} to {found.interval[1]:,.0f} B)"
     if found.limit_bytes_per_iteration is not None:
         return f"(under {format_rate(found.limit_bytes_per_iteration)})"
+    if found.limit_bytes_per_second is not None:
+        return f"(under {format_rate(found.limit_bytes_per_second)}/s)"
     return text.rate_of(found)
 
 

@@ -17,7 +17,9 @@ def telling_trace(cell: Cell) -> Trace | None:
     if cell.verdict is Verdict.RETAINED:
         matching = [trace for trace in drawable if trace.role is Role.UNTOUCHED]
     else:
-        matching = [t for t in drawable if t.iterations == cell.iterations and t.role is not Role.UNTOUCHED]
+        matching = [
+            t for t in drawable if cell.iterations in (0, t.iterations) and t.role is not Role.UNTOUCHED
+        ]
         if cell.memory is Memory.GPU:  # that cross-check is only made where the main run saw no leak
             matching.sort(key=lambda trace: trace.role is not Role.GPU_ARENA_EXACT)
     return next(iter(matching or drawable), None)

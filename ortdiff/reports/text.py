@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ortdiff.results.model import Cell, Change, Finding, Memory, Result, Source, Transition, format_settings
-from ortdiff.results.trace import Verdict
+from ortdiff.results.trace import Axis, Verdict
 from ortdiff.units import format_rate, format_size
 
 UPSTREAM = "https://github.com/microsoft/onnxruntime"
@@ -27,9 +27,15 @@ def rate_of(found: Finding) -> str:
     """Short enough for a cell of the matrix; empty if nothing leaks."""
     if found.verdict is not Verdict.LEAK:
         return ""
-    if found.count_per_iteration:
-        return f"{found.count_per_iteration:.2g} {'fd' if found.signal == 'descriptors' else 'thread'}"
-    return format_rate(found.bytes_per_iteration or 0) + (" GPU" if found.memory is Memory.GPU else "")
+    unit = {Axis.MILLISECOND: "/s", Axis.ROUND: "/round"}.get(found.axis, "")
+    if count := found.count_per_iteration or found.count_per_second:
+        return f"{count:.2g} {'fd' if found.signal == 'descriptors' else 'thread'}{unit}"
+    rate = format_rate(found.bytes_per_iteration or found.bytes_per_second or 0)
+    return rate + unit + (" GPU" if found.memory is Memory.GPU else "")
+
+
+def pace_of(found: Finding) -> str:
+    return rate_of(found) + (" an iteration" if found.axis is Axis.ITERATION else "")
 
 
 def heading_of(cell: Cell) -> str:
@@ -38,7 +44,9 @@ def heading_of(cell: Cell) -> str:
 
 
 def row_of(cell: Cell) -> str:
-    return cell.name + (" (nightly)" if cell.build.source is Source.NIGHTLY else "")
+    return cell.name + (
+        f" ({cell.build.source})" if cell.build.source in (Source.NIGHTLY, Source.CONDA) else ""
+    )
 
 
 @dataclass(frozen=True)
@@ -86,7 +94,7 @@ def describe_transition(result: Result, edge: Transition) -> str:
         sizes = [format_size(cell.steady_bytes) for cell in (before.footprint, after.footprint)]
         detail = f"{sizes[0]} in {before.name}, then {sizes[1]}"
     else:
-        detail = f"{rate_of(before)} an iteration in {before.name}, then {rate_of(after)}"
+        detail = f"{pace_of(before)} in {before.name}, then {rate_of(after)}"
     skipped = f"; no verdict for {', '.join(edge.skipped)}" if edge.skipped else ""
     return f"{verb} {when} ({detail}{skipped})"
 
@@ -127,7 +135,7 @@ def stretches_of(result: Result, column: Sequence[Cell]) -> Iterator[Stretch]:
 
 def _gist(cell: Cell) -> tuple[object, ...]:
     cause = "" if cell.verdict.is_evidence else re.sub(r"[\d.,]+", "", cell.reason)
-    return cell.verdict, cell.build.source, cause
+    return cell.verdict, cell.build.source, cause, bool(cell.one_time_bytes), cell.ineffective_settings
 
 
 def describe_footprint(cell: Cell) -> str | None:
@@ -179,13 +187,14 @@ def _without_transitions(column: Sequence[Cell]) -> str:
     if not leaking:
         return f"no leak in {builds}"
     where = builds if leaking == judged else f"{len(leaking)} of {builds}"
-    return f"leaks in {where} ({rate_of(leaking[-1])} an iteration in {leaking[-1].name})"
+    return f"leaks in {where} ({pace_of(leaking[-1])} in {leaking[-1].name})"
 
 
 def describe_build(cell: Cell) -> str:
     """Exactly what was tested."""
     build = cell.build
-    hashed = "extension" if build.source is Source.ENVIRONMENT else "wheel"
+    native = "library" if build.source in (Source.CONDA, Source.FOLDER) else "wheel"
+    hashed = "extension" if build.source is Source.ENVIRONMENT else native
     parts = [f"{build.package} {cell.version}", build.commit and f"commit {build.commit}"]
     return ", ".join(filter(None, [*parts, build.sha256 and f"{hashed} sha256 {build.sha256}", build.plugin]))
 

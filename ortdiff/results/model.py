@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ortdiff.results.trace import Signal, Stop, Trace, Verdict
+from ortdiff.results.trace import Axis, Failure, Signal, Stop, Trace, Verdict
 
 SCHEMA = 1
 
@@ -18,6 +18,8 @@ class Source(StrEnum):
     NIGHTLY = "nightly"
     WHEEL = "wheel"
     ENVIRONMENT = "environment"
+    CONDA = "conda"
+    FOLDER = "folder"
 
 
 class Memory(StrEnum):
@@ -54,6 +56,8 @@ class GpuFinding(Struct, frozen=True, kw_only=True):
     bytes_per_iteration: float | None = None
     interval: tuple[float, float] | None = None
     limit_bytes_per_iteration: float | None = None
+    bytes_per_second: float | None = None
+    limit_bytes_per_second: float | None = None
     steady_bytes: int | None = None
 
 
@@ -85,6 +89,14 @@ class Placement(Struct, frozen=True, kw_only=True):
     nodes_elsewhere: int = 0
 
 
+class Loss(Struct, frozen=True):
+    """What LeakSanitizer found unreachable after a run."""
+
+    iterations: int
+    bytes: int
+    blocks: int
+
+
 class Finding(Struct, frozen=True, kw_only=True):
     """A verdict with its figures."""
 
@@ -97,6 +109,11 @@ class Finding(Struct, frozen=True, kw_only=True):
     count_per_iteration: float | None = None  # descriptors or threads, as `signal` says
     limit_bytes_per_iteration: float | None = None
     rss_limit_bytes_per_iteration: float | None = None  # coarser, and the one that holds outside the heap
+    axis: Axis = Axis.ITERATION
+    # In place of the figures above, where nothing marks iterations. `interval` is then per second too.
+    bytes_per_second: float | None = None
+    count_per_second: float | None = None
+    limit_bytes_per_second: float | None = None
     iterations: int = 0
     window: tuple[int, int] | None = None  # the iterations that the rate or the limit was fitted to
     stopped_by: Stop | None = None
@@ -121,6 +138,9 @@ class Cell(Finding, frozen=True, kw_only=True):
     traceback: str | None = None
     missing_attribute: str | None = None
     install_failed: bool = False
+    ineffective_settings: tuple[str, ...] = ()
+    one_time_bytes: int | None = None
+    exit_losses: tuple[Loss, ...] = ()
     repeats: tuple[Finding, ...] = ()
     traces: tuple[Trace, ...] = ()
     seconds: float = 0.0
@@ -173,6 +193,7 @@ class Machine(Struct, frozen=True, kw_only=True):
 class Scenario(Struct, frozen=True, kw_only=True):
     name: str
     sha256: str
+    kind: str = "scenario"
     models: dict[str, str] = field(default_factory=dict)  # file name to SHA-256
 
 
@@ -233,8 +254,16 @@ class Result(Struct, frozen=True, kw_only=True):
 def without_figures(found: _F, verdict: Verdict, reason: str) -> _F:
     """The same finding or cell, with a verdict that is no evidence and so has no rate and no limit."""
     figures = ("signal", "memory", "bytes_per_iteration", "interval", "count_per_iteration", "window")
-    limits = ("limit_bytes_per_iteration", "rss_limit_bytes_per_iteration", "gpu")
+    limits: tuple[str, ...] = ("limit_bytes_per_iteration", "rss_limit_bytes_per_iteration", "gpu")
+    limits += ("bytes_per_second", "count_per_second", "limit_bytes_per_second")
     return replace(found, verdict=verdict, reason=reason, **dict.fromkeys(figures + limits))
+
+
+def failed(cell: Cell, failure: Failure) -> Cell:
+    cell = without_figures(cell, failure.verdict, failure.reason)
+    return replace(
+        cell, traceback=failure.traceback, missing_attribute=failure.missing_attribute, footprint=None
+    )
 
 
 def format_settings(settings: Settings) -> str:

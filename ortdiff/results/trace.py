@@ -27,6 +27,12 @@ class Signal(StrEnum):
     STEP_NS = "step_ns"  # the mean step since the checkpoint before
 
 
+class Axis(StrEnum):
+    ITERATION = "iteration"
+    ROUND = "round"  # of load on a server
+    MILLISECOND = "millisecond"  # where nothing marks iterations
+
+
 class Role(StrEnum):
     """Why a trace was taken."""
 
@@ -46,6 +52,7 @@ class Stop(StrEnum):
     GPU_MEMORY = "gpu_memory"
     DESCRIPTORS = "descriptors"
     THREADS = "threads"
+    ENDED = "ended"  # the script or the command, by itself
     FAILURE = "failure"
 
 
@@ -86,7 +93,8 @@ class Trace(Struct, frozen=True, kw_only=True):
 
     role: Role = Role.MAIN
     attempt: int = 0  # 0 is the first measurement, and repeats count up
-    axis: str = "iteration"
+    axis: Axis = Axis.ITERATION
+    outside: bool = False  # sampled with no help from the program: no heap, no collection, no trim
     at: list[int] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
     signals: dict[str, list[int]] = field(default_factory=dict)
@@ -97,6 +105,7 @@ class Trace(Struct, frozen=True, kw_only=True):
     heap_at_first_session: int | None = None
     arena_used: bool = False
     pattern_used: bool = False
+    shape_sets: int | None = None  # how many there can be, if ortdiff makes the inputs
     python_rates: tuple[float, ...] = ()  # bytes an iteration by tracemalloc, in stretches after the run
     gpu_fault: str | None = None  # what NVML said, where a figure is missing
     output: str = ""

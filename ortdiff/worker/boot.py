@@ -1,4 +1,4 @@
-"""The child's entry point: `boot.py describe`, or `boot.py serve COMMANDS REPLIES`.
+"""The child's entry point: `boot.py describe`, or `boot.py serve COMMANDS REPLIES KIND`.
 
 It loads this folder as a package under a private name, so that neither the rest of ortdiff nor the
 packages beside it can be imported by the code under test.

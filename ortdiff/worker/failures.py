@@ -9,7 +9,7 @@ from typing import Any
 
 _TOO_NEW = re.compile(
     r"Unsupported model IR version|Current official support for domain|is under development and support"
-    r"|: NOT_IMPLEMENTED :"
+    r"|: NOT_IMPLEMENTED :|The ORT format model version .* is not supported"
 )
 _EXHAUSTED = {
     "descriptors": re.compile(r"Too many open files|system error number 24\b"),
@@ -25,11 +25,14 @@ _MAX_TRACEBACK = 8000
 def describe_failure(error: BaseException) -> dict[str, Any]:
     summary = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")
     missing = _missing_from_ort(error)
-    too_new = _TOO_NEW.search(summary)
-    if too_new and len(summary) > _MAX_SUMMARY:  # ORT puts paths and C++ signatures before the cause
-        summary = summary[too_new.start() :]
+    said = " ".join(str(error.__cause__ or "").split())
+    too_new = _TOO_NEW.search(summary) or _TOO_NEW.search(said)
+    if too_new and (too_new.string is said or len(summary) > _MAX_SUMMARY):
+        summary = too_new.string[too_new.start() :]  # ORT puts paths and C++ signatures before the cause
+    if isinstance(error, ModuleNotFoundError) and not missing:
+        summary += "; add its package with --with"
     frames = error.__traceback__
-    while frames and os.path.dirname(frames.tb_frame.f_code.co_filename) == os.path.dirname(__file__):
+    while frames and _is_ours(frames.tb_frame.f_code.co_filename):
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
     return {
@@ -39,6 +42,10 @@ def describe_failure(error: BaseException) -> dict[str, Any]:
         "summary": _encodable(summary[:_MAX_SUMMARY]),
         "traceback": _encodable(text[-_MAX_TRACEBACK:]),
     }
+
+
+def _is_ours(path: str) -> bool:
+    return os.path.dirname(path) == os.path.dirname(__file__) or "runpy" in os.path.basename(path)
 
 
 def _encodable(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The one hook around sessions: applies settings, checks providers, and notes models and input shapes."""
+"""The one hook around sessions: counts calls, checks providers, and notes models and input shapes."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from .placement import Profiler
 # Caps what the hook remembers, so that it cannot itself look like a leak.
 MAX_MODELS = 16
 SHAPE_SLOTS = 1 << 19
+_RUNS = ("run", "run_with_iobinding", "run_with_ort_values", "run_with_ortvaluevector", "run_async")
 
 
 class ShapeCounter:
@@ -38,14 +39,13 @@ class ShapeCounter:
 
 
 class SessionHook:
-    def __init__(self, provider: str, settings: dict[str, Any], heap: Heap, profiler: Profiler | None):
+    def __init__(self, provider: str, heap: Heap, profiler: Profiler | None):
         self._provider = provider
-        self._settings = settings
         self._heap = heap
         self._profiler = profiler
         self._models: list[tuple[str | int, str]] = []
         self.shapes = ShapeCounter()
-        self.facts: dict[str, Any] = {"sessions": 0}
+        self.facts: dict[str, Any] = {"sessions": 0, "allocator": heap.allocator}
 
     def install(self, ort: Any) -> None:
         """Patch the class in place, so that every way of importing or subclassing it is covered."""
@@ -54,6 +54,23 @@ class SessionHook:
         session_class.set_providers = self._around_set_providers(session_class.set_providers)
         session_class.run = self._around_run(session_class.run)
 
+    def report_calls(self, ort: Any, on_call: Callable[[bool], None]) -> None:
+        """`on_call` follows each run and each new session, failed or not, and is told if it was a run."""
+
+        def reporting(method: Callable[..., Any], is_run: bool) -> Any:
+            @functools.wraps(method)
+            def reported(*args: Any, **kw: Any) -> Any:
+                try:
+                    return method(*args, **kw)
+                finally:
+                    on_call(is_run)
+
+            return reported
+
+        for name in ("__init__", *_RUNS):
+            if method := getattr(ort.InferenceSession, name, None):
+                setattr(ort.InferenceSession, name, reporting(method, is_run=name in _RUNS))
+
     def _around_init(self, create: Callable[..., None], new_options: Callable[[], Any]) -> Any:
         @functools.wraps(create)
         def __init__(
@@ -61,11 +78,8 @@ class SessionHook:
         ) -> None:
             model = self._note_model(path_or_bytes, (args, kw))
             profiler = self._profiler if self._profiler and self._profiler.wants(model) else None
-            if self._settings or profiler:
-                sess_options = sess_options or new_options()
-            for name, value in self._settings.items():
-                setattr(sess_options, name, value)
             if profiler:
+                sess_options = sess_options or new_options()
                 with profiler.watching(model, session, sess_options):
                     create(session, path_or_bytes, sess_options, *args, **kw)
             else:

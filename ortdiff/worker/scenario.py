@@ -4,50 +4,45 @@ from __future__ import annotations
 
 import inspect
 import os
-import random
 import sys
 import time
 import types
-from typing import Any
+from typing import Any, Callable
+
+from .pace import Pace
 
 
 class Scenario:
-    def __init__(self, path: str, providers: list[Any], seed: int, rate_per_s: float | None) -> None:
-        import numpy
-
-        random.seed(seed)
-        numpy.random.seed(seed)
+    def __init__(self, path: str, context: Any, pace: Pace, after_step: Callable[[], None] | None) -> None:
         self.iterations = 0
-        self._module = _load(path)
+        self._module, self._pace, self._after_step = _load(path), pace, after_step
         # Calling one of these runs none of its body, which would measure as clean.
         if inspect.isgeneratorfunction(self._module.step) or inspect.iscoroutinefunction(self._module.step):
             raise TypeError("step() must be a plain function, without yield or async")
-        self._period_s = 1 / rate_per_s if rate_per_s else 0.0
-        self._state = self._module.setup(types.SimpleNamespace(providers=providers, seed=seed))
-        self._due = time.perf_counter()
+        self._state = self._module.setup(context)
 
     def advance(self, steps: int, seconds: float) -> int:
         """Take up to `steps` steps, at least one, for about `seconds`. Returns the mean step in ns."""
         step, state, clock = self._module.step, self._state, time.perf_counter
-        start = clock()
-        deadline, paused, taken = start + seconds, 0.0, 0
+        pace, after_step = self._pace if self._pace.period_s else None, self._after_step
+        start, rested = clock(), self._pace.rested_s
+        deadline, taken = start + seconds, 0
         while True:
-            if self._period_s:
-                paused += self._keep_pace()
+            if pace:
+                pace.wait()
             step(state)
+            if after_step:
+                after_step()
             taken += 1
             now = clock()
             if taken >= steps or now >= deadline:
                 break
         self.iterations += taken
-        return round((now - start - paused) / taken * 1e9)
+        return round((now - start - (self._pace.rested_s - rested)) / taken * 1e9)
 
-    def _keep_pace(self) -> float:
-        now = time.perf_counter()
-        if self._due > now:
-            time.sleep(self._due - now)
-        self._due = max(self._due, now - self._period_s) + self._period_s  # no burst to make up lost time
-        return time.perf_counter() - now
+    def sample_outputs(self) -> list[Any]:
+        """Only the scenario of a model target has them."""
+        return list(self._module.sample_outputs(self._state))
 
     def teardown(self) -> None:
         state, self._state = self._state, None

@@ -1,14 +1,12 @@
 """`ortdiff bisect`: find where a leak, or a footprint, changed."""
 
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from ortdiff.analysis.transitions import METRICS
 from ortdiff.errors import InputError, unknown
 from ortdiff.plan.cells import plan_columns
 from ortdiff.plan.options import Options
-from ortdiff.plan.request import Names, make_request
+from ortdiff.plan.request import Names, What, make_request
 from ortdiff.results.model import Result
 from ortdiff.workflows.command_line import command_line
 from ortdiff.workflows.lab import Lab
@@ -17,7 +15,7 @@ from ortdiff.workflows.search import passed_over, search
 
 
 def bisect(
-    target: str | Path,
+    target: What,
     versions: Names | None,
     provider: str | None,
     metric: str,

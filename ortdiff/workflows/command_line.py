@@ -7,16 +7,18 @@ from pathlib import Path
 
 from ortdiff.plan.limits import PARSERS
 from ortdiff.plan.options import Options
+from ortdiff.plan.request import What
 from ortdiff.results.privacy import without_credentials
 
 
-def command_line(
-    name: str, target: str | Path, flags: Mapping[str, object], options: Options
-) -> tuple[str, ...]:
-    words = ["ortdiff", name, _portable(target)]
+def command_line(name: str, target: What, flags: Mapping[str, object], options: Options) -> tuple[str, ...]:
+    words = ["ortdiff", name, *([_portable(target)] if isinstance(target, str | Path) else [])]
     pairs = [
         *flags.items(),
-        *((key, getattr(options, key)) for key in (*PARSERS, "seed", "force", "host_only")),
+        *(
+            (key, getattr(options, key))
+            for key in (*PARSERS, "pattern", "inputs", "exit_check", "seed", "force", "host_only")
+        ),
     ]
     pairs.append(("no_cuda_wheels", not options.cuda_wheels))
     for key, value in pairs:
@@ -26,21 +28,30 @@ def command_line(
         elif value:
             words += [flag, ",".join(map(_portable, _parts(value)))]
     for setting, values in options.settings.items():
-        words += ["--set", f"{setting}={','.join(_parts(values)).lower()}"]
-    for flag, given in (("--with", options.with_packages), ("-r", options.requirements)):
+        words += ["--set", f"{setting}={','.join(_parts(values))}"]
+    repeated = {"--with": options.with_packages, "-r": options.requirements, "--dim": options.dim}
+    repeated |= {"--range": options.range, "--prepare": options.prepare}
+    for flag, given in repeated.items():
         for item in [given] if isinstance(given, str | Path) else given:
             words += [flag, _portable(item)]
-    return tuple(words)
+    for flag, text in (("--count", options.count), ("--load", options.load), ("--ready", options.ready)):
+        words += [flag, without_credentials(text)] if text else []
+    rest = options.arguments if isinstance(target, str | Path) else target
+    return (*words, *(["--", *map(_portable, rest)] if rest else []))
 
 
 def _parts(value: object) -> list[str]:
     items = value if isinstance(value, list | tuple) else [value]
-    return [part for item in items for part in str(item).split(",")]
+    return [
+        part
+        for item in items
+        for part in (str(item).lower() if isinstance(item, bool) else str(item)).split(",")
+    ]
 
 
 def _portable(word: str | Path) -> str:
     text = without_credentials(str(word)).strip()
-    if not (os.path.isabs(text) or text.startswith("~")):
+    if " -" in text or "{" in text or not (os.path.isabs(text) or text.startswith("~")):
         return text
     parts = Path(text).parts
     return str(Path(*parts[-3:])) if re.search(r"[/\\](bin|Scripts)[/\\]python[^/\\]*$", text) else parts[-1]

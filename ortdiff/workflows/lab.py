@@ -21,11 +21,13 @@ from ortdiff.builds.environments import Environments
 from ortdiff.builds.resolve import Resolver
 from ortdiff.gpu.driver import describe_gpus
 from ortdiff.measure.cell import Measured
+from ortdiff.measure.exit_check import find_sanitizer
+from ortdiff.measure.site import Site
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.options import Options
 from ortdiff.plan.outputs import writable_file
 from ortdiff.plan.request import Request
-from ortdiff.processes.launch import FORCED_VARIABLES
+from ortdiff.processes.launch import FORCED_VARIABLES, TELEMETRY_OFF
 from ortdiff.processes.supervisor import Supervisor
 from ortdiff.results.file import save_result
 from ortdiff.results.machine import describe_machine
@@ -47,10 +49,13 @@ class Lab:
         self._path = _result_path(request, options)
         self._fresh = options.fresh
         self._repro = None if options.export_repro is None else repro_folder(options.export_repro)
+        if request.exit_check:
+            find_sanitizer()
         catalog = Catalog(observer.say, options.nightly_index or os.environ.get("ORTDIFF_NIGHTLY_INDEX"))
         environments = Environments(Supervisor(), catalog, observer.say, options.python_downloads)
         self.resolver = Resolver(environments, [provider.package for provider in request.providers])
-        self._pool = LocalPool(environments, request.jobs, observer)
+        self.site = Site(environments)
+        self._pool = LocalPool(self.site, request.jobs, observer)
         self._specs: dict[str, CellSpec] = {}
         self._entries: dict[str, Entry] = {}
         self._journal = Journal(None)
@@ -63,7 +68,9 @@ class Lab:
             machine=replace(describe_machine(), gpu=describe_gpus()),
             limits=request.limits,
             seed=request.seed,
-            child_environment=FORCED_VARIABLES,
+            child_environment=TELEMETRY_OFF
+            if all(each.command for each in request.targets)
+            else FORCED_VARIABLES,
         )
 
     @contextlib.contextmanager
@@ -71,12 +78,16 @@ class Lab:
         """`specs` is every cell that may be measured, in the order of the result."""
         self._specs = {spec.id: spec for spec in specs}
         identity = msgspec.json.encode([__version__, os.getcwd(), self._header.command, specs])
-        with open_journal(identity, self._fresh) as self._journal:
+        with open_journal(identity, self._fresh) as self._journal, contextlib.closing(self.site):
             self._entries = {entry.cell.id: entry for entry in self._journal.entries()}
             if self._entries:
                 self.observer.say(f"resuming after {len(self._entries)} finished cells; --fresh starts again")
             self._save(self.result(complete=False))
             yield
+
+    def add(self, specs: Sequence[CellSpec]) -> None:
+        """More cells that may be measured, after the others."""
+        self._specs |= {spec.id: spec for spec in specs}
 
     def cell(self, spec: CellSpec) -> Cell:
         return self._entries[spec.id].cell
@@ -144,6 +155,7 @@ class Lab:
             Scenario(
                 name=target.name,
                 sha256=target.sha256,
+                kind=target.kind,
                 models={Path(path).name: sha256 for path, sha256 in self._models_of(target.name).items()},
             )
             for target in self.request.targets

@@ -8,9 +8,9 @@ from functools import partial
 from typing import TypeVar
 
 from ortdiff.analysis.stopping import Demand
-from ortdiff.builds.environments import Environments
 from ortdiff.builds.recipe import BuildError, Recipe
-from ortdiff.measure.cell import Measured, measure_cell, obstacle_to
+from ortdiff.measure.cell import Measured, measure_cell
+from ortdiff.measure.site import Site, obstacle_to
 from ortdiff.plan.cells import CellSpec
 from ortdiff.results.model import Source
 from ortdiff.workflows.observer import Observer
@@ -23,8 +23,9 @@ Job = tuple[CellSpec, Demand]
 
 
 class LocalPool:
-    def __init__(self, environments: Environments, jobs: int, observer: Observer) -> None:
-        self._environments = environments
+    def __init__(self, site: Site, jobs: int, observer: Observer) -> None:
+        self._site = site
+        self._environments = site.environments
         self._jobs = jobs
         self._observer = observer
 
@@ -62,4 +63,4 @@ class LocalPool:
             pass  # a failure is met again by each cell that needs the build, and reported there
 
     def _measure(self, spec: CellSpec, demand: Demand) -> Measured:
-        return measure_cell(spec, self._environments, demand, partial(self._observer.advanced, spec.id))
+        return measure_cell(spec, self._site, demand, partial(self._observer.advanced, spec.id))

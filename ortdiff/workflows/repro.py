@@ -9,15 +9,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ortdiff.errors import InputError
+from ortdiff.measure.effects import providers_with, variables_of
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.outputs import writable_file
 from ortdiff.plan.settings import ARENA
-from ortdiff.results.model import Cell, GpuReading, Memory, Result, Source
+from ortdiff.results.model import Cell, GpuReading, Memory, Result, Settings, Source
 from ortdiff.results.privacy import without_credentials
 from ortdiff.results.trace import Verdict
 from ortdiff.units import GIB
 
 _SCRIPT = Path(__file__).with_name("repro_script.py")
+_SESSION_SETTINGS = Path(__file__).parent.parent / "worker" / "settings.py"
 _MARK = "# Written by ortdiff --export-repro.\n"
 _MOST_SECONDS = 20
 _MOST_GROWTH_BYTES = GIB
@@ -50,7 +52,12 @@ def cell_to_reproduce(result: Result) -> Cell | None:
 def export_repro(folder: Path, spec: CellSpec, cell: Cell, models: Sequence[str]) -> list[str]:
     """Returns the files written, relative to the folder."""
     scenario = Path(spec.target.path)
-    sources = {Path("scenario", name): path for name, path in _inputs(scenario, models).items()}
+    sources = {
+        Path("scenario", name): path
+        for name, path in _inputs(scenario, [*models, *spec.target.files]).items()
+    }
+    if _settings(spec, cell):
+        sources[Path("session_settings.py")] = _SESSION_SETTINGS
     pins = _pins(spec, cell, sources)
     for name, path in sources.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -61,16 +68,20 @@ def export_repro(folder: Path, spec: CellSpec, cell: Cell, models: Sequence[str]
     return ["repro.py", "requirements.txt", *map(str, sources)]
 
 
+def _settings(spec: CellSpec, cell: Cell) -> Settings:
+    return spec.settings | ({ARENA: False} if cell.memory is Memory.ARENA else {})
+
+
 def _script(spec: CellSpec, cell: Cell) -> str:
     step_s = (cell.footprint and cell.footprint.step_seconds) or 1e-6
     most = min(_MOST_SECONDS / step_s, _MOST_GROWTH_BYTES / (cell.bytes_per_iteration or 1))
     constants = {
         "SCENARIO": Path(spec.target.path).name,
-        "PROVIDERS": spec.provider.for_session(cell.version),
+        "PROVIDERS": providers_with(spec.settings, spec.provider.for_session(cell.version)),
         "PLUGIN": spec.provider.plugin_module or "",
-        "PROVIDER_VARIABLES": dict(spec.provider.variables),
+        "OWN_VARIABLES": dict(spec.provider.variables) | variables_of(spec.settings),
         "READ_GPU": bool(cell.gpu and cell.gpu.reading is not GpuReading.NONE),
-        "SETTINGS": spec.settings | ({ARENA: False} if cell.memory is Memory.ARENA else {}),
+        "SETTINGS": _settings(spec, cell),
         "ITERATIONS": max(10, int(min(cell.iterations, most)) // 10 * 10),
         "SEED": spec.seed,
         "TIDY": cell.verdict is not Verdict.RETAINED,

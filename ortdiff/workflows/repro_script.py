@@ -23,7 +23,7 @@ from typing import Any
 SCENARIO = "scenario.py"
 PROVIDERS: list[Any] = []
 PLUGIN = ""  # the module of a plugin provider
-PROVIDER_VARIABLES: dict[str, str] = {}
+OWN_VARIABLES: dict[str, str] = {}
 READ_GPU = False
 SETTINGS: dict[str, Any] = {}
 ITERATIONS = 1000
@@ -35,7 +35,7 @@ VARIABLES = {
     "PYTHONMALLOC": "malloc",  # puts Python's small objects in the heap that is measured
     "ORT_DISABLE_TELEMETRY": "1",
     "GLIBC_TUNABLES": "glibc.rtld.execstack=2",  # lets glibc 2.41+ load the oldest wheels
-    **PROVIDER_VARIABLES,
+    **OWN_VARIABLES,
 }
 
 
@@ -79,8 +79,6 @@ def adapt_sessions(ort: Any) -> None:
         if isinstance(path_or_bytes, (str, Path)) and not os.path.exists(path_or_bytes):
             path_or_bytes = str(FOLDER / Path(path_or_bytes).name)
         sess_options = sess_options or ort.SessionOptions()
-        for name, value in SETTINGS.items():
-            setattr(sess_options, name, value)
         if PLUGIN:
             args, kw = (), {}
             if not sess_options.has_providers():
@@ -92,6 +90,8 @@ def adapt_sessions(ort: Any) -> None:
             sys.exit(f"{wanted} is not in use: the session has {session.get_providers()}")
 
     ort.InferenceSession.__init__ = adapted
+    if SETTINGS:
+        importlib.import_module("session_settings").SessionSettings(ort, SETTINGS).install()
 
 
 def variables() -> dict[str, str]:

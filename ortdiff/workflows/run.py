@@ -1,11 +1,9 @@
 """`ortdiff run`: measure every cell of a matrix."""
 
-from pathlib import Path
-
 from ortdiff.analysis.transitions import find_edges
 from ortdiff.plan.cells import plan_columns
 from ortdiff.plan.options import Options
-from ortdiff.plan.request import Names, make_request
+from ortdiff.plan.request import Names, What, make_request
 from ortdiff.results.model import Result
 from ortdiff.workflows.command_line import command_line
 from ortdiff.workflows.lab import Lab
@@ -13,7 +11,7 @@ from ortdiff.workflows.observer import Observer
 
 
 def run(
-    target: str | Path, versions: Names | None, providers: Names | None, options: Options, observer: Observer
+    target: What, versions: Names | None, providers: Names | None, options: Options, observer: Observer
 ) -> Result:
     request = make_request(target, versions, providers, options)
     command = command_line("run", target, {"versions": versions, "providers": providers}, options)

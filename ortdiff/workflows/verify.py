@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from packaging.version import Version
 
+from ortdiff.analysis.axis import by_step
 from ortdiff.analysis.claims import conclude
 from ortdiff.analysis.transitions import METRICS, Edge, Metric, compare, demand_against, find_edges
 from ortdiff.builds.resolve import Resolver, Row
@@ -14,7 +15,7 @@ from ortdiff.builds.specs import Keyword, Range, Term, parse_spec
 from ortdiff.errors import InputError
 from ortdiff.plan.cells import CellSpec, plan_columns
 from ortdiff.plan.options import Options
-from ortdiff.plan.request import make_request
+from ortdiff.plan.request import What, make_request
 from ortdiff.results.model import Cell, Change, Claim, Conclusion, Finding, Result, Source
 from ortdiff.results.trace import Verdict
 from ortdiff.workflows.command_line import command_line
@@ -26,7 +27,7 @@ ROUNDS = 2
 
 
 def verify(
-    target: str | Path,
+    target: What,
     broken: str | Path,
     fixed: str | Path,
     provider: str | None,
@@ -88,7 +89,7 @@ def _alternate(lab: Lab, broken: CellSpec, fixed: CellSpec) -> tuple[Cell, Cell 
             break
         demand = demand_against(leak)
         demand = dataclasses.replace(
-            demand, iterations=max(demand.iterations, leak.iterations), overtime=True
+            demand, iterations=max(demand.iterations, by_step(leak).iterations), overtime=True
         )
         lab.measure([fixed], demand)
         if not lab.cell(fixed).verdict.is_evidence:

@@ -39,7 +39,7 @@ function draw(cells) {
     title: { text: title }, gridcolor: colour("--rule"), zerolinecolor: colour("--rule"), rangemode: "tozero",
   });
   Plotly.react(chart, traces, {
-    xaxis: axis(fitted.length ? "iterations (shaded: the fitted window)" : "iterations"),
+    xaxis: axis(cells[0].axis + (fitted.length ? " (shaded: the fitted window)" : "")),
     yaxis: axis("MiB above the bare import"),
     yaxis2: { ...axis("count"), overlaying: "y", side: "right", showgrid: false },
     shapes: fitted.map(fittedWindow),

@@ -1,0 +1,10 @@
+"""load.py PORT: one round of requests."""
+
+import sys
+from http.client import HTTPConnection
+
+for _ in range(50):
+    connection = HTTPConnection("127.0.0.1", int(sys.argv[1]))
+    connection.request("GET", "/")
+    print("status", connection.getresponse().status)  # noqa: T201
+    connection.close()

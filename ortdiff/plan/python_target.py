@@ -1,0 +1,113 @@
+"""Reads a Python file as a scenario or as a script, without running it."""
+
+import ast
+import hashlib
+import os
+import re
+import tomllib
+import warnings
+from pathlib import Path
+
+from msgspec.structs import replace
+from packaging.utils import canonicalize_name
+
+from ortdiff.builds.compatibility import ORT_PACKAGES
+from ortdiff.builds.requirements import Extra, parse_requirement
+from ortdiff.errors import InputError
+from ortdiff.plan.target import Kind, Target
+
+_PEP_723 = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)+?)# ///[ \t]*$", re.MULTILINE)
+
+
+def python_target(path: Path, arguments: tuple[str, ...]) -> Target:
+    try:
+        source = path.read_bytes()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(source, str(path))
+            compile(tree, str(path), "exec", dont_inherit=True)  # finds what parsing alone does not
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except SyntaxError as error:
+        raise InputError(f"{path}:{error.lineno or 1}: syntax error: {error.msg}") from error
+    except ValueError as error:
+        raise InputError(f"{path}: not Python source in UTF-8 ({error})") from error
+    text = source.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    target = Target(
+        path.stem, os.path.abspath(path), hashlib.sha256(source).hexdigest(), extras=_extras(text, path)
+    )
+    bound = _names_bound(tree)
+    if _is_script(tree, bound):
+        return replace(target, kind=Kind.SCRIPT, arguments=arguments)
+    for name, signature in (("setup", "setup(ctx)"), ("step", "step(state)")):
+        if name not in bound and "*" not in bound:
+            raise InputError(f"{path}: a scenario must define {signature}{_misspelling(name, bound)}")
+    for statement in tree.body:
+        _check_function(statement, path)
+    return target
+
+
+def _is_script(tree: ast.Module, bound: set[str]) -> bool:
+    """A file that defines setup or step and leaves it for us to call is a scenario, or is meant as one."""
+    definitions = (
+        node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    )
+    takes_one = {node.name for node in definitions if len(node.args.posonlyargs + node.args.args) == 1}
+    used = {
+        node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+    }
+    does_nothing = all(isinstance(node, ast.Import | ast.ImportFrom) for node in tree.body)
+    hooks = {"setup", "step"}
+    if hooks <= takes_one & bound or does_nothing:
+        return False
+    return not (hooks & bound) - used
+
+
+def _extras(text: str, path: Path) -> tuple[Extra, ...]:
+    """The file's own list (PEP 723), less ORT: it gets the build under test."""
+    block = _PEP_723.search(text)
+    if block is None:
+        return ()
+    place = f"{path}:{text.count(chr(10), 0, block.start()) + 1}"
+    try:
+        listed = tomllib.loads(re.sub(r"(?m)^# ?", "", block[1])).get("dependencies", [])
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{place}: the script block is not valid TOML: {error}") from error
+    if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
+        raise InputError(f"{place}: dependencies must be a list of strings")
+    names = (canonicalize_name(re.split(r"[^\w.-]", item.strip())[0]) for item in listed)
+    # A bare "numpy" chooses no version, and so must not free the one that a column holds equal.
+    wanted = (
+        item for item, name in zip(listed, names, strict=True) if name not in ORT_PACKAGES and item != "numpy"
+    )
+    return tuple(parse_requirement(item, place, path.parent) for item in wanted)
+
+
+def _misspelling(name: str, bound: set[str]) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(name, bound - {"setup", "step"}, n=1, cutoff=0.7)
+    return f"; is '{close[0]}' meant to be '{name}'?" if close else ""
+
+
+def _names_bound(node: ast.AST) -> set[str]:
+    """At the top level of a module, however deep in `if` and `try`."""
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return {node.name}
+    if isinstance(node, ast.alias):
+        return {node.asname or node.name}
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        return {node.id}
+    return set().union(*map(_names_bound, ast.iter_child_nodes(node)))
+
+
+def _check_function(node: ast.stmt, path: Path) -> None:
+    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) or node.decorator_list:
+        return
+    if node.name not in ("setup", "step", "teardown"):
+        return
+    positional = len(node.args.posonlyargs) + len(node.args.args)
+    if positional - len(node.args.defaults) > 1 or not (positional or node.args.vararg):
+        raise InputError(f"{path}:{node.lineno}: {node.name}() must take exactly one argument")
+    if isinstance(node, ast.AsyncFunctionDef):
+        raise InputError(f"{path}:{node.lineno}: {node.name}() must be a plain function, not async")

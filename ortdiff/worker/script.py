@@ -1,0 +1,145 @@
+"""Runs an unmodified script, and holds it inside ORT's calls, so that it can be stepped as a scenario is."""
+
+from __future__ import annotations
+
+import functools
+import os
+import queue
+import runpy
+import sys
+import threading
+import time
+from typing import Any, Callable
+
+from .pace import Pace
+
+_MOST_CALLS_IN_A_LOOP = 64
+
+
+class ScriptEnded(Exception):
+    pass
+
+
+class Script:
+    """The script has the main thread, as it expects. `advance` is called on another."""
+
+    def __init__(
+        self,
+        path: str,
+        arguments: list[str],
+        pace: Pace,
+        before_pause: Callable[[], None],
+        after_step: Callable[[], None] | None,
+    ) -> None:
+        self.iterations = 0
+        self._path, self._arguments, self._pace, self._before_pause = path, arguments, pace, before_pause
+        self._after_step = after_step
+        self._gate = (
+            threading.Lock()
+        )  # held through a pause, which stops the other threads at their next call
+        self._go: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._paused: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+        self._ending: BaseException | None = None
+        self._until = (0, 0.0)  # iterations, and the clock
+        self._site: object = None
+        self._calls_overdue = 0
+        self._is_fork = False
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=lambda: setattr(self, "_is_fork", True))
+
+    def run_on_this_thread(self) -> None:
+        self._go.get()
+        sys.argv[:] = [self._path, *self._arguments]
+        sys.path.insert(0, os.path.dirname(self._path))
+        ending: BaseException = ScriptEnded()
+        try:
+            runpy.run_path(self._path, run_name="__main__")
+        except BaseException as error:
+            if not isinstance(error, SystemExit) or error.code not in (None, 0):
+                ending = error
+        if self._is_fork:
+            os._exit(0)
+        if isinstance(ending, ScriptEnded):
+            threading._shutdown()  # type: ignore[attr-defined]  # waits for its threads, as an exit would
+        self._paused.put(ending)
+
+    def on_call(self, is_run: bool) -> None:
+        """After each run and each new session, on whichever thread made it."""
+        if self._is_fork:
+            return
+        if self._after_step:
+            self._after_step()
+        self._pace.wait()
+        with self._gate:
+            self.iterations += 1
+            is_due = self.iterations >= self._until[0] or time.perf_counter() >= self._until[1]
+            if is_due and self._is_in_phase(is_run):
+                self._before_pause()
+                self._paused.put(None)
+                self._go.get()
+
+    def _is_in_phase(self, is_run: bool) -> bool:
+        """Pausing at one place in the loop keeps what a single pass allocates out of the samples."""
+        frame: Any = sys._getframe(1)
+        while frame.f_back and os.path.dirname(frame.f_code.co_filename) == os.path.dirname(__file__):
+            frame = frame.f_back
+        site = frame.f_code, frame.f_lasti
+        if self._site is None:  # the first step lasts to the first run
+            in_phase = is_run or self.iterations > 1
+        else:
+            in_phase = site == self._site or self._calls_overdue >= min(
+                _MOST_CALLS_IN_A_LOOP, self.iterations // 4
+            )
+        self._site, self._calls_overdue = (site, 0) if in_phase else (self._site, self._calls_overdue + 1)
+        return in_phase
+
+    def advance(self, steps: int, seconds: float) -> int:
+        """Raises ScriptEnded, or what the script raised."""
+        before, began, rested = self.iterations, time.perf_counter(), self._pace.rested_s
+        if self._ending is None:
+            self._until = before + steps, began + seconds
+            self._go.put(None)
+            self._ending = self._paused.get()
+        if self._ending:
+            raise self._ending
+        busy_s = time.perf_counter() - began - (self._pace.rested_s - rested)
+        return max(1, round(busy_s / (self.iterations - before) * 1e9))
+
+    def teardown(self) -> None:
+        """A script has none that can be called."""
+
+
+def _as_pairs(providers: Any) -> list[tuple[str, dict[str, Any]]]:
+    return [(entry, {}) if isinstance(entry, str) else entry for entry in providers]
+
+
+def force_providers(ort: Any, providers: list[Any]) -> None:
+    """Where the script asks for one of these itself, it keeps the options that the column does not set."""
+    session_class = ort.InferenceSession
+    create, set_providers = session_class.__init__, session_class.set_providers
+
+    def merged(asked: Any, options: Any) -> list[Any]:
+        entries = _as_pairs(asked or ())
+        own = dict(zip([name for name, _ in entries], options)) if options else dict(entries)
+        return [(name, {**own.get(name, {}), **given}) for name, given in _as_pairs(providers)]
+
+    @functools.wraps(create)
+    def __init__(
+        session: Any,
+        path_or_bytes: Any,
+        sess_options: Any = None,
+        providers: Any = None,
+        provider_options: Any = None,
+        **kw: Any,
+    ) -> None:
+        create(session, path_or_bytes, sess_options, merged(providers, provider_options), **kw)
+
+    @functools.wraps(set_providers)
+    def forced(session: Any, providers: Any = None, provider_options: Any = None) -> None:
+        # ORT falls back through this method too, and that must stay visible.
+        by_ort = sys._getframe(1).f_globals.get("__name__", "").startswith("onnxruntime")
+        set_providers(
+            session, *((providers, provider_options) if by_ort else [merged(providers, provider_options)])
+        )
+
+    session_class.__init__, session_class.set_providers = __init__, forced
