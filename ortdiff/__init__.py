@@ -15,7 +15,9 @@ __all__ = [
     "Result",
     "Transition",
     "Verdict",
+    "advise",
     "bisect",
+    "explain",
     "load_result",
     "render",
     "run",
@@ -23,7 +25,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from ortdiff.api import bisect, run, verify
+    from ortdiff.api import advise, bisect, explain, run, verify
     from ortdiff.errors import InputError, OrtdiffError
     from ortdiff.plan.options import Options
     from ortdiff.reports.formats import render

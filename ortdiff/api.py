@@ -6,7 +6,9 @@ from typing import Literal
 
 from ortdiff.plan.options import Options
 from ortdiff.results.model import Result
+from ortdiff.workflows.advise import advise as _advise
 from ortdiff.workflows.bisect import bisect as _bisect
+from ortdiff.workflows.explain import explain as _explain
 from ortdiff.workflows.observer import Observer
 from ortdiff.workflows.run import run as _run
 from ortdiff.workflows.verify import verify as _verify
@@ -47,6 +49,29 @@ def verify(
 ) -> Result:
     """Check that `fixed` cures the leak of `broken`. The answer is the result's `conclusion`."""
     return _verify(target, broken, fixed, provider, find_release, options or Options(), Observer())
+
+
+def advise(
+    target: str | Path | Sequence[str],
+    *,
+    current: str | Path,
+    versions: str | Sequence[str | Path] | None = None,
+    provider: str | None = None,
+    options: Options | None = None,
+) -> Result:
+    """The answer is the result's `recommended_version`, `avoid_versions` and `remedies`."""
+    return _advise(target, current, _spec(versions), provider, options or Options(), Observer())
+
+
+def explain(
+    target: str | Path | Sequence[str],
+    *,
+    versions: str | Path | Sequence[str | Path],
+    provider: str | None = None,
+    options: Options | None = None,
+) -> Result:
+    """Trace the leak of one build, or the difference of two. The answer is the result's `sites`."""
+    return _explain(target, _spec(versions) or [], provider, options or Options(), Observer())
 
 
 def _spec(versions: str | Path | Sequence[str | Path] | None) -> list[str] | None:

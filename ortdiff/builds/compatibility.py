@@ -21,6 +21,7 @@ NUMPY_BY_PYTHON = {
 # Earlier releases accept numpy 2 in their metadata, then fail to import or segfault with it.
 FIRST_WITH_NUMPY_2 = Version("1.19.0.dev0")
 
+FIRST_WITH_TELEMETRY = Version("1.29.0.dev0")
 FIRST_WITH_LIBRARY = Version("1.19.0.dev0")  # whose wheels ship libonnxruntime
 
 # Each of these installs a folder named onnxruntime, and so would overwrite the build under test.

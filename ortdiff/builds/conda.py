@@ -25,7 +25,7 @@ def install_conda(supervisor: Supervisor, version: str, folder: Path, headers_on
         reason = f"{what} from conda-forge; install micromamba, or give an unpacked release as the build."
         raise BuildError(reason, Verdict.UNAVAILABLE)
     spec = f"{PACKAGE}[version='{'<=' if headers_only else '=='}{version}',build='*cpu*']"
-    command = [program, "create", "-y", "-q", "-p", str(folder), "--override-channels", "-c", "conda-forge"]
+    command = [program, "create", "-y", "-p", str(folder), "--override-channels", "-c", "conda-forge"]
     finished = supervisor.run([*command, *["--no-deps"] * headers_only, spec], os.environ, _TIMEOUT_S)
     library, output = find_library(folder), without_credentials(finished.output)
     if finished.status != 0 and _NO_SUCH_BUILD.search(output):

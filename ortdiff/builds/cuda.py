@@ -16,6 +16,7 @@ _PARTS = ("cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand")
 class CudaStack:
     since: str
     cuda: int
+    cudnn: int
     tensorrt: int
     oldest_driver: int
     requirements: tuple[str, ...]
@@ -31,10 +32,10 @@ _CUDA_13 = (
     "nvidia-cudnn-cu13~=9.0",
 )
 _STACKS = (
-    CudaStack("0", cuda=11, tensorrt=8, oldest_driver=450, requirements=_CUDA_11),
-    CudaStack("1.18", cuda=11, tensorrt=10, oldest_driver=450, requirements=_CUDA_11),
-    CudaStack("1.19", cuda=12, tensorrt=10, oldest_driver=525, requirements=_CUDA_12),
-    CudaStack("1.27", cuda=13, tensorrt=10, oldest_driver=580, requirements=_CUDA_13),
+    CudaStack("0", cuda=11, cudnn=8, tensorrt=8, oldest_driver=450, requirements=_CUDA_11),
+    CudaStack("1.18", cuda=11, cudnn=8, tensorrt=10, oldest_driver=450, requirements=_CUDA_11),
+    CudaStack("1.19", cuda=12, cudnn=9, tensorrt=10, oldest_driver=525, requirements=_CUDA_12),
+    CudaStack("1.27", cuda=13, cudnn=9, tensorrt=10, oldest_driver=580, requirements=_CUDA_13),
 )
 
 

@@ -21,6 +21,8 @@ for command in (
     measuring.run,
     measuring.bisect,
     measuring.verify,
+    measuring.advise,
+    measuring.explain,
     reporting.report,
     listing.scenarios,
     listing.envs,

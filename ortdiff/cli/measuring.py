@@ -76,6 +76,41 @@ def verify(
     return _perform(bound, target, options, format, output)
 
 
+@with_options
+def advise(
+    *,
+    target: str | Sequence[str],
+    current: Annotated[str, Option(metavar="BUILD", help=f"The build in use: {_BUILD}.")],
+    versions: Annotated[
+        str | None, Option(metavar="SPEC", help="The builds to choose from (default all).")
+    ] = None,
+    providers: Provider = None,
+    format: Format = None,
+    output: Outputs = None,
+    options: Options,
+) -> int:
+    """Say which release or setting to use, from measuring them."""
+    from ortdiff.workflows.advise import advise as workflow
+
+    return _perform(partial(workflow, target, current, versions, providers), target, options, format, output)
+
+
+@with_options
+def explain(
+    *,
+    target: str | Sequence[str],
+    versions: Annotated[str, Option(metavar="BUILD[,BUILD]", help="One build, or two to compare.")],
+    providers: Provider = None,
+    format: Format = None,
+    output: Outputs = None,
+    options: Options,
+) -> int:
+    """Show where the leaking memory is allocated."""
+    from ortdiff.workflows.explain import explain as workflow
+
+    return _perform(partial(workflow, target, versions, providers), target, options, format, output)
+
+
 def _perform(
     workflow: "Callable[[Options, Observer], Result]",
     target: str | Sequence[str],

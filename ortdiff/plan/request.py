@@ -52,7 +52,13 @@ class Request:
                 )
 
 
-def make_request(target: What, versions: Names | None, providers: Names | None, options: Options) -> Request:
+def make_request(
+    target: What,
+    versions: Names | None,
+    providers: Names | None,
+    options: Options,
+    default_versions: str = "minors",
+) -> Request:
     if not 0 <= options.seed < 2**32:
         raise InputError(f"--seed: expected a number from 0 to {2**32 - 1}, but got {options.seed}")
     files, command = (target, None) if isinstance(target, str | Path) else (None, target)
@@ -70,7 +76,7 @@ def make_request(target: What, versions: Names | None, providers: Names | None, 
         flag = Given(default if flag_value is None else flag_value, "--" + key.replace("_", "-"))
         return matrix.get(key, flag) if flag_value is None else flag
 
-    spec = given("versions", versions, "minors")
+    spec = given("versions", versions, default_versions)
     limit_values = {key: given(key, getattr(options, key)) for key in PARSERS}
     limits = make_limits(
         {key: PARSERS[key](g.value, g.place) for key, g in limit_values.items() if g.value is not None}

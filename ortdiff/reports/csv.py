@@ -3,6 +3,7 @@
 import csv
 import io
 
+from ortdiff.reports.sections import plain_lines
 from ortdiff.reports.text import one_line
 from ortdiff.results.model import Cell, Result, format_settings
 
@@ -31,18 +32,22 @@ _OF_THE_BUILD = ("package", "source", "commit", "sha256", "python", "numpy")
 _OF_THE_GPU = ("reading", "verdict", "bytes_per_iteration", "limit_bytes_per_iteration", "steady_bytes")
 _COLUMNS = (
     *_OF_THE_CELL, "interval_low", "interval_high", *_OF_THE_RUN, "settings", "transition",
-    *_OF_THE_FOOTPRINT, *(f"gpu_{name}" for name in _OF_THE_GPU), *_OF_THE_BUILD, "reason",
+    *_OF_THE_FOOTPRINT, *(f"gpu_{name}" for name in _OF_THE_GPU), *_OF_THE_BUILD, "reason", "advice",
 )  # fmt: skip
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def render_csv(result: Result) -> str:
     changes = {edge.after_cell: edge.kind for edge in result.transitions}
+    advice = " | ".join(plain_lines(result))
+    subjects = [each.cell for each in result.explanations]
+    subjects += [each.cell for each in result.advice.candidates] if result.advice else []
+    subject = result.cell(subjects[0]) if subjects else next(iter(result.cells), None)
     buffer = io.StringIO()
     writer = csv.DictWriter(buffer, _COLUMNS, lineterminator="\n")
     writer.writeheader()
     for cell in result.cells:
-        row = _row(cell) | {"transition": changes.get(cell.id)}
+        row = _row(cell) | {"transition": changes.get(cell.id), "advice": advice if cell is subject else None}
         writer.writerow({name: _inert(value) for name, value in row.items()})
     return buffer.getvalue()
 

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from ortdiff.analysis.evidence import gpu_signal
-from ortdiff.reports import text
+from ortdiff.reports import sections, text
 from ortdiff.reports.conditions import command_of, conditions_of, key_cells
 from ortdiff.reports.sparkline import telling_trace
 from ortdiff.results.model import Cell, Result
@@ -48,6 +48,7 @@ def render_html(result: Result) -> str:
     return environment.get_template("report.html").render(
         text=text,
         headlines=text.headlines_of(result),
+        sections=sections.sections_of(result),
         remarks=text.remarks_on(result),
         grids=text.grids_of(result),
         number=number,

@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ortdiff.reports import text
+from ortdiff.reports import sections, text
 from ortdiff.results.model import Cell, Conclusion, Result
 from ortdiff.results.trace import Verdict
 
@@ -18,6 +18,9 @@ def render_junit(result: Result) -> str:
             suite = SubElement(root, "testsuite", name=text.one_line(grid.scenario))
             for cell in grid.cells.values():
                 _cell(suite, cell)
+    if lines := [text.one_line(line) for line in sections.plain_lines(result)]:
+        suite = SubElement(root, "testsuite", name="advise" if result.advice else "explain")
+        SubElement(SubElement(suite, "testcase", name=lines[0]), "system-out").text = "\n".join(lines)
     if not result.complete:
         case = SubElement(SubElement(root, "testsuite", name="ortdiff"), "testcase", name="finished")
         SubElement(case, "error", message=text.remarks_on(result)[0])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ortdiff.reports import text
+from ortdiff.reports import sections, text
 from ortdiff.reports.conditions import command_of, conditions_of
 from ortdiff.reports.sparkline import sparkline
 from ortdiff.results.model import Cell, Finding, Result
@@ -19,6 +19,11 @@ _AUTOLINK = re.compile(r"(@|#(?=\d)|:(?=//|[a-z_]+:)|www(?=\.)|GH(?=-\d))", re.I
 
 def render_markdown(result: Result) -> str:
     blocks = [f"**{_escaped(line)}**" for line in text.headlines_of(result)]
+    for section in sections.sections_of(result):
+        blocks.append(f"### {_escaped(section.title)}")
+        for entry in section.entries:
+            blocks.append("\n  - ".join([f"- {_escaped(entry.lead)}", *map(_escaped, entry.details)]))
+            blocks += [_fenced(entry.code)] if entry.code else []
     for edge in result.transitions:
         if links := text.links_of(result, edge):
             sides = _escaped(f"{edge.before} to {edge.after}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.cells import cell_len
 from rich.text import Text
 
-from ortdiff.reports import text
+from ortdiff.reports import sections, text
 from ortdiff.reports.sparkline import ASCII, BLOCKS, sparkline
 from ortdiff.results.model import Cell, Change, Result
 from ortdiff.results.trace import Verdict
@@ -30,11 +30,12 @@ _TRACEBACK_LINES = 6
 
 
 def render_terminal(result: Result, width: int = 80, ascii_only: bool = False) -> Text:
-    lines: list[Text] = []
+    lines = list(_sections(result, width))
+    is_brief = bool(result.advice and result.advice.candidates)  # the sections have said it
     for grid in text.grids_of(result):
         lines += [Text(text.one_line(grid.scenario), "bold"), Text()]
         lines += _tables(grid, width, ASCII if ascii_only else BLOCKS)
-        for heading in grid.headings:
+        for heading in () if is_brief else grid.headings:
             lines += [*_findings(result, heading, grid.column(heading), width), Text()]
     for remark in text.remarks_on(result):
         lines += _wrapped(remark, width, 0, "yellow")
@@ -49,6 +50,20 @@ def render_terminal(result: Result, width: int = 80, ascii_only: bool = False) -
     rendered = Text("\n").join(lines)
     rendered.rstrip()
     return rendered
+
+
+def _sections(result: Result, width: int) -> Iterator[Text]:
+    if headline := sections.headline_of(result):
+        yield from [*_wrapped(headline, width, 0, "bold"), Text()]
+    for section in sections.sections_of(result):
+        yield Text(text.one_line(section.title), "bold")
+        for entry in section.entries:
+            yield from _wrapped(entry.lead, width, 2)
+            for detail in entry.details:
+                yield from _wrapped(detail, width, 4, "dim")
+            if entry.code:  # unwrapped, so that it can be copied
+                yield Text(f"      {text.one_line(entry.code)}", "cyan")
+        yield Text()
 
 
 def _tables(grid: text.Grid, width: int, levels: str) -> Iterator[Text]:
@@ -74,7 +89,7 @@ def _tables(grid: text.Grid, width: int, levels: str) -> Iterator[Text]:
         for row in zip(*table, strict=True):
             line = Text(_GAP).join([Text(), *row])
             line.rstrip()
-            if line:
+            if line and (len(tables) == 1 or any(entry.plain.strip() for entry in row[1:])):
                 yield line
         yield Text()
 

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ortdiff.reports import sections
 from ortdiff.results.model import Cell, Change, Finding, Memory, Result, Source, Transition, format_settings
 from ortdiff.results.trace import Axis, Verdict
-from ortdiff.units import format_rate, format_size
+from ortdiff.units import format_rate, format_size, format_step
 
 UPSTREAM = "https://github.com/microsoft/onnxruntime"
 _NOTABLE_DRIFT = 0.5  # on a shared machine, step times wander by a good part of this
@@ -148,7 +149,7 @@ def describe_footprint(cell: Cell) -> str | None:
     if cell.gpu and cell.gpu.steady_bytes is not None:
         text += f"; {format_size(cell.gpu.steady_bytes)} on the GPU"
     if seconds := footprint.step_seconds:
-        text += f"; {seconds * 1e6:.0f} us a step" if seconds < 1e-3 else f"; {seconds * 1e3:,.1f} ms a step"
+        text += f"; {format_step(seconds)} a step"
     if (drift := footprint.step_drift) and drift >= _NOTABLE_DRIFT:
         text += f", {drift:.0%} slower by the end"
     return text
@@ -169,6 +170,8 @@ def headlines_of(result: Result) -> list[str]:
     """The findings, a sentence for each, for the top of a report."""
     if claimed := claim_findings(result):
         return claimed
+    if headline := sections.headline_of(result):
+        return [headline]
     lines = []
     for grid in grids_of(result):
         for heading in grid.headings:

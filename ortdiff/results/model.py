@@ -6,6 +6,7 @@ from typing import TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from ortdiff.results.advice import Advice, Explanation, Remedy, Site
 from ortdiff.results.trace import Axis, Failure, Signal, Stop, Trace, Verdict
 
 SCHEMA = 1
@@ -234,8 +235,16 @@ class Result(Struct, frozen=True, kw_only=True):
     transitions: tuple[Transition, ...] = ()
     conclusion: Conclusion | None = None
     claim: Claim | None = None
+    # Of `advise`:
+    advice: Advice | None = None
+    recommended_version: str | None = None
+    avoid_versions: tuple[str, ...] = ()
+    remedies: tuple[Remedy, ...] = ()
+    # Of `explain`, with the build that leaks most first:
+    sites: tuple[Site, ...] | None = None
+    explanations: tuple[Explanation, ...] = ()
     not_measured: tuple[str, ...] | None = None  # the builds that a search passed over
-    settled: bool = True  # false if `bisect` or `verify` could not answer its question
+    settled: bool = True  # false if the command could not answer its question
     complete: bool = True
     notes: tuple[str, ...] = ()
     command: tuple[str, ...] = ()

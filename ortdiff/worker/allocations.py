@@ -1,7 +1,117 @@
-"""placeholder"""
+"""Traces what a stretch of steps allocates and does not free, with memray. Never in a measured process."""
 
-from typing import Any
+from __future__ import annotations
+
+import bisect
+import collections
+import gc
+import linecache
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+from typing import Any, Iterator
+
+_FEWEST_STEPS = 4
+_LARGEST_RECORDS = 400  # finding names is slow, and the rest are a few bytes
+_RUNTIME = re.compile(
+    r"(libc|libstdc\+\+|libc\+\+|libgcc_s|ld-linux|_memray|libsystem_|libffi|_ctypes)[\w-]*[.-]"
+)
+_ALLOCATING = re.compile(
+    r"operator new|(void\*? |[\w:<>&*, ]+ )?(std|__gnu_cxx|absl)::"
+    r"|_?Py(Mem|Object)_\w*(alloc|New)|\w*alloc$|ffi_"
+)
+_NOT_THE_USERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("platlib"), os.path.dirname(__file__), "<")
 
 
-def trace(a: Any, b: int, c: float, d: str) -> dict[str, Any]:
-    return {}
+def trace(scenario: Any, steps: int, seconds: float, path: str) -> dict[str, Any]:
+    import memray
+
+    types_before, before = _count_types(), scenario.iterations
+    with memray.Tracker(path, native_traces=True, file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS):
+        scenario.advance(steps, seconds)
+        while scenario.iterations - before < min(steps, _FEWEST_STEPS):
+            scenario.advance(1, 0)
+        gc.collect()
+    types = _count_types() - types_before
+    return {
+        "steps": scenario.iterations - before,
+        "types": dict(types.most_common(20)),
+        "sites": list(_sites(path)),
+    }
+
+
+def _count_types() -> collections.Counter[str]:
+    """Of what can be reached from a container. An object whose last reference was lost is not among them."""
+    gc.collect()
+    containers = gc.get_objects()
+    leaves = {id(each): each for each in gc.get_referents(*containers) if not gc.is_tracked(each)}
+    return collections.Counter(type(each).__qualname__ for each in (*containers, *leaves.values()))
+
+
+def _sites(path: str) -> Iterator[dict[str, Any]]:
+    import memray
+
+    records = sorted(memray.FileReader(path).get_leaked_allocation_records(), key=lambda record: -record.size)
+    addresses = _Addresses(path)
+    for record in records[:_LARGEST_RECORDS]:
+        library, offset = addresses.caller(record.native_stack_id)
+        names = (name for name, _, _ in record.native_stack_trace(12) if not _ALLOCATING.match(name))
+        name = next(names, "<unknown>")
+        is_mapping = record.allocator == memray.AllocatorType.MMAP
+        yield {
+            "library": library,
+            "function": f"+{offset:#x}" if name == "<unknown>" else _short(name),
+            **_python_line(record.stack_trace()),
+            "bytes": record.size if is_mapping else _as_handed_out(record.size, record.n_allocations),
+            "blocks": record.n_allocations,
+        }
+
+
+def _as_handed_out(size: int, blocks: int) -> int:
+    """With malloc's header and rounding, as the heap signal counts them."""
+    return blocks * max(32, (size // max(blocks, 1) + 23) // 16 * 16)
+
+
+def _short(name: str) -> str:
+    name = name.replace("(anonymous namespace)::", "")
+    for _ in range(8):
+        name = re.sub(r"<[^<>]*>", "", name)
+    return name.partition("(")[0].rpartition(" ")[2] or name
+
+
+def _python_line(frames: list[tuple[str, str, int]]) -> dict[str, str | None]:
+    own = [frame for frame in frames if not frame[1].startswith(_NOT_THE_USERS)] or frames
+    if not own:
+        return {"python": None, "code": None}
+    _, file, line = own[0]
+    return {"python": f"{os.path.basename(file)}:{line}", "code": linecache.getline(file, line).strip()[:120]}
+
+
+class _Addresses:
+    """memray's reader names no library, but its dump has each frame's address and where each library lay."""
+
+    def __init__(self, path: str) -> None:
+        self._frames = [(0, 0)]  # the address, and the number of the caller's frame
+        bases = {}
+        dump = subprocess.run(
+            [sys.executable, "-m", "memray", "parse", path], capture_output=True, check=True
+        )
+        for line in dump.stdout.decode(errors="replace").splitlines():
+            if found := re.match(r"NATIVE_TRACE_INDEX ip=(0x\w+)?\S* index=(\d+)", line):
+                self._frames.append((int(found[1] or "0", 16), int(found[2])))
+            elif found := re.match(r"SEGMENT_HEADER filename=(.*) num_segments=\d+ addr=(0x\w+)?", line):
+                bases[int(found[2] or "0", 16)] = os.path.basename(found[1])
+        self._libraries = sorted({0: "unknown", **bases}.items())
+
+    def caller(self, frame: int) -> tuple[str, int]:
+        """The first library up the stack that is not the allocator itself, and the offset in it."""
+        found = "unknown", 0
+        while 0 < frame < len(self._frames):
+            address, frame = self._frames[frame]
+            base, name = self._libraries[bisect.bisect(self._libraries, (address + 1,)) - 1]
+            found = name, address - base
+            if not _RUNTIME.match(name):
+                break
+        return found

@@ -32,14 +32,22 @@ def load_results(paths: Sequence[str]) -> Result:
         notes.append("Where several files have the same cell, the last one is shown.")
     if len({result.machine for result in results}) > 1:
         notes.append("These results come from unlike machines, and only the first is described.")
-    if any(result.conclusion for result in results):
-        notes.append("The conclusion of 'verify' is shown only when its file is reported alone.")
+    if any(result.conclusion or result.advice or result.sites is not None for result in results):
+        notes.append(
+            "What 'verify', 'advise' or 'explain' found is shown only when its file is reported alone."
+        )
     return replace(
         results[0],
         cells=tuple(cells),
         transitions=tuple(edge.as_transition() for edge in edges if edge.is_established),
         conclusion=None,
         claim=None,
+        advice=None,
+        recommended_version=None,
+        avoid_versions=(),
+        remedies=(),
+        sites=None,
+        explanations=(),
         not_measured=None,
         complete=all(result.complete for result in results),
         notes=tuple(notes),

@@ -11,9 +11,14 @@ from ortdiff.results.model import Source
 from ortdiff.workflows.lab import Lab
 
 
-def search(lab: Lab, specs: Sequence[CellSpec], metric: Metric) -> list[Edge]:
-    """Both sides of each edge are measured twice. A side that fails that sends the search on."""
-    families = [_family(spec) for spec in specs]
+def search(
+    lab: Lab, specs: Sequence[CellSpec], metric: Metric, families: Sequence[Hashable] = ()
+) -> list[Edge]:
+    """Both sides of each edge are measured twice. A side that fails that sends the search on.
+
+    Where the ends do not differ, one build of each family is probed: by default, of each minor release.
+    """
+    families = families or [_family(spec) for spec in specs]
     while True:
         cells = lab.measured(specs)
         known = {i: cell if metric.counts(cell) else None for i, cell in cells.items()}

@@ -35,7 +35,7 @@ def verify(
     options: Options,
     observer: Observer,
 ) -> Result:
-    terms = {"--broken": _one_build(broken, "--broken"), "--fixed": _one_build(fixed, "--fixed")}
+    terms = {"--broken": one_build(broken, "--broken"), "--fixed": one_build(fixed, "--fixed")}
     request = make_request(target, "latest", provider, options)
     request.require_one_column("verify")
     flags = {"broken": broken, "fixed": fixed, "providers": provider, "find_release": find_release}
@@ -56,7 +56,7 @@ def verify(
         return lab.finish(replace(result, conclusion=conclusion, claim=claim, settled=settled))
 
 
-def _one_build(text: str | Path, place: str) -> Term:
+def one_build(text: str | Path, place: str) -> Term:
     term, *more = parse_spec(str(text), place, Path())
     if more or isinstance(term, Range) or term in (Keyword("all"), Keyword("minors")):
         raise InputError(

@@ -1,0 +1,92 @@
+"""Which settings are worth trying for a diagnosis, whether each helped, and how to apply it."""
+
+from ortdiff.analysis import reasons
+from ortdiff.analysis.axis import by_step
+from ortdiff.analysis.choices import cures, improves
+from ortdiff.plan.settings import ALLOCATOR, ARENA, PATTERN, SHRINKAGE, STRATEGY, TRIM
+from ortdiff.results.advice import Cost
+from ortdiff.results.model import Cell, Memory, Settings
+from ortdiff.results.trace import Verdict
+from ortdiff.units import MIB, format_size
+
+_SAVING_BYTES, _SAVING_SHARE = 16 * MIB, 0.1
+_ARENA_SAVING_BYTES = 8 * MIB
+_OF_THE_ALLOCATOR: list[Settings] = [
+    {TRIM: True},
+    {"MALLOC_MMAP_THRESHOLD_": 131072},
+    {"MALLOC_ARENA_MAX": 1},
+    {ALLOCATOR: "jemalloc"},
+]
+_PASTE = {
+    ARENA: "session_options.enable_cpu_mem_arena = False",
+    PATTERN: "session_options.enable_mem_pattern = False",
+    SHRINKAGE: 'run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "{arenas}")',
+    STRATEGY: 'providers = [("CUDAExecutionProvider", {{"arena_extend_strategy": "kSameAsRequested"}})]',
+    TRIM: 'ctypes.CDLL("libc.so.6").malloc_trim(0)  # after each step',
+    ALLOCATOR: "export LD_PRELOAD={library}",
+}
+
+
+def worth_trying(current: Cell) -> list[Settings]:
+    main = current.traces[0]
+    on_gpu = bool(current.gpu and current.gpu.steady_bytes)
+    of_ort: list[Settings] = [{ARENA: False}, {SHRINKAGE: True}] if main.arena_used or on_gpu else []
+    of_ort += [{STRATEGY: "kSameAsRequested"}] if on_gpu else []
+    pattern: list[Settings] = [{PATTERN: False}] if main.pattern_used else []
+    if current.verdict is Verdict.LEAK:
+        # No allocator can free what is still alive. It may be the cause only where that cannot be seen.
+        tried = (
+            pattern
+            + of_ort
+            + (_OF_THE_ALLOCATOR if current.memory is Memory.RESIDENT or main.outside else [])
+        )
+    elif current.verdict is Verdict.BOUNDED:
+        tried = of_ort + pattern + _OF_THE_ALLOCATOR
+    elif current.verdict is Verdict.CLEAN and not _is_large(current):
+        tried = []
+    else:
+        tried = _OF_THE_ALLOCATOR + of_ort
+    return [settings for settings in tried if settings.keys().isdisjoint(current.settings)]
+
+
+def _is_large(cell: Cell) -> bool:
+    return bool(cell.footprint and cell.footprint.peak_bytes >= 2 * _SAVING_BYTES)
+
+
+def effect_on_leak(current: Cell, tried: Cell) -> tuple[bool, str]:
+    if tried.ineffective_settings:
+        return False, "did not take effect"
+    if cures(tried, current):
+        return True, f"stops the leak ({reasons.under_limit(by_step(tried))})"
+    if tried.verdict.rules_out_leak:
+        return False, "no leak showed, but the run could not rule it out"
+    if tried.verdict is not Verdict.LEAK:
+        return False, f"{tried.verdict}: {tried.reason.removesuffix('.')}"
+    rate = by_step(tried).bytes_per_iteration
+    pace = f" {reasons.pace(tried, rate)}" if rate else ""
+    return (True, f"cuts the leak to{pace}") if improves(tried, current) else (False, f"still leaks{pace}")
+
+
+def saves(base: Cost, cost: Cost) -> bool:
+    """A lower steady level is no gain if the peak, which is what gets a process killed, rises by as much."""
+    saved = base.steady_bytes - cost.steady_bytes
+    enough = saved >= max(_ARENA_SAVING_BYTES, _SAVING_SHARE * base.steady_bytes)
+    return enough and cost.peak_bytes - base.peak_bytes < saved
+
+
+def effect_on_memory(base: Cost, cost: Cost) -> tuple[bool, str]:
+    saved, higher = base.steady_bytes - cost.steady_bytes, cost.peak_bytes - base.peak_bytes
+    if saves(base, cost):
+        return True, f"saves {format_size(saved)}"
+    if higher >= _ARENA_SAVING_BYTES:
+        return False, f"raises the peak by {format_size(higher)}"
+    return (
+        False,
+        f"costs {format_size(-saved)} more" if -saved >= _ARENA_SAVING_BYTES else "saves little or nothing",
+    )
+
+
+def line_to_paste(settings: Settings, on_gpu: bool, library: str | None) -> str:
+    ((name, value),) = settings.items()
+    template = _PASTE.get(name, f"export {name}={value}")
+    return template.format(arenas="cpu:0;gpu:0" if on_gpu else "cpu:0", library=library)

@@ -1,0 +1,169 @@
+"""The body of what `advise` and `explain` found, as plain text for each format to lay out and escape."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ortdiff.analysis.reasons import each
+from ortdiff.analysis.sites import owner_of
+from ortdiff.results.advice import Advice, Candidate, Cost, Explanation, Remedy, Site
+from ortdiff.results.model import Cell, Result
+from ortdiff.results.trace import Verdict
+from ortdiff.units import format_rate, format_size, format_step
+
+_MOST_SITES = 10
+_CAUTION = "This is where it was allocated, which is not always the code that fails to free it."
+
+
+@dataclass(frozen=True)
+class Entry:
+    lead: str
+    details: Sequence[str] = ()
+    code: str | None = None
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    entries: Sequence[Entry]
+
+
+def headline_of(result: Result) -> str | None:
+    if result.advice:
+        return result.advice.headline
+    if result.sites is None:
+        return None
+    if not result.explanations:
+        judged = any(cell.verdict.is_evidence for cell in result.cells)
+        return "Nothing leaks, so there is nothing to explain." if judged else "Nothing could be measured."
+    first = result.explanations[0]
+    cell, by_library = result.cell(first.cell), _by_library(first.sites)
+    if not by_library:
+        return f"On {cell.name}, no growing allocation was traced. {first.gap or ''}".strip()
+    library, rate = by_library.most_common(1)[0]
+    line = next((site.python for site in first.sites if site.library == library), None)
+    share = f"{min(1, rate / cell.bytes_per_iteration):.0%} of the leak" if cell.bytes_per_iteration else ""
+    amount = share if first.share is not None else f"{format_rate(rate)} an iteration"
+    under = f", under {line}" if line else ""
+    return f"On {cell.name}, {amount} is allocated in {library} ({owner_of(library)}){under}."
+
+
+def sections_of(result: Result) -> list[Section]:
+    sections = [*(_of_advice(result, result.advice) if result.advice else ()), *_of_explanations(result)]
+    return [section for section in sections if section.entries]
+
+
+def _of_advice(result: Result, advice: Advice) -> Iterator[Section]:
+    if not advice.candidates:
+        return
+    current, base = result.cell(advice.candidates[0].cell), advice.candidates[0].cost
+    yield Section("Pin", [Entry("In your requirements:", code=advice.pin)] if advice.pin else [])
+    yield Section("Diagnosis", [Entry(f"{current.name}: {current.verdict}. {current.reason}")])
+    yield Section("Builds", [_candidate(each, result.cell(each.cell), base) for each in advice.candidates])
+    spans = (
+        (f"{a.versions[0]} to {a.versions[-1]}" if a.versions[1:] else a.versions[0], a) for a in advice.avoid
+    )
+    yield Section("Avoid", [Entry(f"{span}: {avoid.reason}.") for span, avoid in spans])
+    yield Section(f"Settings tried on {current.name}", [_remedy(remedy, base) for remedy in result.remedies])
+
+
+def _candidate(candidate: Candidate, cell: Cell, base: Cost | None) -> Entry:
+    is_current = candidate.role == "current"
+    rate = cell.bytes_per_iteration or cell.bytes_per_second
+    state = (
+        f"leaks {format_rate(rate)} {each(cell)}" if cell.verdict is Verdict.LEAK and rate else cell.verdict
+    )
+    details = [_cost(candidate.cost, None if is_current else base)] if candidate.cost else []
+    if not is_current:
+        details.append("It loads and runs" if candidate.loads else f"It does not run: {cell.reason[:-1]}")
+    if candidate.outputs_agree is not None:
+        gap = candidate.largest_difference
+        details[-1] += f", and its outputs {'agree' if candidate.outputs_agree else 'differ'}"
+        details[-1] += "" if gap is None else f" (largest difference {gap:.2g})"
+    details += [f"Also changes: {'; '.join(candidate.changes)}"] if candidate.changes else []
+    return Entry(f"{cell.name} ({candidate.role}): {state}.", [f"{detail}." for detail in details])
+
+
+def _remedy(remedy: Remedy, base: Cost | None) -> Entry:
+    details = [f"{_cost(remedy.cost, base)}."] if remedy.cost else []
+    lead = f"{remedy.setting}: {'helps' if remedy.effective else 'no help'}, {remedy.effect}."
+    return Entry(lead, details, remedy.paste if remedy.effective else None)
+
+
+def _cost(cost: Cost, base: Cost | None) -> str:
+    text = f"RSS {format_size(cost.steady_bytes)} steady, {format_size(cost.peak_bytes)} at peak"
+    text += f", over {cost.iterations:,} steps" if base is None and cost.step_seconds else ""
+    if not (cost.step_seconds and cost.step_spread):
+        return text
+    low, high = cost.step_spread
+    text += f"; {format_step(cost.step_seconds)} a step ({format_step(low)} to {format_step(high)})"
+    if base and base.step_seconds and base.step_spread:
+        overlaps = low <= base.step_spread[1] and base.step_spread[0] <= high
+        text += (
+            ", within the spread of now"
+            if overlaps
+            else f", {cost.step_seconds / base.step_seconds:.2f} x now"
+        )
+    return text
+
+
+def _of_explanations(result: Result) -> Iterator[Section]:
+    names = [result.cell(each.cell).name for each in result.explanations]
+    if len(names) == 2:
+        yield Section(f"Allocated on {names[0]} and not on {names[1]}", _sites(result.sites or ()))
+    for name, found in zip(names, result.explanations, strict=True):
+        yield Section(
+            f"Allocated here, on {name}", _explanation(found, result.cell(found.cell), len(names) == 1)
+        )
+
+
+def _explanation(found: Explanation, cell: Cell, with_sites: bool) -> list[Entry]:
+    entries = [Entry(found.gap)] if found.gap else []
+    if found.sites:
+        libraries = _by_library(found.sites).most_common(4)
+        total = format_rate(sum(site.bytes_per_iteration for site in found.sites))
+        share = "" if found.share is None else f", {found.share:.0%} of the measured leak"
+        rates = [f"{format_rate(rate)} in {library} ({owner_of(library)})" for library, rate in libraries]
+        entries.append(Entry(f"{total} an iteration was traced{share}. {_CAUTION}", rates))
+        entries += _sites(found.sites) if with_sites else []
+    elif not found.gap:
+        entries.append(Entry("No allocation grows with the iterations."))
+    if found.types:
+        counts = ", ".join(f"{count:g} {name}" for name, count in found.types.items())
+        entries.append(Entry(f"Python objects that pile up, an iteration: {counts}."))
+    if found.mappings:
+        sizes = ", ".join(f"{format_rate(rate)} in {name}" for name, rate in found.mappings.items())
+        entries.append(Entry(f"Mappings that grow, {each(cell)}: {sizes}."))
+    return entries
+
+
+def _sites(sites: Sequence[Site]) -> list[Entry]:
+    entries = [
+        Entry(
+            f"{format_rate(site.bytes_per_iteration)}: {site.library}, {site.function}",
+            [f"under {site.python}"] if site.python else [],
+            site.code if site.python not in {earlier.python for earlier in sites[:i]} else None,
+        )
+        for i, site in enumerate(sites[:_MOST_SITES])
+    ]
+    rest = sum(site.bytes_per_iteration for site in sites[_MOST_SITES:])
+    return entries + (
+        [Entry(f"{format_rate(rest)}: {len(sites) - _MOST_SITES} smaller sites")] if rest else []
+    )
+
+
+def _by_library(sites: Sequence[Site]) -> Counter[str]:
+    rates: Counter[str] = Counter()
+    for site in sites:
+        rates[site.library] += round(site.bytes_per_iteration)
+    return rates
+
+
+def plain_lines(result: Result) -> list[str]:
+    lines = [*filter(None, [headline_of(result)])]
+    for section in sections_of(result):
+        lines.append(f"{section.title}:")
+        lines += [
+            " ".join([entry.lead, *entry.details, entry.code or ""]).strip() for entry in section.entries
+        ]
+    return lines

@@ -1,0 +1,65 @@
+"""What `advise` and `explain` add to a result."""
+
+from msgspec import Struct, field
+
+
+class Cost(Struct, frozen=True, kw_only=True):
+    """Of a process left to itself, with its own allocator, and alone on the machine."""
+
+    iterations: int
+    steady_bytes: int  # RSS of the whole tree
+    peak_bytes: int
+    step_seconds: float | None = None
+    step_spread: tuple[float, float] | None = None  # the fastest and the slowest process
+
+
+class Candidate(Struct, frozen=True, kw_only=True):
+    role: str  # current, nearest, latest or downgrade
+    version: str
+    cell: str
+    loads: bool
+    cost: Cost | None = None
+    outputs_agree: bool | None = None  # with the current build's; only for a model
+    largest_difference: float | None = None
+    changes: tuple[str, ...] = ()
+
+
+class Remedy(Struct, frozen=True, kw_only=True):
+    setting: str
+    effective: bool
+    effect: str
+    paste: str
+    cell: str | None = None
+    cost: Cost | None = None
+    saved_bytes: int | None = None
+
+
+class Avoid(Struct, frozen=True, kw_only=True):
+    versions: tuple[str, ...]
+    reason: str
+
+
+class Advice(Struct, frozen=True, kw_only=True):
+    headline: str
+    pin: str | None = None
+    candidates: tuple[Candidate, ...] = ()  # the current build is the first
+    avoid: tuple[Avoid, ...] = ()
+
+
+class Site(Struct, frozen=True, kw_only=True):
+    """Where memory that piles up was allocated, which need not be where it should have been freed."""
+
+    library: str
+    function: str  # an offset, where the library has no symbols
+    python: str | None  # FILE:LINE
+    code: str | None = None
+    bytes_per_iteration: float
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    cell: str
+    sites: tuple[Site, ...] = ()
+    share: float | None = None  # of the measured leak, that the sites add up to
+    types: dict[str, float] = field(default_factory=dict)  # Python objects an iteration
+    mappings: dict[str, float] = field(default_factory=dict)  # resident bytes along the cell's axis
+    gap: str | None = None  # why allocations were not traced

@@ -1,0 +1,194 @@
+"""`ortdiff advise`: what to change, from measurements of the user's own target."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+from packaging.version import Version
+
+from ortdiff.analysis import remedies
+from ortdiff.analysis.agreement import compare_outputs
+from ortdiff.analysis.choices import Release, best_of, cures, to_avoid
+from ortdiff.analysis.headline import headline_of
+from ortdiff.analysis.transitions import (
+    EVERYTHING,
+    FOOTPRINT_BYTES,
+    FOOTPRINT_FACTOR,
+    compare,
+    demand_against,
+)
+from ortdiff.builds.moves import changes_between
+from ortdiff.builds.resolve import Row
+from ortdiff.measure.effects import find_allocator
+from ortdiff.measure.trials import Trial, sample_outputs
+from ortdiff.plan.cells import CellSpec, plan_columns, with_settings
+from ortdiff.plan.options import Options
+from ortdiff.plan.request import Names, What, make_request
+from ortdiff.plan.settings import ALLOCATOR, is_of_the_process
+from ortdiff.plan.target import Kind
+from ortdiff.results.advice import Advice, Candidate, Remedy
+from ortdiff.results.model import Cell, Change, Result, Settings, format_settings
+from ortdiff.results.trace import Verdict
+from ortdiff.workflows.command_line import command_line
+from ortdiff.workflows.costs import cost_of, measure_costs
+from ortdiff.workflows.lab import Lab
+from ortdiff.workflows.observer import Observer
+from ortdiff.workflows.search import passed_over, search
+from ortdiff.workflows.verify import one_build
+
+_FEW_BUILDS = 8  # are all measured
+_PROBES = 3  # on each side of the current build, where the ends do not differ
+_BETTER = (Change.FIXED, Change.IMPROVED)
+
+
+def advise(
+    target: What,
+    current: str | Path,
+    versions: Names | None,
+    provider: str | None,
+    options: Options,
+    observer: Observer,
+) -> Result:
+    term = one_build(current, "--current")
+    request = make_request(target, versions, provider, options, default_versions="all")
+    request.require_one_column("advise")
+    flags = {"current": current, "versions": versions, "providers": provider}
+    lab = Lab(request, options, command_line("advise", target, flags, options), observer)
+    own = lab.resolver.rows([term], "--current")[-1]
+    rows = _in_order(own, lab.resolver.rows(request.versions, request.versions_place))
+    (specs,) = plan_columns(request, rows, lab.resolver)
+    here = rows.index(own)
+    with lab.working_on(specs):
+        lab.measure([specs[here]])
+        if lab.cell(specs[here]).footprint is None:
+            cell = lab.cell(specs[here])
+            advice = Advice(headline=f"No advice, since {cell.name} gave no verdict ({cell.verdict}).")
+            return lab.finish(replace(lab.result(), advice=advice, settled=False))
+        _survey(lab, specs, here)
+        return lab.finish(replace(_advised(lab, specs, here), not_measured=passed_over(lab, specs)))
+
+
+def _in_order(own: Row, others: Sequence[Row]) -> list[Row]:
+    return sorted(dict.fromkeys([own, *others]), key=lambda row: Version(row.version))
+
+
+def _survey(lab: Lab, specs: Sequence[CellSpec], here: int) -> None:
+    """The later releases, and the earlier ones only if none of those cures the leak."""
+
+    def look(side: Sequence[CellSpec]) -> None:
+        if len(specs) <= _FEW_BUILDS:
+            lab.measure(side)
+        search(lab, side, EVERYTHING, [i * _PROBES // len(side) for i in range(len(side))])
+
+    look(specs[here:])
+    current = lab.cell(specs[here])
+    if current.verdict is Verdict.LEAK and not any(cures(cell, current) for cell in lab.cells):
+        look(specs[: here + 1])
+
+
+def _advised(lab: Lab, specs: Sequence[CellSpec], here: int) -> Result:
+    current, cells = lab.cell(specs[here]), lab.measured(specs)
+    newer = [cell for i, cell in cells.items() if i > here]
+    best = best_of(current, newer, [cell for i, cell in reversed(cells.items()) if i < here])
+    latest = next((cell for cell in reversed(newer) if cell.verdict is not Verdict.UNAVAILABLE), None)
+    roles = {current.id: "current"} | ({latest.id: "latest"} if latest else {})
+    roles |= {best.id: "nearest" if best in newer else "downgrade"} if best else {}
+    chosen = sorted((spec for spec in specs if spec.id in roles), key=lambda spec: spec.id != current.id)
+    tried = _try_remedies(lab, specs[here], current)
+    runnable = [spec for spec in chosen if lab.cell(spec).footprint]
+    trials = measure_costs(lab, [*runnable, *(spec for spec, _ in tried)], current)
+    candidates = _candidates(lab, chosen, roles, trials)
+    if best is None and latest and _needs_less(current, latest, candidates):
+        best = latest
+    cured = [_remedy(lab, spec, settings, current, trials) for spec, settings in tried]
+    cured.sort(key=lambda each: (not each.effective, "stops" not in each.effect, -(each.saved_bytes or 0)))
+    avoid = to_avoid(
+        current, [Release(specs[i].recipe.version, cells.get(i)) for i in range(here + 1, len(specs))]
+    )
+    first = next((each for each in cured if each.effective), None)
+    headline, pin = headline_of(current, best, candidates, first, avoid)
+    return replace(
+        lab.result(),
+        advice=Advice(headline=headline, pin=pin, candidates=candidates, avoid=avoid),
+        recommended_version=best and best.version,
+        avoid_versions=tuple(version for each in avoid for version in each.versions),
+        remedies=tuple(cured),
+        settled=current.verdict.is_evidence or first is not None,
+    )
+
+
+def _needs_less(current: Cell, latest: Cell, candidates: Sequence[Candidate]) -> bool:
+    """What an allocator retains is in no footprint, and shows only in use."""
+    steady = {each.cell: each.cost.steady_bytes for each in candidates if each.cost}
+    now, then = steady.get(current.id, 0), steady.get(latest.id, math.inf)
+    neither_leaks = current.verdict.rules_out_leak and latest.verdict.rules_out_leak
+    return neither_leaks and now - then >= FOOTPRINT_BYTES and now >= FOOTPRINT_FACTOR * then
+
+
+def _try_remedies(lab: Lab, base: CellSpec, current: Cell) -> list[tuple[CellSpec, Settings]]:
+    """Against a leak each is a cell of its own, measured again if it seems to help."""
+    possible = (
+        s for s in remedies.worth_trying(current) if ALLOCATOR not in s or find_allocator(str(s[ALLOCATOR]))
+    )
+    reachable = (s for s in possible if not base.target.command or all(map(is_of_the_process, s)))
+    tried = [(with_settings(base, settings), settings) for settings in reachable]
+    if current.verdict is Verdict.LEAK:
+        specs = [spec for spec, _ in tried]
+        lab.add(specs)
+        lab.measure(specs)
+        hopeful = (
+            cell for cell in map(lab.cell, specs) if compare(current, cell) in _BETTER and not cell.repeats
+        )
+        lab.repeat(dict.fromkeys((cell.id for cell in hopeful), demand_against(current)))
+    return tried
+
+
+def _candidates(
+    lab: Lab, specs: Sequence[CellSpec], roles: Mapping[str, str], trials: Mapping[str, list[Trial]]
+) -> tuple[Candidate, ...]:
+    is_model, own = specs[0].target.kind is Kind.MODEL, specs[0].recipe
+    outputs = [sample_outputs(spec, lab.site) if is_model and len(specs) > 1 else None for spec in specs]
+    found: list[Candidate] = []
+    for spec, theirs in zip(specs, outputs, strict=True):
+        cell, catalog = lab.cell(spec), lab.site.environments.catalog
+        agree, largest = (
+            compare_outputs(outputs[0], theirs) if outputs[0] and theirs and found else (None, None)
+        )
+        candidate = Candidate(
+            role=roles[spec.id],
+            version=cell.version,
+            cell=cell.id,
+            loads=any(trace.at for trace in cell.traces),
+            cost=cost_of(trials.get(spec.id, [])),
+            outputs_agree=agree,
+            largest_difference=largest,
+            changes=tuple(changes_between(catalog, own.package, own.version, cell.version)),
+        )
+        found.append(candidate)
+    return tuple(found)
+
+
+def _remedy(
+    lab: Lab, spec: CellSpec, settings: Settings, current: Cell, trials: Mapping[str, list[Trial]]
+) -> Remedy:
+    base, cost, trial = cost_of(trials[current.id]), cost_of(trials[spec.id]), trials[spec.id][0]
+    leaks = current.verdict is Verdict.LEAK
+    if leaks:
+        effective, effect = remedies.effect_on_leak(current, lab.cell(spec))
+    elif cause := next(filter(None, map(trial.ineffective.get, settings)), None):
+        effective, effect = False, f"did not take effect, as {cause}"
+    elif base and cost:
+        effective, effect = remedies.effect_on_memory(base, cost)
+    else:
+        effective, effect = False, f"could not be measured: {trial.failure or trials[current.id][0].failure}"
+    library = find_allocator(str(settings[ALLOCATOR])) if ALLOCATOR in settings else None
+    return Remedy(
+        setting=format_settings(settings),
+        effective=effective,
+        effect=effect.removesuffix("."),
+        paste=remedies.line_to_paste(settings, bool(current.gpu and current.gpu.steady_bytes), library),
+        cell=spec.id if leaks else None,
+        cost=cost,
+        saved_bytes=base.steady_bytes - cost.steady_bytes if base and cost else None,
+    )

@@ -1,0 +1,64 @@
+"""`ortdiff explain`: where the memory that piles up was allocated."""
+
+import sys
+
+from msgspec.structs import replace
+
+from ortdiff.analysis.sites import difference
+from ortdiff.analysis.transitions import find_edges
+from ortdiff.builds.requirements import Extra
+from ortdiff.errors import InputError, OrtdiffError
+from ortdiff.measure.tracing import explain_cell
+from ortdiff.plan.cells import CellSpec, plan_columns
+from ortdiff.plan.options import Options
+from ortdiff.plan.request import Names, What, make_request
+from ortdiff.results.advice import Explanation, Site
+from ortdiff.results.model import Result
+from ortdiff.results.trace import Verdict
+from ortdiff.workflows.command_line import command_line
+from ortdiff.workflows.lab import Lab
+from ortdiff.workflows.observer import Observer
+
+_TRACER = Extra("memray>=1.21,<2")
+
+
+def explain(
+    target: What, versions: Names, provider: str | None, options: Options, observer: Observer
+) -> Result:
+    request = make_request(target, versions, provider, options)
+    request.require_one_column("explain")
+    if sys.platform == "win32":
+        raise OrtdiffError("explain needs memray, which does not run on Windows")
+    command = command_line("explain", target, {"versions": versions, "providers": provider}, options)
+    lab = Lab(request, options, command, observer)
+    rows = lab.resolver.rows(request.versions, request.versions_place)
+    if len(rows) > 2:
+        raise InputError(f"--versions: explain takes one build or two, not {len(rows)}; 'bisect' finds which")
+    (specs,) = plan_columns(request, rows, lab.resolver)
+    with lab.working_on(specs):
+        lab.measure(specs)
+        lab.confirm(lambda: find_edges(lab.cells))
+        grows = any(cell.verdict in (Verdict.LEAK, Verdict.INCONCLUSIVE) for cell in lab.cells)
+        explanations = []
+        for spec in specs:
+            cell = lab.cell(spec)
+            if grows and (cell.verdict.is_evidence or cell.verdict is Verdict.INCONCLUSIVE):
+                observer.say(f"tracing {spec.id}")
+                explanations.append(explain_cell(_with_tracer(spec), cell, lab.site))
+        explanations.sort(key=lambda each: -(lab.result().cell(each.cell).bytes_per_iteration or 0))
+        settled = all(each.gap is None or each.mappings for each in explanations[:1])
+        found = replace(lab.result(), explanations=tuple(explanations), sites=_sites(explanations))
+        return lab.finish(replace(found, settled=settled))
+
+
+def _with_tracer(spec: CellSpec) -> CellSpec:
+    """In an environment of its own. An existing one must have memray already."""
+    if spec.target.command:
+        return spec
+    return replace(spec, recipe=replace(spec.recipe, extras=(*spec.recipe.extras, _TRACER)))
+
+
+def _sites(explanations: list[Explanation]) -> tuple[Site, ...]:
+    if len(explanations) == 2 and explanations[1].gap is None:
+        return difference(explanations[0].sites, explanations[1].sites)
+    return explanations[0].sites if explanations else ()
