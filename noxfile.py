@@ -1,12 +1,21 @@
 """`nox` runs every check; `nox -s quick` runs the tests that need no wheels and no browser."""
 
+import shutil
+import tempfile
+from pathlib import Path
+
 import nox
 
 nox.options.default_venv_backend = "virtualenv"  # installs with pip, and so from the index that pip is set to
 nox.options.reuse_venv = "yes"
-nox.options.sessions = ["lint", "types", "tests"]
+nox.options.sessions = ["lint", "types", "tests", "package"]
 
 TEST_VARIABLES = {"ORT_DISABLE_TELEMETRY": "1", "UV_PYTHON_DOWNLOADS": "never"}
+_HAS_DATA_FILES = """
+from importlib.resources import files
+for name in ("py.typed", "schemas/result.schema.json", "matrices/ort_env.cc", "reports/page/report.js"):
+    assert files("ortdiff").joinpath(name).is_file(), name
+"""
 
 
 @nox.session
@@ -19,6 +28,7 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def types(session: nox.Session) -> None:
     session.install("-e", ".[dev]")
+    session.run("lint-imports")
     session.run("mypy", "--platform", "linux")
     for platform in ("darwin", "win32"):  # the benchmarks in scripts/ are for Linux
         session.run("mypy", "--platform", platform, "ortdiff")
@@ -34,3 +44,26 @@ def tests(session: nox.Session) -> None:
 def quick(session: nox.Session) -> None:
     session.install("-e", ".[dev]")
     session.run("pytest", "-m", "not wheels and not browser", *session.posargs, env=TEST_VARIABLES)
+
+
+@nox.session
+def package(session: nox.Session) -> None:
+    """The wheel, the sdist and the last commit each run the main job, from outside the checkout."""
+    checkout = Path.cwd()
+    session.install("build")
+    with tempfile.TemporaryDirectory() as name:
+        session.run("python", "-m", "build", "--outdir", name, silent=True)
+        sources = sorted(map(str, Path(name).iterdir()))
+        if (checkout / ".git").exists() and shutil.which("git"):
+            sources.append(f"git+{checkout.as_uri()}")
+        variables = TEST_VARIABLES | {"ORTDIFF_CACHE": str(Path(name, "cache"))}
+        with session.chdir(name):
+            for source in sources:
+                session.run("python", "-m", "pip", "uninstall", "--yes", "ortdiff", silent=True)
+                session.install(source)
+                job = ["run", "known_leaks.toml", "--versions", "1.20.1,1.21.0", "--iterations", "400"]
+                output = session.run("ortdiff", *job, env=variables, silent=True)
+                if "fixed in 1.21.0 (last leaking: 1.20.1)" not in str(output):
+                    session.error(f"{source} did not find the fix:\n{output}")
+                session.run("python", "-m", "ortdiff", "--version")
+                session.run("python", "-c", _HAS_DATA_FILES)

@@ -1,5 +1,6 @@
 """Where ortdiff keeps its files, and how they are written so that none is ever half there."""
 
+import errno
 import hashlib
 import os
 import uuid
@@ -19,6 +20,8 @@ def cache_dir(name: str) -> Path:
     folder = cache_root() / name
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise PermissionError(errno.EACCES, "it is read-only")
     except OSError as error:
         raise OrtdiffError(
             f"cannot use the cache at {cache_root()}: {error.strerror}; set ORTDIFF_CACHE to move it"

@@ -57,7 +57,7 @@ LEAKS_AS_TOLD = "if ort.LEAK: lose(ort.LEAK)"
 
 
 @contextlib.contextmanager
-def serve_index(folder, *, as_json=False, yanked=(), login=None, hashes=True):
+def serve_index(folder, *, as_json=False, yanked=(), login=None, hashes=True, fault=None):
     """Yields the index's URL, and the list of the paths that it was asked for."""
     asked = []
 
@@ -66,7 +66,11 @@ def serve_index(folder, *, as_json=False, yanked=(), login=None, hashes=True):
             asked.append(self.path)
             name = self.path.strip("/").rpartition("/")[2]
             wheels = sorted(folder.glob(f"{name.replace('-', '_')}-*.whl"))
-            if (
+            if fault == "slow":
+                self.rfile.read(1)  # until the client gives up
+            elif fault:
+                self.reply(fault, b"", "text/plain")
+            elif (
                 login
                 and self.headers["Authorization"] != "Basic " + base64.b64encode(login.encode()).decode()
             ):

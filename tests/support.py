@@ -51,9 +51,9 @@ class Cli:
     def __call__(self, *arguments, **variables):
         done = subprocess.run(
             [*COMMAND, *map(str, arguments)],
-            env=os.environ | variables,
+            env=os.environ | {"PYTHONIOENCODING": "utf-8"} | variables,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             timeout=900,
         )
         assert "internal failure" not in done.stderr
@@ -61,10 +61,10 @@ class Cli:
 
     def measure(self, command, *arguments, **variables):
         self.saved.unlink(missing_ok=True)
-        return self(command, *arguments, "--json", self.saved, **variables)
+        return self(command, "--json", self.saved, *arguments, **variables)
 
     def run(self, target, *arguments, versions=RELEASE, **variables):
-        return self.measure("run", target, "--versions", versions, *arguments, **variables)
+        return self.measure("run", *filter(None, [target]), "--versions", versions, *arguments, **variables)
 
     def start(self, *arguments):
         command = [*COMMAND, *map(str, arguments), "--json", str(self.saved)]
@@ -90,7 +90,7 @@ import numpy as np
 import onnxruntime as ort
 
 HERE = Path(__file__).parent
-libc = ctypes.CDLL(None)
+libc = ctypes.CDLL('ucrtbase' if os.name == 'nt' else None)
 libc.malloc.restype = ctypes.c_void_p
 
 def lose(size):

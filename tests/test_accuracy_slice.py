@@ -4,7 +4,7 @@ import pytest
 
 from accuracy.generate import KINDS, generate
 
-pytestmark = pytest.mark.wheels
+pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 SEED = 1
 
 

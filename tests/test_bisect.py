@@ -8,7 +8,7 @@ import pytest
 import ortdiff
 from fake_builds import LEAKS_AS_TOLD, fake_ort
 
-pytestmark = pytest.mark.wheels
+pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 SHORT = ("--iterations", 2000)
 
 

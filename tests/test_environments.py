@@ -12,7 +12,7 @@ from fake_builds import LEAKS_AS_TOLD, fake_ort, serve_index, write_wheel
 from ortdiff.builds.execstack import clear_executable_stacks, executable_stack_flag
 from support import RELEASE, Cli, wait_until
 
-pytestmark = pytest.mark.wheels
+pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 SHORT = ("--iterations", "100")
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from accuracy.known import write_trap
 
-pytestmark = pytest.mark.wheels
+pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 
 
 def test_string_inputs_is_fixed_in_1_21(cli):

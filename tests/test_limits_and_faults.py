@@ -7,7 +7,7 @@ import pytest
 
 from support import RELEASE, is_running, wait_until
 
-pytestmark = pytest.mark.wheels
+pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 
 FAULTS = {
     "segfault": ("if s.n == 50: ctypes.string_at(0)", "crashed", "SIGSEGV"),
@@ -18,6 +18,11 @@ FAULTS = {
     "too_new": ("ort.SessionOptions().warp_drive", "unsupported", "warp_drive"),
     "own_typo": ("s.warp_drive", "error", "warp_drive"),
     "floods": ("print('x' * 100_000); os.write(2, b'\\xff{')", "clean", "No growth"),
+    "forks": ("if s.n % 50 == 0 and not os.fork(): os._exit(0)", "clean", "No growth"),
+    "fork_comes_back": ("if s.n == 5 and os.fork(): os.wait()", "clean", "No growth"),
+    "daemonises": ("if s.n == 5 and os.fork(): os._exit(0)", "error", "exited with status 0"),
+    "closes_everything": ("os.closerange(3, 1000)", "error", "process"),
+    "kills_its_group": ("os.killpg(0, signal.SIGTERM)", "crashed", "SIGTERM"),
     "healthy": ("pass", "clean", "No growth"),
 }
 
@@ -105,7 +110,7 @@ _SPAWNS = """
 """
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL, None])
+@pytest.mark.parametrize("ending", [signal.SIGINT, 9, None])
 def test_nothing_is_left_behind(cli, tmp_path, ending):
     scenario = cli.scenario("libc.pause()" if ending else "os.abort()", _SPAWNS)
     with cli.start("run", scenario, "--versions", RELEASE) as running:
@@ -113,7 +118,7 @@ def test_nothing_is_left_behind(cli, tmp_path, ending):
         if ending:
             running.send_signal(ending)
         code = running.wait(60)
-    assert code == {signal.SIGINT: 130, signal.SIGKILL: -9, None: 125}[ending]
+    assert code == {signal.SIGINT: 130, 9: -9, None: 125}[ending]
     pids = list(map(int, (tmp_path / "pids").read_text().split()))
     wait_until(lambda: not any(map(is_running, pids)), 30)
 
@@ -147,3 +152,10 @@ def test_only_an_interrupted_command_resumes(cli, tmp_path):
     assert started() == ["1.21.0", RELEASE]
     interrupt()
     assert started("--fresh") == ["1.21.0", RELEASE]
+
+
+def test_a_native_hang_that_ignores_sigterm_is_still_ended(cli, tmp_path):
+    setup = "signal.signal(signal.SIGTERM, signal.SIG_IGN); (HERE / 'pid').write_text(str(os.getpid()))"
+    outcome = cli.run(cli.scenario("ctypes.PyDLL(None).pause()", setup), "--timeout", 8)
+    assert outcome.verdicts == ["timeout"]
+    assert not is_running(int((tmp_path / "pid").read_text()))

@@ -7,7 +7,7 @@ import sys
 import pytest
 from uv import find_uv_bin
 
-pytestmark = pytest.mark.wheels
+pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 
 
 def test_the_export_shows_the_leak_with_only_its_own_pins(cli, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from fake_builds import LEAKS_AS_TOLD, fake_ort, serve_index
 
-pytestmark = pytest.mark.wheels
+pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 
 
 def verify(cli, target, broken, fixed, *flags):

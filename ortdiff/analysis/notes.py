@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from ortdiff.analysis.transitions import Edge, columns_of
 from ortdiff.results.model import Cell
 
@@ -9,6 +11,8 @@ from ortdiff.results.model import Cell
 def notes_on(cells: Sequence[Cell], doubtful: Sequence[Edge]) -> tuple[str, ...]:
     notes = [note for column in columns_of(cells) for note in _unequal_conditions(column)]
     notes += _likely_typos(cells)
+    if len({replace(cell.machine, memory_bytes=0) for cell in cells if cell.machine}) > 1:
+        notes.append("These cells come from unlike machines; the result file describes that of each.")
     notes += [
         f"{edge.after.scenario} on {edge.after.provider}: {edge.before.name} and {edge.after.name} differed "
         f"({edge.kind}), but no second measurement established it."
@@ -29,7 +33,9 @@ def _unequal_conditions(column: Sequence[Cell]) -> Iterator[str]:
 
 
 def _likely_typos(cells: Sequence[Cell]) -> Iterator[str]:
-    for scenario in dict.fromkeys(cell.scenario for cell in cells):
-        missing = {cell.missing_attribute for cell in cells if cell.scenario == scenario and cell.traces}
+    lacking: dict[str, set[str | None]] = {}
+    for cell in (cell for cell in cells if cell.traces):
+        lacking.setdefault(cell.scenario, set()).add(cell.missing_attribute)
+    for scenario, missing in lacking.items():
         if len(missing) == 1 and (name := missing.pop()):
             yield f"{scenario}: no build tried has '{name}'; is it a typo, or newer than all of them?"

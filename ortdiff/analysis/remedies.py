@@ -3,10 +3,10 @@
 from ortdiff.analysis import reasons
 from ortdiff.analysis.axis import by_step
 from ortdiff.analysis.choices import cures, improves
-from ortdiff.plan.settings import ALLOCATOR, ARENA, PATTERN, SHRINKAGE, STRATEGY, TRIM
 from ortdiff.results.advice import Cost
 from ortdiff.results.model import Cell, Memory, Settings
 from ortdiff.results.trace import Verdict
+from ortdiff.settings import ALLOCATOR, ARENA, PATTERN, SHRINKAGE, STRATEGY, TRIM
 from ortdiff.units import MIB, format_size
 
 _SAVING_BYTES, _SAVING_SHARE = 16 * MIB, 0.1

@@ -119,14 +119,17 @@ class Edge:
     def is_established(self) -> bool:
         """Whether fresh processes showed the same change, and the side without a leak ran long enough."""
         repeated = (compare(b, a) for b in self.before.repeats for a in self.after.repeats)
-        if self.kind not in repeated:
-            return False
+        return self.kind in repeated and self.is_long_enough
+
+    @property
+    def is_long_enough(self) -> bool:
         if self.quiet_and_leaking is None:
             return True
         quiet, leak = self.quiet_and_leaking
         return any(rules_out(found, leak) for found in (quiet, *quiet.repeats))
 
     def as_transition(self) -> Transition:
+        machines = self.before.machine, self.after.machine
         return Transition(
             scenario=self.after.scenario,
             provider=self.after.provider,
@@ -136,6 +139,8 @@ class Edge:
             before_cell=self.before.id,
             after_cell=self.after.id,
             skipped=self.skipped,
+            unlike_machines=bool(machines[0] and machines[1] and not machines[0].is_like(machines[1])),
+            repeated=self.was_repeated,
         )
 
 

@@ -20,7 +20,6 @@ from ortdiff.builds.wheels import Wheel
 from ortdiff.errors import OrtdiffError
 from ortdiff.results.privacy import without_credentials
 
-TIMEOUT_S = 15
 NETWORK_ERRORS = (OSError, http.client.HTTPException)
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1, */*;q=0.01"
 
@@ -78,7 +77,7 @@ def open_url(url: str, config: PipConfig, also_index: str | None = None, method:
         context = ssl.create_default_context(cafile=config.cert)
         if {parts.hostname, f"{parts.hostname}:{parts.port}"} & set(config.trusted_hosts):
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return urllib.request.urlopen(request, timeout=TIMEOUT_S, context=context)
+    return urllib.request.urlopen(request, timeout=config.timeout_s, context=context)
 
 
 def _page_links(page: str, config: PipConfig) -> Iterator[_Link]:

@@ -14,9 +14,11 @@ from ortdiff.builds.execstack import clear_executable_stacks
 from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.builds.uv import Uv
 from ortdiff.builds.wheels import Wheel
-from ortdiff.processes.supervisor import Finished
+from ortdiff.processes.supervisor import Finished, describe_exit
 
 _NETWORK_FAULT = re.compile(r"error sending request|Request failed after|HTTP status (server|client) error")
+
+_NO_ROOM = re.compile(r"No space left|quota exceeded|File too large|not enough space")
 
 
 def python_in(folder: Path) -> Path:
@@ -95,5 +97,7 @@ class Installation:
         cause = " ".join(finished.output[start.end() if start else 0 :].split())[:400]
         if _NETWORK_FAULT.search(finished.output):
             cause = f"the package index is unreachable ({cause})"
+        if _NO_ROOM.search(finished.output) or describe_exit(finished.status).endswith("SIGXFSZ"):
+            cause = "the cache has no room; run 'ortdiff envs --prune', or set ORTDIFF_CACHE to move it."
         what = f"{self.recipe.package} {self.recipe.version}"
         raise BuildError(f"Installing {what} failed: {cause}", output=finished.output)

@@ -2,6 +2,7 @@
 
 import configparser
 import os
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +11,17 @@ from pathlib import Path
 import platformdirs
 
 DEFAULT_INDEX = "https://pypi.org/simple"
-_KEYS = ("index-url", "extra-index-url", "find-links", "no-index", "cert", "trusted-host")
+_KEYS = (
+    "index-url",
+    "extra-index-url",
+    "find-links",
+    "no-index",
+    "cert",
+    "trusted-host",
+    "default-timeout",
+    "timeout",
+)
+_TIMEOUT_S = 15.0
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,7 @@ class PipConfig:
     find_links: tuple[str, ...] = ()
     cert: str | None = None
     trusted_hosts: tuple[str, ...] = ()
+    timeout_s: float = _TIMEOUT_S
 
 
 def read_pip_config() -> PipConfig:
@@ -37,7 +49,9 @@ def read_pip_config() -> PipConfig:
         if value := os.environ.get("PIP_" + key.upper().replace("-", "_")):
             values[key] = value
     no_index = values.get("no-index", "").lower() in ("1", "true", "yes", "on")
+    timeout = values.get("timeout") or values.get("default-timeout", "")
     return PipConfig(
+        timeout_s=float(timeout) if re.fullmatch(r"[1-9]\d{0,3}(\.\d+)?", timeout) else _TIMEOUT_S,
         index=None if no_index else as_url(values.get("index-url") or DEFAULT_INDEX),
         extra_indexes=() if no_index else tuple(map(as_url, values.get("extra-index-url", "").split())),
         find_links=tuple(map(as_url, values.get("find-links", "").split())),

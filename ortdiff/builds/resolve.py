@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
@@ -85,6 +86,15 @@ class Resolver:
             )
             for row, python in zip(rows, pythons, strict=True)
         ]
+
+    def fitted(self, recipe: Recipe) -> Recipe:
+        """One that another machine planned, with a Python of this one's where the planned will not do."""
+        interpreters, path = self._environments.interpreters, Path(recipe.path) if recipe.path else None
+        pythons = _pythons(self._wheels(Row(recipe.source, recipe.version, path=path), recipe.package))
+        if recipe.python in pythons and (interpreters.find(recipe.python or "") or interpreters.may_download):
+            return recipe
+        (python,) = choose_pythons([pythons], interpreters.find, interpreters.may_download)
+        return msgspec.structs.replace(recipe, python=python)
 
     def _wheels(self, row: Row, package: str) -> list[Wheel]:
         if row.path or row.source is Source.CONDA:

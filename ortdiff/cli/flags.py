@@ -90,6 +90,10 @@ def _options(
     ] = None,
     seed: Annotated[int, _text("N", "Seeds random and numpy.random (default 0).")] = 0,
     jobs: Annotated[int | None, _text("N", "Cells at a time (default one a core).", "--jobs", "-j")] = None,
+    shard: Annotated[str | None, _text("I/N", "Measure only this part of the cells, such as 2/4.")] = None,
+    scheduler: Annotated[
+        str | None, _text("ADDRESS", "Run the cells on this Dask scheduler's workers.")
+    ] = None,
     fresh: Annotated[bool, Option("--fresh", help="Do not resume an interrupted run.")] = False,
     force: Annotated[bool, Option("--force", help="Try providers that seem unable to run here.")] = False,
     host_only: Annotated[bool, Option("--host-only", help="Judge host memory alone, not the GPU's.")] = False,
@@ -131,6 +135,8 @@ def _options(
         with_packages=with_packages or (),
         requirements=requirements or (),
         jobs=jobs,
+        shard=shard,
+        scheduler=scheduler,
         fresh=fresh,
         force=force,
         host_only=host_only,

@@ -1,5 +1,6 @@
 """The commands that show what ortdiff has."""
 
+import textwrap
 import time
 from typing import Annotated
 
@@ -10,11 +11,13 @@ from ortdiff.units import format_size, parse_seconds
 
 
 def scenarios() -> None:
-    """List the built-in scenarios."""
+    """List the built-in scenarios and matrices."""
     from ortdiff.cli.output import show_table
+    from ortdiff.plan.shipped import shipped_matrices
     from ortdiff.scenarios.builtin import builtin_names, summary
 
     show_table([(name, summary(name)) for name in builtin_names()])
+    echo("\n" + textwrap.fill("Matrices: " + ", ".join(f"{name}.toml" for name in shipped_matrices()), 80))
 
 
 def envs(

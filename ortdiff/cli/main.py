@@ -1,5 +1,6 @@
 """The entry point: wires the commands, and turns every failure into one line and an exit code."""
 
+import errno
 import io
 import os
 import sys
@@ -12,7 +13,6 @@ from ortdiff.cli import listing, measuring, reporting
 from ortdiff.errors import InputError, OrtdiffError
 
 app = typer.Typer(
-    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -77,6 +77,8 @@ def _report(error: BaseException) -> int:
         code, message = Exit.BAD_INPUT, format_message()
     elif os.environ.get("ORTDIFF_DEBUG"):
         sys.excepthook(type(error), error, error.__traceback__)
+    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        message += "; run 'ortdiff envs --prune', or set ORTDIFF_CACHE to move the cache"
     elif not isinstance(error, OrtdiffError | OSError):
         message = f"internal failure: {error!r}; set ORTDIFF_DEBUG=1 for the traceback"
     typer.echo(f"ortdiff: {one_line(message)}", err=True)

@@ -13,6 +13,7 @@ from ortdiff.analysis.stopping import Demand
 from ortdiff.analysis.verdict import judge
 from ortdiff.builds.environments import Environment
 from ortdiff.builds.recipe import BuildError
+from ortdiff.errors import OrtdiffError
 from ortdiff.measure.command_driver import CommandDriver
 from ortdiff.measure.courses import take_traces
 from ortdiff.measure.driver import WorkerDriver
@@ -119,6 +120,8 @@ def _with_effects(cell: Cell, driver: WorkerDriver | CommandDriver, environment:
 def _with_exit_check(cell: Cell, driver: WorkerDriver | CommandDriver) -> Cell:
     try:
         return with_exit_losses(cell, losses_at_exit(driver))
+    except OrtdiffError as error:  # on a worker of a cluster, where nothing has looked for the sanitizer yet
+        failure = Failure(Verdict.UNAVAILABLE, f"{error}.")
     except Halted as halted:
         failure = halted.failure or Failure(
             Verdict.TIMEOUT, "The exit check met a limit; lower --iterations."

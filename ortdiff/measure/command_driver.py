@@ -21,11 +21,11 @@ from ortdiff.measure.sampler import mappings_of, sample_tree
 from ortdiff.measure.servers import is_ready
 from ortdiff.measure.workspace import Workspace, free_port
 from ortdiff.plan.cells import CellSpec
-from ortdiff.plan.settings import ALLOCATORS
 from ortdiff.plan.target import Command
 from ortdiff.processes.supervisor import Child, Supervisor
 from ortdiff.results.model import Device
 from ortdiff.results.trace import Axis, Failure, Role, Sample, Signal, Stop, Trace, Verdict
+from ortdiff.settings import ALLOCATORS
 
 _POLL_S = 0.01
 _START_UP_S = 0.5  # stands in for the first step, where nothing marks it

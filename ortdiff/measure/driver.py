@@ -18,12 +18,12 @@ from ortdiff.measure.gpu_watch import GpuWatch
 from ortdiff.measure.link import Halted, Link, Reply, check_limits, start_worker
 from ortdiff.measure.schedule import next_segment
 from ortdiff.plan.cells import CellSpec
-from ortdiff.plan.settings import ARENA, PATTERN, STRATEGY
 from ortdiff.plan.target import Kind
 from ortdiff.processes.supervisor import Supervisor
 from ortdiff.providers.model import Provider
 from ortdiff.results.model import Device, Settings
 from ortdiff.results.trace import Failure, Role, Signal, Stop, Trace, Verdict
+from ortdiff.settings import ARENA, PATTERN, STRATEGY
 
 _ROLE_SETTINGS: dict[Role, Settings] = {
     Role.ARENA_OFF: {ARENA: False},
@@ -51,8 +51,8 @@ class WorkerDriver:
 
     @contextlib.contextmanager
     def worker(self, variables: Mapping[str, str] | None = None) -> Iterator[Link]:
-        env, kind = self.variables | dict(variables or {}), self.spec.target.kind
-        with start_worker(self.supervisor, self.environment.python, env, kind, self.spec.limits) as link:
+        env, spec = self.variables | dict(variables or {}), self.spec
+        with start_worker(self.supervisor, self.environment.python, env, spec.target, spec.limits) as link:
             yield link
 
     def load(self, link: Link, deadline: float, role: Role, profile_folder: str | None = None) -> Reply:

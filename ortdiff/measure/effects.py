@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ortdiff import settings as names
 from ortdiff.builds.recipe import BuildError
-from ortdiff.plan import settings as names
 from ortdiff.plan.cells import CellSpec
 from ortdiff.providers.model import CPU, ProviderList
 from ortdiff.providers.table import CUDA

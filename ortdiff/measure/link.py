@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ortdiff.measure.sampler import sample_tree
+from ortdiff.plan.target import Target
 from ortdiff.platforms import PLATFORM
 from ortdiff.processes.channel import Channel
 from ortdiff.processes.launch import worker_command
@@ -109,10 +110,12 @@ def _raised(failure: dict[str, Any]) -> Halted:
 
 @contextlib.contextmanager
 def start_worker(
-    supervisor: Supervisor, python: Path, env: Mapping[str, str], kind: str, limits: Limits
+    supervisor: Supervisor, python: Path, env: Mapping[str, str], target: Target, limits: Limits
 ) -> Iterator[Link]:
     with contextlib.closing(Channel()) as channel:
-        command = worker_command(python, "serve", *map(str, channel.handles), kind)
-        with supervisor.start(command, env, channel.handles) as child:
+        command = worker_command(python, "serve", *map(str, channel.handles), target.kind)
+        with supervisor.start(
+            command, env, channel.handles, Path(target.folder) if target.folder else None
+        ) as child:
             channel.hand_over()
             yield Link(child, channel, limits)

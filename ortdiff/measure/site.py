@@ -4,19 +4,27 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from ortdiff.builds.environments import Environment, Environments
 from ortdiff.builds.recipe import BuildError
 from ortdiff.gpu.claims import claim
+from ortdiff.gpu.driver import describe_gpus
 from ortdiff.measure.command_driver import CommandDriver
 from ortdiff.measure.driver import WorkerDriver
 from ortdiff.measure.effects import variables_of
 from ortdiff.measure.workspace import Workspaces
 from ortdiff.plan.cells import CellSpec
 from ortdiff.providers.readiness import Obstacle, find_obstacle, set_up
-from ortdiff.results.model import Device
+from ortdiff.results.machine import describe_machine
+from ortdiff.results.model import Device, Machine
 from ortdiff.results.trace import Role, Verdict
 
 OnProgress = Callable[[Role, int], None]
+
+
+def this_machine() -> Machine:
+    return replace(describe_machine(), gpu=describe_gpus())
 
 
 def obstacle_to(spec: CellSpec) -> Obstacle | None:

@@ -10,6 +10,7 @@ from ortdiff.builds.recipe import Recipe
 from ortdiff.builds.requirements import Extra
 from ortdiff.builds.resolve import Resolver, Row, with_libraries
 from ortdiff.errors import InputError
+from ortdiff.plan.limits import check_cell_count
 from ortdiff.plan.request import Request
 from ortdiff.plan.target import Command, Target
 from ortdiff.providers.model import Provider
@@ -35,6 +36,7 @@ def plan_columns(request: Request, rows: Sequence[Row], resolver: Resolver) -> l
     """One list for each scenario, provider and set of settings, with a cell for each row."""
     if request.extras and any(row.source is Source.ENVIRONMENT for row in rows):
         raise InputError("--with: ortdiff never changes an existing environment; install the packages there")
+    check_cell_count(len(request.targets) * len(request.providers) * len(request.settings) * len(rows))
     recipes = functools.cache(functools.partial(_recipes, request, tuple(rows), resolver))
     return [
         [

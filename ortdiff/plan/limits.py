@@ -12,6 +12,14 @@ from ortdiff.units import GIB, parse_seconds, parse_size
 DEFAULT_TIMEOUT_S = 60.0
 FIXED_ITERATIONS_TIMEOUT_S = 3600.0  # asking for a number of iterations means being ready to wait for them
 DEFAULT_MAX_MEMORY_BYTES = 4 * GIB
+MOST_CELLS = 100_000  # the atlas has about 6,000
+
+
+def check_cell_count(count: int) -> None:
+    if count > MOST_CELLS:
+        raise InputError(
+            f"the matrix has at least {count:,} cells, and the limit is {MOST_CELLS:,}; split it"
+        )
 
 
 def parse_count(value: object, place: str) -> int:

@@ -9,7 +9,7 @@ from ortdiff.plan.given import Given
 from ortdiff.plan.limits import PARSERS
 from ortdiff.text_files import read_text
 
-_LISTS: tuple[str, ...] = (
+LISTS: tuple[str, ...] = (
     "scenarios",
     "versions",
     "providers",
@@ -20,9 +20,9 @@ _LISTS: tuple[str, ...] = (
     "dim",
     "range",
 )
-_LISTS += ("prepare",)
-_TEXTS = ("command", "inputs", "count", "load", "ready")
-KEYS = (*_LISTS, *_TEXTS, "exit_check", "settings", *PARSERS)
+LISTS += ("prepare",)
+TEXTS = ("command", "inputs", "count", "load", "ready")
+KEYS = (*LISTS, *TEXTS, "exit_check", "settings", *PARSERS)
 
 
 def read_matrix(path: Path) -> dict[str, Given]:
@@ -30,7 +30,9 @@ def read_matrix(path: Path) -> dict[str, Given]:
     try:
         # Floats stay text, or a bare 1.20 would be read as 1.2.
         table = tomllib.loads(text, parse_float=str)
-    except tomllib.TOMLDecodeError as error:
+    except RecursionError:
+        raise InputError(f"{path}: not valid TOML: it is nested too deeply") from None
+    except ValueError as error:
         raise InputError(f"{path}: not valid TOML: {error}{_quoting_hint(text, str(error))}") from error
     matrix: dict[str, Given] = {}
     for raw_key, value in table.items():
@@ -39,13 +41,13 @@ def read_matrix(path: Path) -> dict[str, Given]:
             raise unknown(place, "key", raw_key, KEYS)
         if key in matrix:
             raise InputError(f"{place}: '{key}' is given twice")
-        if key in _LISTS:
+        if key in LISTS:
             value = [value] if isinstance(value, str) else value
             if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
                 raise InputError(f"{place}: {key} must be a string or a list of strings")
             if not value and key in ("scenarios", "versions", "providers"):
                 raise InputError(f"{place}: {key} is empty")
-        elif key in _TEXTS and not isinstance(value, str):
+        elif key in TEXTS and not isinstance(value, str):
             raise InputError(f"{place}: {key} must be a string")
         elif key == "exit_check" and not isinstance(value, bool):
             raise InputError(f"{place}: exit_check must be true or false")

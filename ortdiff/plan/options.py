@@ -33,6 +33,8 @@ class Options:
     threshold: int | str | None = None
     seed: int = 0
     jobs: int | None = None
+    shard: str | None = None
+    scheduler: str | None = None
     json: str | Path | None = None
     export_repro: str | Path | None = None
     fresh: bool = False

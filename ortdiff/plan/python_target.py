@@ -15,13 +15,16 @@ from ortdiff.builds.compatibility import ORT_PACKAGES
 from ortdiff.builds.requirements import Extra, parse_requirement
 from ortdiff.errors import InputError
 from ortdiff.plan.target import Kind, Target
+from ortdiff.text_files import read_at_most
+from ortdiff.units import MIB
 
+_MOST_SOURCE_BYTES = 16 * MIB
 _PEP_723 = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)+?)# ///[ \t]*$", re.MULTILINE)
 
 
 def python_target(path: Path, arguments: tuple[str, ...]) -> Target:
     try:
-        source = path.read_bytes()
+        source = read_at_most(path, _MOST_SOURCE_BYTES)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(source, str(path))
@@ -30,7 +33,7 @@ def python_target(path: Path, arguments: tuple[str, ...]) -> Target:
         raise InputError(f"{path}: {error.strerror}") from error
     except SyntaxError as error:
         raise InputError(f"{path}:{error.lineno or 1}: syntax error: {error.msg}") from error
-    except ValueError as error:
+    except (ValueError, RecursionError, MemoryError) as error:
         raise InputError(f"{path}: not Python source in UTF-8 ({error})") from error
     text = source.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     target = Target(

@@ -1,5 +1,6 @@
 """Merges the target, its matrix file and the flags into one checked request. Needs no network."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
@@ -9,16 +10,17 @@ from ortdiff.builds.requirements import Extra, parse_requirement, read_requireme
 from ortdiff.builds.specs import Term, parse_spec
 from ortdiff.errors import InputError
 from ortdiff.plan.given import Given
-from ortdiff.plan.limits import PARSERS, default_jobs, make_limits, parse_count
+from ortdiff.plan.limits import PARSERS, check_cell_count, default_jobs, make_limits, parse_count
 from ortdiff.plan.matrix_file import read_matrix
 from ortdiff.plan.options import Options
-from ortdiff.plan.settings import combinations, is_of_the_process, parse_settings
+from ortdiff.plan.shipped import find_shipped
 from ortdiff.plan.target import Kind, Target
 from ortdiff.plan.targets import KEYS as TARGET_KEYS
 from ortdiff.plan.targets import find_targets
 from ortdiff.providers.model import Provider
 from ortdiff.providers.naming import find_provider
 from ortdiff.results.model import Limits, Settings
+from ortdiff.settings import combinations, is_of_the_process, parse_settings
 
 Names = str | Sequence[str]
 What = str | Path | Sequence[str]  # a TARGET: a name, a path, or the words of a command
@@ -65,6 +67,8 @@ def make_request(
     if not (files or command):
         raise InputError("TARGET: give a scenario, a model, a script or a matrix, or a command after --")
     path = Path(files or "").expanduser()
+    if files and not os.path.exists(path):
+        path = find_shipped(str(files)) or path
     is_matrix = path.suffix.lower() == ".toml" and os.path.isfile(path)
     matrix = (
         read_matrix(path)
@@ -91,6 +95,8 @@ def make_request(
     exit_check = given("exit_check", options.exit_check or None)
     for found in targets:
         _check_command(found, axes, limits, options, exit_check)
+    chosen = _providers(given("providers", providers, "cpu"))
+    check_cell_count(len(targets) * len(chosen) * math.prod(map(len, axes.values())))
     return Request(
         input_files=[
             path,
@@ -100,7 +106,7 @@ def make_request(
         targets=targets,
         versions=parse_spec(spec.value, spec.place, spec.base),
         versions_place=spec.place,
-        providers=_providers(given("providers", providers, "cpu")),
+        providers=chosen,
         settings=combinations(axes),
         extras=_extras(matrix, options),
         limits=limits,

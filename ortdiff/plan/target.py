@@ -38,3 +38,4 @@ class Target(Struct, frozen=True):
     arguments: tuple[str, ...] = ()  # of a script
     extras: tuple[Extra, ...] = ()  # that the file asks for itself
     command: Command | None = None
+    folder: str | None = None  # to run in, on a machine that does not have the user's

@@ -1,6 +1,7 @@
 """Finds out what kind of thing each TARGET is, without running it."""
 
 import os
+from collections import Counter
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from ortdiff.errors import InputError, unknown
 from ortdiff.plan import command_target, model_target
 from ortdiff.plan.given import Flags, Given
 from ortdiff.plan.python_target import python_target
+from ortdiff.plan.shipped import shipped_matrices
 from ortdiff.plan.target import Kind, Target
 from ortdiff.scenarios.builtin import builtin_names, lay_out
 
@@ -26,11 +28,11 @@ def find_targets(files: Given, command: Given, flags: Flags) -> list[Target]:
             if flags[key].value and all(target.kind is not kind for _, target in found):
                 raise InputError(f"{flags[key].place}: only a {kind} takes this")
     found = list({(target.path, target.name): (text, target) for text, target in found}.values())
-    names = [target.name for _, target in found]
+    names = Counter(target.name for _, target in found)
     # Two files of one name must not share a column, or a transition would join them.
     return [
         target
-        if target.is_builtin or names.count(target.name) == 1
+        if target.is_builtin or names[target.name] == 1
         else replace(target, name=_longer_name(text, target, files.base))
         for text, target in found
     ]
@@ -60,6 +62,8 @@ def _find(text: str, files: Given, flags: Flags) -> list[Target]:
 def _not_found(text: str, path: Path, place: str) -> InputError:
     if path.stem in builtin_names():
         return InputError(f"{place}: no such file: {text}; did you mean the built-in '{path.stem}'?")
+    if path.stem in shipped_matrices():
+        return InputError(f"{place}: no such file: {text}; did you mean the built-in '{path.stem}.toml'?")
     beside = path.parent.iterdir() if os.path.isdir(path.parent) else ()
     files = [os.path.join(os.path.dirname(text), f.name) for f in beside if f.suffix in _SUFFIXES]
     error = unknown(place, "file" if path.suffix else "scenario", text, files + builtin_names())

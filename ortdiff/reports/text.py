@@ -79,8 +79,7 @@ def grids_of(result: Result) -> list[Grid]:
 
 
 def transitions_in(result: Result, column: Sequence[Cell]) -> list[Transition]:
-    ids = {cell.id for cell in column}
-    return [edge for edge in result.transitions if edge.after_cell in ids]
+    return [edge for cell in column if (edge := result.transition_into(cell.id))]
 
 
 def describe_transition(result: Result, edge: Transition) -> str:
@@ -97,7 +96,9 @@ def describe_transition(result: Result, edge: Transition) -> str:
     else:
         detail = f"{pace_of(before)} in {before.name}, then {rate_of(after)}"
     skipped = f"; no verdict for {', '.join(edge.skipped)}" if edge.skipped else ""
-    return f"{verb} {when} ({detail}{skipped})"
+    doubts = "; on unlike machines, which may be the cause" * edge.unlike_machines
+    doubts += "; not measured twice" * (not edge.repeated)
+    return f"{verb} {when} ({detail}{skipped}{doubts})"
 
 
 @dataclass(frozen=True)
@@ -123,10 +124,9 @@ class Stretch:
 
 
 def stretches_of(result: Result, column: Sequence[Cell]) -> Iterator[Stretch]:
-    changes = {edge.after_cell for edge in result.transitions}
     cells: list[Cell] = []
     for cell in column:
-        if cells and (cell.id in changes or _gist(cell) != _gist(cells[-1])):
+        if cells and (result.transition_into(cell.id) or _gist(cell) != _gist(cells[-1])):
             yield Stretch(cells)
             cells = []
         cells.append(cell)

@@ -7,6 +7,10 @@ import msgspec
 from ortdiff.errors import InputError, OrtdiffError
 from ortdiff.results.model import SCHEMA, Result
 from ortdiff.storage import write_atomically
+from ortdiff.text_files import read_at_most
+from ortdiff.units import GIB
+
+MOST_RESULT_BYTES = 2 * GIB  # a measured cell takes about 20 KB
 
 
 class _Header(msgspec.Struct):
@@ -23,8 +27,10 @@ def save_result(result: Result, path: Path) -> None:
 def load_result(path: str | Path) -> Result:
     """Read a result file. Raises InputError if it is missing, damaged, foreign or too new."""
     try:
-        content = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
+        content = read_at_most(Path(path), MOST_RESULT_BYTES).removeprefix(b"\xef\xbb\xbf")
         schema = msgspec.json.decode(content, type=_Header).schema
+        if schema < 1:
+            raise InputError(f"{path}: not an ortdiff result file (schema {schema})")
         if schema > SCHEMA:
             raise InputError(f"{path}: written by a newer ortdiff (schema {schema}); upgrade to read it")
         result = msgspec.json.decode(content, type=Result)
@@ -43,6 +49,10 @@ def _inconsistency(result: Result) -> str | None:
         return "a transition names a cell that is not there"
     if result.claim and not {result.claim.broken_cell, result.claim.fixed_cell} <= {*ids, None}:
         return "the claim names a cell that is not there"
+    subjects = [each.cell for each in result.explanations]
+    subjects += [each.cell for each in result.advice.candidates] if result.advice else []
+    if not ids.issuperset(subjects):
+        return "the advice or an explanation names a cell that is not there"
     for cell in result.cells:
         for trace in cell.traces:
             if any(len(values) != len(trace.at) for values in trace.signals.values()):

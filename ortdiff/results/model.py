@@ -1,6 +1,7 @@
 """Cells, transitions and results. docs/results.md describes each field as saved."""
 
 from enum import StrEnum
+from functools import cached_property
 from typing import TypeVar
 
 from msgspec import Struct, field
@@ -70,6 +71,21 @@ class Build(Struct, frozen=True, kw_only=True):
     python: str | None = None
     numpy: str | None = None
     plugin: str | None = None  # the package and version of a plugin provider
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    platform: str = ""
+    os: str = ""
+    architecture: str = ""
+    cpu: str = ""
+    cores: int = 0
+    memory_bytes: int = 0
+    libc: str = ""
+    gpu: str = ""
+
+    def is_like(self, other: "Machine") -> bool:
+        """The cores count, since they set the threads of ORT and the arenas of malloc."""
+        return replace(self, memory_bytes=0) == replace(other, memory_bytes=0)
 
 
 class Footprint(Struct, frozen=True, kw_only=True):
@@ -145,6 +161,7 @@ class Cell(Finding, frozen=True, kw_only=True):
     repeats: tuple[Finding, ...] = ()
     traces: tuple[Trace, ...] = ()
     seconds: float = 0.0
+    machine: Machine | None = None  # if it may not be the result's
 
     @property
     def name(self) -> str:
@@ -178,17 +195,8 @@ class Transition(Struct, frozen=True, kw_only=True):
     before_cell: str
     after_cell: str
     skipped: tuple[str, ...] = ()
-
-
-class Machine(Struct, frozen=True, kw_only=True):
-    platform: str = ""
-    os: str = ""
-    architecture: str = ""
-    cpu: str = ""
-    cores: int = 0
-    memory_bytes: int = 0
-    libc: str = ""
-    gpu: str = ""
+    unlike_machines: bool = False
+    repeated: bool = True  # false only where `report` has joined sides that were each measured once
 
 
 class Scenario(Struct, frozen=True, kw_only=True):
@@ -229,7 +237,7 @@ class Claim(Struct, frozen=True, kw_only=True):
     release_finding: str | None = None  # what --find-release came to, in a sentence
 
 
-class Result(Struct, frozen=True, kw_only=True):
+class Result(Struct, frozen=True, kw_only=True, dict=True):
     schema: int = SCHEMA
     cells: tuple[Cell, ...]
     transitions: tuple[Transition, ...] = ()
@@ -254,10 +262,22 @@ class Result(Struct, frozen=True, kw_only=True):
     scenarios: tuple[Scenario, ...] = ()
     limits: Limits | None = None
     seed: int = 0
+    shard: tuple[int, int] | None = None
     child_environment: dict[str, str] = field(default_factory=dict)
 
     def cell(self, cell_id: str) -> Cell:
-        return {cell.id: cell for cell in self.cells}[cell_id]
+        return self._cells[cell_id]
+
+    def transition_into(self, cell_id: str) -> Transition | None:
+        return self._transitions.get(cell_id)
+
+    @cached_property
+    def _cells(self) -> dict[str, Cell]:
+        return {cell.id: cell for cell in self.cells}
+
+    @cached_property
+    def _transitions(self) -> dict[str, Transition]:
+        return {edge.after_cell: edge for edge in self.transitions}
 
 
 def without_figures(found: _F, verdict: Verdict, reason: str) -> _F:

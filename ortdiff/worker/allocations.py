@@ -13,6 +13,8 @@ import sys
 import sysconfig
 from typing import Any, Iterator
 
+from .heap import clear_caches
+
 _FEWEST_STEPS = 4
 _LARGEST_RECORDS = 400  # finding names is slow, and the rest are a few bytes
 _RUNTIME = re.compile(
@@ -33,6 +35,7 @@ def trace(scenario: Any, steps: int, seconds: float, path: str) -> dict[str, Any
         scenario.advance(steps, seconds)
         while scenario.iterations - before < min(steps, _FEWEST_STEPS):
             scenario.advance(1, 0)
+        clear_caches()
         gc.collect()
     types = _count_types() - types_before
     return {

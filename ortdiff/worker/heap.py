@@ -22,6 +22,9 @@ _PRELOADED: dict[str, Any] = {
 }
 _OF_THE_SYSTEM: dict[str, Any] = {"darwin": MallocZones, "win32": Ucrt}
 
+# The type cache keeps attribute names alive and fills slowly, which reads as a leak of 10 to 100 B a step.
+clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
+
 
 class Heap:
     def __init__(self) -> None:

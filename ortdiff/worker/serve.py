@@ -20,16 +20,13 @@ from typing import Any
 from . import outputs, plugin
 from .cuda import Cuda
 from .failures import describe_failure
-from .heap import Heap, disable_huge_pages
+from .heap import Heap, clear_caches, disable_huge_pages
 from .hook import SessionHook
 from .pace import Pace
 from .placement import Profiler
 from .scenario import Scenario
 from .script import Script, ScriptEnded, force_providers
 from .settings import SessionSettings
-
-# The type cache keeps attribute names alive and fills slowly, which reads as a leak of 10 to 100 B a step.
-_clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
 
 class Worker:
@@ -104,7 +101,7 @@ class Worker:
         return {**reply, "iterations": self._scenario.iterations, "checkpoint_s": time.perf_counter() - began}
 
     def settle(self, collect: bool, trim: bool) -> dict[str, Any]:
-        _clear_caches()
+        clear_caches()
         if collect:
             self._heap.fill_thread_cache()
         signals = self._heap.read()

@@ -25,11 +25,11 @@ from ortdiff.measure.trials import Trial, sample_outputs
 from ortdiff.plan.cells import CellSpec, plan_columns, with_settings
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import Names, What, make_request
-from ortdiff.plan.settings import ALLOCATOR, is_of_the_process
 from ortdiff.plan.target import Kind
 from ortdiff.results.advice import Advice, Candidate, Remedy
 from ortdiff.results.model import Cell, Change, Result, Settings, format_settings
 from ortdiff.results.trace import Verdict
+from ortdiff.settings import ALLOCATOR, is_of_the_process
 from ortdiff.workflows.command_line import command_line
 from ortdiff.workflows.costs import cost_of, measure_costs
 from ortdiff.workflows.lab import Lab

@@ -1,6 +1,5 @@
 """`ortdiff doctor`: what can run on this machine, and the cure for what cannot. It downloads no build."""
 
-import os
 import platform
 import shutil
 import sys
@@ -47,7 +46,7 @@ def examine() -> Iterator[Check]:
     )
     yield _python(catalog)
     yield (cache := _cache())
-    if not cache.is_well and not cache.finding.endswith("free"):
+    if not (cache.is_well or cache.cure):  # the other checks use it
         return
     yield _index(catalog)
     yield _gpu()
@@ -72,8 +71,6 @@ def _cache() -> Check:
         folder = cache_dir("envs")
     except OrtdiffError as error:
         return Check("cache", False, str(error))
-    if not os.access(folder, os.W_OK):
-        return Check("cache", False, f"{folder.parent} is not writable", "Set ORTDIFF_CACHE to move it.")
     free = shutil.disk_usage(folder).free
     cure = None if free >= _ROOM_BYTES else "Run 'ortdiff envs --prune', or set ORTDIFF_CACHE to move it."
     return Check("cache", cure is None, f"{folder.parent}, {format_size(free)} free", cure)

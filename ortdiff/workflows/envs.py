@@ -1,5 +1,6 @@
 """`ortdiff envs`: list and prune the cached environments."""
 
+import shutil
 import time
 from dataclasses import dataclass
 
@@ -49,6 +50,8 @@ def prune_environments(unused_for_s: float) -> Pruned:
     before = total_bytes()
     old = [slot for slot in all_slots() if time.time() - (slot.last_used() or 0) >= unused_for_s]
     removed = sum(slot.discard_unless_in_use() for slot in old)
+    if not all_slots():  # no cell is running, here or for a cluster
+        shutil.rmtree(cache_dir("parcels"), ignore_errors=True)
     if removed or not all_slots():
         # uv's cache holds a hard link to every file, so nothing is freed until that goes too.
         Uv(Supervisor(), PipConfig()).run("cache", "clean")

@@ -19,24 +19,24 @@ from ortdiff.analysis.transitions import Edge, demands_of, find_edges, with_repe
 from ortdiff.builds.catalog import Catalog
 from ortdiff.builds.environments import Environments
 from ortdiff.builds.resolve import Resolver
-from ortdiff.gpu.driver import describe_gpus
+from ortdiff.errors import InputError
 from ortdiff.measure.cell import Measured
 from ortdiff.measure.exit_check import find_sanitizer
-from ortdiff.measure.site import Site
+from ortdiff.measure.pool import LocalPool, Pool
+from ortdiff.measure.site import Site, this_machine
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.options import Options
 from ortdiff.plan.outputs import writable_file
 from ortdiff.plan.request import Request
+from ortdiff.plan.shards import parse_shard
 from ortdiff.processes.launch import FORCED_VARIABLES, TELEMETRY_OFF
 from ortdiff.processes.supervisor import Supervisor
 from ortdiff.results.file import save_result
-from ortdiff.results.machine import describe_machine
 from ortdiff.results.model import Cell, Finding, Result, Scenario
 from ortdiff.results.privacy import without_secrets
 from ortdiff.storage import cache_dir, file_sha256
 from ortdiff.workflows.journal import Entry, Journal, open_journal
 from ortdiff.workflows.observer import Observer
-from ortdiff.workflows.pool import LocalPool
 from ortdiff.workflows.repro import cell_to_reproduce, export_repro, repro_folder
 
 
@@ -49,13 +49,21 @@ class Lab:
         self._path = _result_path(request, options)
         self._fresh = options.fresh
         self._repro = None if options.export_repro is None else repro_folder(options.export_repro)
-        if request.exit_check:
+        if options.shard is not None and command[1] != "run":
+            raise InputError(
+                f"--shard: only 'run' takes it, since '{command[1]}' chooses each cell by the last"
+            )
+        if options.scheduler is not None and command[1] in ("advise", "explain"):
+            raise InputError(
+                f"--scheduler: '{command[1]}' compares processes on one machine, so run it there"
+            )
+        if request.exit_check and options.scheduler is None:
             find_sanitizer()
         catalog = Catalog(observer.say, options.nightly_index or os.environ.get("ORTDIFF_NIGHTLY_INDEX"))
         environments = Environments(Supervisor(), catalog, observer.say, options.python_downloads)
         self.resolver = Resolver(environments, [provider.package for provider in request.providers])
         self.site = Site(environments)
-        self._pool = LocalPool(self.site, request.jobs, observer)
+        self._scheduler, self._python_downloads = options.scheduler, options.python_downloads
         self._specs: dict[str, CellSpec] = {}
         self._entries: dict[str, Entry] = {}
         self._journal = Journal(None)
@@ -65,9 +73,10 @@ class Lab:
             command=command,
             ortdiff_version=__version__,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
-            machine=replace(describe_machine(), gpu=describe_gpus()),
+            machine=this_machine(),
             limits=request.limits,
             seed=request.seed,
+            shard=None if options.shard is None else parse_shard(options.shard),
             child_environment=TELEMETRY_OFF
             if all(each.command for each in request.targets)
             else FORCED_VARIABLES,
@@ -78,12 +87,23 @@ class Lab:
         """`specs` is every cell that may be measured, in the order of the result."""
         self._specs = {spec.id: spec for spec in specs}
         identity = msgspec.json.encode([__version__, os.getcwd(), self._header.command, specs])
-        with open_journal(identity, self._fresh) as self._journal, contextlib.closing(self.site):
+        with (
+            open_journal(identity, self._fresh) as self._journal,
+            contextlib.closing(self._open_pool()) as self._pool,
+        ):
             self._entries = {entry.cell.id: entry for entry in self._journal.entries()}
             if self._entries:
                 self.observer.say(f"resuming after {len(self._entries)} finished cells; --fresh starts again")
             self._save(self.result(complete=False))
             yield
+
+    def _open_pool(self) -> Pool:
+        if self._scheduler is None:
+            return LocalPool(self.site, self.request.jobs, self.observer.advanced)
+        from ortdiff.cluster.pool import DaskPool  # slow to import
+
+        nightly_index = self.site.environments.catalog.nightly_index
+        return DaskPool(self._scheduler, self.observer.say, self._python_downloads, nightly_index)
 
     def add(self, specs: Sequence[CellSpec]) -> None:
         """More cells that may be measured, after the others."""
@@ -142,13 +162,15 @@ class Lab:
                 self._hashes[path] = file_sha256(Path(path))
         return {path: self._hashes[path] for path in paths if path in self._hashes}
 
-    def _models_of(self, scenario: str) -> dict[str, str]:
-        """Path to SHA-256, for the model files that a scenario was seen to load."""
-        entries = (entry for entry in self._entries.values() if entry.cell.scenario == scenario)
-        return {path: sha256 for entry in entries for path, sha256 in entry.models.items()}
+    def _models(self) -> dict[str, dict[str, str]]:
+        """By scenario: name to SHA-256, for the model files that it was seen to load."""
+        models: dict[str, dict[str, str]] = {target.name: {} for target in self.request.targets}
+        for entry in self._entries.values():
+            models[entry.cell.scenario] |= {Path(path).name: sha256 for path, sha256 in entry.models.items()}
+        return models
 
     def result(self, complete: bool = True, edges: Sequence[Edge] | None = None) -> Result:
-        cells = self.cells
+        cells, models = self.cells, self._models()
         edges = find_edges(cells) if edges is None else edges
         doubtful = [edge for edge in edges if edge.was_repeated and not edge.is_established]
         scenarios = [
@@ -156,7 +178,7 @@ class Lab:
                 name=target.name,
                 sha256=target.sha256,
                 kind=target.kind,
-                models={Path(path).name: sha256 for path, sha256 in self._models_of(target.name).items()},
+                models=models[target.name],
             )
             for target in self.request.targets
         ]

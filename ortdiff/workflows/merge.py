@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from packaging.version import InvalidVersion, Version
 
 from ortdiff.analysis.notes import notes_on
-from ortdiff.analysis.transitions import find_edges
+from ortdiff.analysis.transitions import Edge, find_edges
 from ortdiff.errors import InputError
 from ortdiff.results.file import load_result
 from ortdiff.results.model import Cell, Result, Scenario, Source
@@ -24,14 +24,22 @@ def load_results(paths: Sequence[str]) -> Result:
                 raise InputError(
                     f"{path}: its '{scenario.name}' is another scenario than that of an earlier file"
                 )
-    every_cell = [cell for result in results for cell in result.cells]
-    cells = sorted({cell.id: cell for cell in every_cell}.values(), key=_order)
+    chosen: dict[str, Cell] = {}
+    replaced = False
+    for result in results:
+        for cell in result.cells:
+            earlier = chosen.get(cell.id)
+            # A machine without a provider has nothing to add to one that has it.
+            if earlier is None or cell.verdict.is_evidence or not earlier.verdict.is_evidence:
+                replaced |= bool(earlier and earlier.verdict.is_evidence)
+                chosen[cell.id] = replace(cell, machine=cell.machine or result.machine)
+    cells = sorted(chosen.values(), key=_order)
     edges = find_edges(cells)
-    notes = list(notes_on(cells, [edge for edge in edges if not edge.is_established]))
-    if len(cells) < len(every_cell):
-        notes.append("Where several files have the same cell, the last one is shown.")
-    if len({result.machine for result in results}) > 1:
-        notes.append("These results come from unlike machines, and only the first is described.")
+    notes = [*notes_on(cells, [edge for edge in edges if not _stands(edge)]), *_missing_shards(results)]
+    if replaced:
+        notes.append("Where several files have a verdict for the same cell, the last one is shown.")
+    if len({(result.limits and result.limits.threshold_bytes, result.seed) for result in results}) > 1:
+        notes.append("These results differ in --threshold or --seed.")
     if any(result.conclusion or result.advice or result.sites is not None for result in results):
         notes.append(
             "What 'verify', 'advise' or 'explain' found is shown only when its file is reported alone."
@@ -39,7 +47,7 @@ def load_results(paths: Sequence[str]) -> Result:
     return replace(
         results[0],
         cells=tuple(cells),
-        transitions=tuple(edge.as_transition() for edge in edges if edge.is_established),
+        transitions=tuple(edge.as_transition() for edge in edges if _stands(edge)),
         conclusion=None,
         claim=None,
         advice=None,
@@ -49,11 +57,28 @@ def load_results(paths: Sequence[str]) -> Result:
         sites=None,
         explanations=(),
         not_measured=None,
-        complete=all(result.complete for result in results),
+        shard=None,
+        complete=all(result.complete for result in results) and not _missing_shards(results),
         notes=tuple(notes),
         command=(),
         scenarios=tuple(scenarios.values()),
     )
+
+
+def _stands(edge: Edge) -> bool:
+    """Sides from separate commands were never measured again for this, and the transition then says so."""
+    return edge.is_established if edge.was_repeated else edge.is_long_enough
+
+
+def _missing_shards(results: Sequence[Result]) -> list[str]:
+    shards = {result.shard for result in results if result.shard}
+    missing = [
+        f"{i}/{parts}"
+        for parts in {n for _, n in shards}
+        for i in range(1, parts + 1)
+        if (i, parts) not in shards
+    ]
+    return [f"Missing shards: {', '.join(missing[:20])}."] if missing else []
 
 
 def _order(cell: Cell) -> tuple[bool, Version]:

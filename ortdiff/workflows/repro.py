@@ -1,21 +1,21 @@
 """`--export-repro`: a folder that shows one cell's growth with no ortdiff installed."""
 
-import ast
 import contextlib
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ortdiff.errors import InputError
 from ortdiff.measure.effects import providers_with, variables_of
 from ortdiff.plan.cells import CellSpec
+from ortdiff.plan.inputs import files_of
 from ortdiff.plan.outputs import writable_file
-from ortdiff.plan.settings import ARENA
 from ortdiff.results.model import Cell, GpuReading, Memory, Result, Settings, Source
 from ortdiff.results.privacy import without_credentials
 from ortdiff.results.trace import Verdict
+from ortdiff.settings import ARENA
 from ortdiff.units import GIB
 
 _SCRIPT = Path(__file__).with_name("repro_script.py")
@@ -51,11 +51,7 @@ def cell_to_reproduce(result: Result) -> Cell | None:
 
 def export_repro(folder: Path, spec: CellSpec, cell: Cell, models: Sequence[str]) -> list[str]:
     """Returns the files written, relative to the folder."""
-    scenario = Path(spec.target.path)
-    sources = {
-        Path("scenario", name): path
-        for name, path in _inputs(scenario, [*models, *spec.target.files]).items()
-    }
+    sources = {Path("scenario", name): path for name, path in files_of(spec.target, models).items()}
     if _settings(spec, cell):
         sources[Path("session_settings.py")] = _SESSION_SETTINGS
     pins = _pins(spec, cell, sources)
@@ -121,36 +117,3 @@ def _pins(spec: CellSpec, cell: Cell, sources: dict[Path, Path]) -> list[str]:
         elif not extra.is_constraint:
             pins.append(without_credentials(extra.requirement))
     return pins
-
-
-def _inputs(scenario: Path, models: Sequence[str]) -> dict[Path, Path]:
-    """By their names in the export: the scenario, what it imports or names beside it, and its models."""
-    home, found = scenario.parent, [scenario]
-    for path in found:
-        if path.suffix == ".py":
-            found += [each for each in dict.fromkeys(_mentioned(path, home)) if each not in found]
-    for model in map(Path, models):
-        # External weights are by custom named after their model: model.onnx.data, model.onnx_data.
-        found += [
-            model,
-            *(f for f in model.parent.iterdir() if f.name.startswith(model.name) and f.is_file()),
-        ]
-    return {path.relative_to(home) if path.is_relative_to(home) else Path(path.name): path for path in found}
-
-
-def _mentioned(source: Path, home: Path) -> Iterator[Path]:
-    try:
-        tree = ast.parse(source.read_bytes())
-    except (SyntaxError, ValueError):
-        return
-    for node in ast.walk(tree):
-        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        modules += [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
-        for name in (module.partition(".")[0] for module in modules):
-            yield from home.glob(f"{name}.py")
-            yield from home.glob(f"{name}/**/*.py")
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            path = Path(os.path.normpath(home / node.value))
-            # A hidden file, such as .env, is more likely a secret than an input.
-            if path.is_relative_to(home) and os.path.isfile(path) and not path.name.startswith("."):
-                yield path

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from functools import partial
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from ortdiff.analysis.stopping import Demand
 from ortdiff.builds.recipe import BuildError, Recipe
@@ -13,7 +13,7 @@ from ortdiff.measure.cell import Measured, measure_cell
 from ortdiff.measure.site import Site, obstacle_to
 from ortdiff.plan.cells import CellSpec
 from ortdiff.results.model import Source
-from ortdiff.workflows.observer import Observer
+from ortdiff.results.trace import Role
 
 PARALLEL_INSTALLS = 4  # they mostly wait for the network
 _WAKE_S = 0.5
@@ -22,15 +22,24 @@ T = TypeVar("T")
 Job = tuple[CellSpec, Demand]
 
 
+class Pool(Protocol):
+    def measure(self, jobs: Sequence[Job], on_done: Callable[[list[Measured]], None]) -> None:
+        """`on_done` is called on this thread, with the cells that have ended since its last call."""
+
+    def close(self) -> None: ...
+
+
 class LocalPool:
-    def __init__(self, site: Site, jobs: int, observer: Observer) -> None:
+    def __init__(self, site: Site, jobs: int, on_progress: Callable[[str, Role, int], None]) -> None:
         self._site = site
         self._environments = site.environments
         self._jobs = jobs
-        self._observer = observer
+        self._on_progress = on_progress
+
+    def close(self) -> None:
+        self._site.close()
 
     def measure(self, jobs: Sequence[Job], on_done: Callable[[list[Measured]], None]) -> None:
-        """`on_done` is called on this thread, with the cells that have ended since its last call."""
         blocked = [obstacle_to(spec) is not None for spec, _ in jobs]
         if any(blocked):
             on_done([self._measure(*job) for job in itertools.compress(jobs, blocked)])
@@ -63,4 +72,4 @@ class LocalPool:
             pass  # a failure is met again by each cell that needs the build, and reported there
 
     def _measure(self, spec: CellSpec, demand: Demand) -> Measured:
-        return measure_cell(spec, self._site, demand, partial(self._observer.advanced, spec.id))
+        return measure_cell(spec, self._site, demand, partial(self._on_progress, spec.id))

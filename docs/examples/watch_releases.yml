@@ -1,0 +1,47 @@
+# For .github/workflows: measures your target on each new ORT release and on the nightly, in four shards.
+name: ort-memory
+on:
+  schedule:
+    - cron: "0 5 * * *"
+  workflow_dispatch:
+permissions:
+  contents: read
+env:
+  ORTDIFF: ortdiff # or a path or a git URL, as for pip
+  TARGET: model.onnx
+  IN_USE: 1.22.0
+jobs:
+  measure:
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3, 4]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install "$ORTDIFF"
+      - run: >
+          ortdiff run "$TARGET" --versions ">=$IN_USE,nightly" --fail-on leak
+          --shard ${{ matrix.shard }}/4 --json shard-${{ matrix.shard }}.json
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: shard-${{ matrix.shard }}
+          path: shard-*.json
+  report:
+    needs: measure
+    if: always()
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install "$ORTDIFF"
+      - uses: actions/download-artifact@v4
+        with:
+          merge-multiple: true
+      - run: ortdiff report shard-*.json --format markdown >> "$GITHUB_STEP_SUMMARY"

@@ -1,0 +1,185 @@
+"""Sends cells to the workers of a Dask scheduler, and sends them again when a worker is lost."""
+
+import contextlib
+import functools
+import logging
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from ortdiff import __version__
+from ortdiff.cluster import parcels, remote
+from ortdiff.cluster.placing import Placer, Worker
+from ortdiff.errors import InputError, OrtdiffError
+from ortdiff.measure.cell import Measured, blank_cell
+from ortdiff.measure.pool import Job
+from ortdiff.plan.cells import CellSpec
+from ortdiff.results.model import failed, format_settings
+from ortdiff.results.privacy import without_credentials
+from ortdiff.results.trace import Failure, Verdict
+
+_POLL_S = 0.2
+_CONNECT_S = 10
+_WAIT_FOR_WORKERS_S = 120
+_MOST_ATTEMPTS = 3  # a cell that takes its worker down must not take them all
+_CHUNK_BYTES = 16 << 20
+
+
+class DaskPool:
+    def __init__(
+        self, address: str, say: Callable[[str], None], python_downloads: bool, nightly_index: str | None
+    ) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise InputError("--scheduler needs Dask: pip install 'ortdiff[dask]'") from None
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we report what it would, in one line
+        self._address, self._say = without_credentials(address), say
+        self._terms = remote.Terms(uuid.uuid4().hex, python_downloads, nightly_index)
+        self._packer, self._placer = parcels.Packer(), Placer()
+        self._workers: dict[str, Worker] = {}
+        self._refused: dict[str, str] = {}
+        try:
+            self._client: Any = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
+        except ValueError as error:
+            raise InputError(f"--scheduler: expected an address such as tcp://host:8786 ({error})") from error
+        except OSError as error:
+            raise OrtdiffError(f"cannot reach the scheduler at {self._address}") from error
+
+    def close(self) -> None:
+        with contextlib.suppress(Exception):  # the scheduler may be what failed
+            self._client.run(remote.close, self._terms, on_error="ignore")
+        self._client.close(timeout=_CONNECT_S)
+
+    def measure(self, jobs: Sequence[Job], on_done: Callable[[list[Measured]], None]) -> None:
+        packed = {spec.id: self._packer.pack(spec) for spec, _ in jobs}
+        waiting, attempts = list(jobs), Counter[str]()
+        running: list[tuple[Job, Worker, Any]] = []
+        while waiting or running:
+            self._refresh([spec for spec, _ in waiting])
+            done = []
+            for entry in [entry for entry in running if entry[2].done() or self._is_lost(entry[1])]:
+                running.remove(entry)
+                (spec, demand), worker, future = entry
+                worker.running -= 1
+                if measured := self._outcome(spec, worker, future):
+                    done.append(measured)
+                elif attempts[spec.id] < _MOST_ATTEMPTS:
+                    self._say(f"lost the worker of {spec.id}; it will run again")
+                    waiting.insert(0, (spec, demand))
+                else:
+                    done.append(_failure(spec, Verdict.ERROR, f"Its worker was lost {_MOST_ATTEMPTS} times."))
+            left = []
+            for spec, demand in waiting:
+                obstacles = [each.obstacles.get(_needs(spec), "") for each in self._workers.values()]
+                able = [
+                    each
+                    for each, obstacle in zip(self._workers.values(), obstacles, strict=True)
+                    if obstacle is None
+                ]
+                if obstacles and all(obstacles):
+                    done.append(_failure(spec, Verdict.UNAVAILABLE, f"No worker can run it. {obstacles[0]}"))
+                elif chosen := self._placer.choose(_column(spec), able):
+                    attempts[spec.id] += 1
+                    chosen.running += 1
+                    running.append(
+                        ((spec, demand), chosen, self._send((spec, demand), packed[spec.id], chosen))
+                    )
+                else:
+                    left.append((spec, demand))
+            waiting = left
+            if done:
+                on_done(done)
+            else:
+                time.sleep(_POLL_S)
+
+    def _is_lost(self, worker: Worker) -> bool:
+        return self._workers.get(worker.address) is not worker
+
+    def _refresh(self, specs: Sequence[CellSpec]) -> None:
+        """Learns of workers that came or went, and what each can run. Waits while there are none."""
+        deadline = time.monotonic() + _WAIT_FOR_WORKERS_S
+        announced = False
+        while not self._take_roll():
+            if self._refused or time.monotonic() > deadline:
+                cause = next(iter(self._refused.values()), "it has none")
+                raise OrtdiffError(f"no worker of the scheduler at {self._address} can run cells: {cause}")
+            if not announced:
+                self._say("waiting for a worker")
+            announced = True
+            time.sleep(_POLL_S)
+        needs = {_needs(spec): spec for spec in specs}
+        for worker in self._workers.values():
+            if unknown := [key for key in needs if key not in worker.obstacles]:
+                with contextlib.suppress(OSError, KeyError):  # it is going, as the next roll will show
+                    found = self._on(worker.address, remote.obstacles, [needs[key] for key in unknown])
+                    worker.obstacles.update(zip(unknown, found, strict=True))
+
+    def _take_roll(self) -> bool:
+        try:
+            threads: dict[str, int] = self._client.nthreads()
+        except (OSError, RuntimeError, AttributeError) as error:
+            raise OrtdiffError(f"lost the scheduler at {self._address}; the same command resumes") from error
+        self._workers = {address: worker for address, worker in self._workers.items() if address in threads}
+        for address in threads.keys() - self._workers.keys() - self._refused.keys():
+            try:
+                version, machine = self._on(address, remote.describe)
+            except (OSError, KeyError):
+                continue
+            except Exception:  # it could not even load the call
+                version = None
+            if version == __version__:
+                self._workers[address] = Worker(address, machine, threads[address])
+            else:
+                self._refused[address] = f"{address} does not have ortdiff {__version__} installed"
+                self._say(f"passing over a worker: {self._refused[address]}")
+        return bool(self._workers)
+
+    def _on(self, address: str, function: Callable[..., Any], *arguments: object) -> Any:
+        return self._client.run(function, *arguments, workers=[address])[address]
+
+    def _send(self, job: Job, parcel: parcels.Parcel, worker: Worker) -> Any:
+        (spec, demand), address, upload = job, worker.address, uuid.uuid4().hex
+        paths = {sha256: parcel.origins[place] for place, sha256 in parcel.hashes.items()}
+        with contextlib.suppress(OSError, KeyError):  # the cell then fails for want of the file, or is lost
+            for sha256 in self._on(address, parcels.lacking, list(paths)):
+                with open(paths[sha256], "rb") as file:
+                    while chunk := file.read(_CHUNK_BYTES):
+                        self._on(address, parcels.receive, sha256, upload, chunk)
+                self._on(address, parcels.receive, sha256, upload, b"")
+        task = functools.partial(remote.measure, self._terms, spec, parcel, demand)
+        return self._client.submit(
+            task, key=f"ortdiff-{upload}", workers=[address], allow_other_workers=False
+        )
+
+    def _outcome(self, spec: CellSpec, worker: Worker, future: Any) -> Measured | None:
+        """None if the worker was lost, with the cell or with its result."""
+        from distributed import KilledWorker
+
+        try:
+            if future.done() and not future.cancelled():
+                measured: Measured = future.result(timeout=_CONNECT_S)
+                return measured
+        except (KilledWorker, TimeoutError):
+            pass
+        except Exception as error:
+            measured = _failure(spec, Verdict.ERROR, f"Its worker failed: {error}.")
+            return Measured(replace(measured.cell, install_failed=True))
+        future.cancel()
+        return None
+
+
+def _needs(spec: CellSpec) -> Hashable:
+    return spec.provider, spec.recipe
+
+
+def _column(spec: CellSpec) -> Hashable:
+    return spec.target.name, spec.provider.name, format_settings(spec.settings)
+
+
+def _failure(spec: CellSpec, verdict: Verdict, reason: str) -> Measured:
+    return Measured(failed(blank_cell(spec), Failure(verdict, reason)))

@@ -1,0 +1,68 @@
+"""What runs on a Dask worker. Each command of a client gets a site of its own there."""
+
+import threading
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from ortdiff import __version__
+from ortdiff.analysis.stopping import Demand
+from ortdiff.builds.catalog import Catalog
+from ortdiff.builds.environments import Environments
+from ortdiff.builds.resolve import Resolver
+from ortdiff.cluster.parcels import Parcel, unpack
+from ortdiff.errors import OrtdiffError
+from ortdiff.measure.cell import Measured, measure_cell
+from ortdiff.measure.site import Site, obstacle_to, this_machine
+from ortdiff.plan.cells import CellSpec
+from ortdiff.processes.supervisor import Cancelled, Supervisor
+from ortdiff.results.model import Machine
+from ortdiff.results.privacy import without_secrets
+
+_SITES: dict[str, Site] = {}
+_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Of one command."""
+
+    id: str
+    python_downloads: bool
+    nightly_index: str | None
+
+
+def describe() -> tuple[str, Machine]:
+    return __version__, this_machine()
+
+
+def obstacles(specs: list[CellSpec]) -> list[str | None]:
+    return [obstacle.reason if obstacle else None for obstacle in map(obstacle_to, specs)]
+
+
+def measure(terms: Terms, spec: CellSpec, parcel: Parcel, demand: Demand) -> Measured:
+    with _LOCK:
+        if terms.id not in _SITES:
+            catalog = Catalog(_ignore, terms.nightly_index)
+            _SITES[terms.id] = Site(Environments(Supervisor(), catalog, _ignore, terms.python_downloads))
+        site = _SITES[terms.id]
+    spec, origins = unpack(spec, parcel)
+    spec = replace(spec, recipe=Resolver(site.environments, [spec.recipe.package]).fitted(spec.recipe))
+    try:
+        measured = measure_cell(spec, site, demand, _ignore)
+    except Cancelled:  # Dask would take what is not an Exception for the end of the worker
+        raise OrtdiffError("cancelled") from None
+    cell = replace(without_secrets(measured.cell), machine=this_machine())
+    return Measured(cell, [origins[path] for path in measured.model_paths if path in origins])
+
+
+def close(terms: Terms) -> None:
+    with _LOCK:
+        site = _SITES.pop(terms.id, None)
+    if site:
+        site.supervisor.cancel()
+        site.close()
+
+
+def _ignore(*_: object) -> None:
+    pass

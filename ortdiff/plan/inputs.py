@@ -1,0 +1,60 @@
+"""The files that a target needs beside it, for an export or for another machine."""
+
+import ast
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ortdiff.plan.target import Target
+
+
+def files_of(target: Target, models: Sequence[str] = ()) -> dict[Path, Path]:
+    """By their places relative to the target's folder. `models` are those that it was seen to load."""
+    if target.command:
+        home = Path(target.path)
+        words = (
+            word
+            for step in (target.command.words, target.command.load, *target.command.prepare)
+            for word in step
+        )
+        found = [path for word in words for path in _named(word, home)]
+    else:
+        home = Path(target.path).parent
+        found = [Path(target.path), *(path for word in target.arguments for path in _named(word, home))]
+    for path in found:
+        if path.suffix == ".py":
+            found += [each for each in dict.fromkeys(_mentioned(path, home)) if each not in found]
+    for model in [*map(Path, models), *(path for path in found if path.suffix == ".onnx")]:
+        # External weights are by custom named after their model: model.onnx.data, model.onnx_data.
+        found += [
+            model,
+            *(f for f in model.parent.iterdir() if f.name.startswith(model.name) and f.is_file()),
+        ]
+    own = [Path(path) for path in target.files]
+    return {_place(path, [home, *(model.parent for model in own[:1])]): path for path in (*found, *own)}
+
+
+def _place(path: Path, homes: Sequence[Path]) -> Path:
+    return next((path.relative_to(home) for home in homes if path.is_relative_to(home)), Path(path.name))
+
+
+def _named(text: str, home: Path) -> Iterator[Path]:
+    path = Path(os.path.normpath(home / text))
+    # A hidden file, such as .env, is more likely a secret than an input.
+    if path.is_relative_to(home) and os.path.isfile(path) and not path.name.startswith("."):
+        yield path
+
+
+def _mentioned(source: Path, home: Path) -> Iterator[Path]:
+    try:
+        tree = ast.parse(source.read_bytes())
+    except (SyntaxError, ValueError):
+        return
+    for node in ast.walk(tree):
+        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        modules += [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
+        for name in (module.partition(".")[0] for module in modules):
+            yield from home.glob(f"{name}.py")
+            yield from home.glob(f"{name}/**/*.py")
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield from _named(node.value, home)
