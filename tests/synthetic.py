@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from ortdiff.analysis.stopping import FULL_RUN, Demand, is_enough
+from ortdiff.analysis.growth import FULL_RUN
+from ortdiff.analysis.stopping import Demand, is_enough
 from ortdiff.analysis.transitions import find_edges
 from ortdiff.analysis.verdict import judge
 from ortdiff.measure.schedule import next_segment, thin

@@ -198,3 +198,21 @@ class TestCrossChecks:
         found = verdict_of(simulate(flat), untouched)
         assert found.verdict == verdict
         assert cure in found.reason
+
+
+@pytest.mark.parametrize(("rate", "heap_mib"), [(400, 20), (100_000, 2000)])
+def test_a_short_run_does_not_take_first_touches_for_a_leak(rate, heap_mib):
+    def rss(n):
+        return rate * n
+
+    touching = simulate(lambda n: heap_mib * MIB, rss, most=1800, mapped=flat)
+    mapping = simulate(lambda n: heap_mib * MIB, rss, most=1800, mapped=rss)
+    assert [verdict_of(trace).verdict for trace in (touching, mapping)] == ["inconclusive", "leak"]
+
+
+def test_a_check_that_ended_while_a_cache_filled_reveals_nothing():
+    def filling(n):
+        return min(n, 64) * 30 * MIB
+
+    main = simulate(lambda n: filling(n) + 50 * n, most=400)
+    assert verdict_of(main, simulate(filling, most=30, role=Role.ARENA_OFF)).verdict == "inconclusive"

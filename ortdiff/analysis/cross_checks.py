@@ -6,8 +6,7 @@ from msgspec.structs import replace
 
 from ortdiff.analysis import reasons
 from ortdiff.analysis.evidence import settled_level, weigh
-from ortdiff.analysis.growth import State
-from ortdiff.analysis.stopping import FULL_RUN
+from ortdiff.analysis.growth import FULL_RUN, State
 from ortdiff.results.model import Finding, Memory, without_figures
 from ortdiff.results.trace import Role, Signal, Stop, Trace, Verdict
 from ortdiff.units import MIB, format_rate, format_size
@@ -73,11 +72,14 @@ def with_arena_off(found: Finding, main: Trace, check: Finding, rate_per_s: floa
             return replace(found, reason=reasons.leak(found, rate_per_s))
         return found
     # A shorter run may only have caught the filling of what the main run saw level off.
+    seen = _heap_rate(main, *check.window) if check.window else 0
+    late = _heap_rate(main, main.iterations // 2, main.iterations)
+    if check.iterations < main.iterations / 2 and seen >= rate / 2 and late < rate / 10:
+        return found
     evidence = weigh(main, 0)
     still_grew = evidence and any(g.state is State.CREEPING for g in evidence.in_bytes.values())
     levelled = found.verdict.rules_out_leak or not (found.verdict is Verdict.LEAK or still_grew)
     if levelled and check.iterations < min(main.iterations, FULL_RUN):
-        seen = _heap_rate(main, *check.window) if check.window else 0
         if rate <= 2 * seen or not found.verdict.rules_out_leak:
             return found
         reason = f"With the arena off, memory grew by {format_rate(rate)} an iteration in a shorter run"

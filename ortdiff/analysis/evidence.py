@@ -1,9 +1,11 @@
 """What all the judged signals of one trace show together."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ortdiff.analysis.growth import (
     COUNT_SCALE,
+    FULL_RUN,
     GPU_SCALE,
     HEAP_SCALE,
     OUTSIDE_SCALE,
@@ -69,11 +71,10 @@ def weigh(trace: Trace, threshold_bytes: float) -> Evidence | None:
         return None
     exhausted, threshold_bytes = trace.stopped_by in EXHAUSTED, _along_axis(trace, threshold_bytes)
     slack_bytes = _slack(trace)
+    rss_floor = RSS_SCALE.leak_rise + slack_bytes + (0 if exhausted else _untouched_room(trace))
     scales = {
         Signal.HEAP: HEAP_SCALE,
-        Signal.RSS: OUTSIDE_SCALE
-        if trace.outside
-        else replace(RSS_SCALE, leak_rise=RSS_SCALE.leak_rise + slack_bytes),
+        Signal.RSS: OUTSIDE_SCALE if trace.outside else replace(RSS_SCALE, leak_rise=rss_floor),
     }
     growths: dict[Signal, Growth] = {}
     for signal in (*_IN_BYTES, *_COUNTS):
@@ -115,13 +116,26 @@ def weigh_gpu(trace: Trace, signal: Signal, threshold_bytes: float) -> Growth | 
     )
 
 
+def _late_rise(trace: Trace, signal: Signal) -> int:
+    values = tail_of(trace, signal) or [0]
+    return values[-1] - values[0]
+
+
+def _untouched_room(trace: Trace) -> int:
+    """How far RSS can rise in a short run by touching what was allocated long ago: buffers, stacks, pools."""
+    if trace.iterations >= FULL_RUN or not {Signal.HEAP, Signal.MAPPED} <= trace.signals.keys():
+        return 0
+    parts = (Signal.HEAP, Signal.MAPPED, Signal.RSS_CHILDREN, Signal.RSS_FILE, Signal.RSS_SHARED)
+    if max(_late_rise(trace, part) for part in parts) >= _late_rise(trace, Signal.RSS) / 4:
+        return 0  # new memory is being taken
+    imported = trace.marks.get("imported", {})
+    heap, rss = (trace.signals[s][-1] - imported.get(s, 0) for s in (Signal.HEAP, Signal.RSS))
+    return int(max(RSS_SCALE.tolerated_rise, heap if heap > rss else 0))
+
+
 def _slack(trace: Trace) -> int:
     """How far RSS can rise with nothing more alive: by touching the free space within malloc's heap."""
-
-    def rise(signal: Signal) -> int:
-        values = tail_of(trace, signal) or [0]
-        return values[-1] - values[0]
-
+    rise = partial(_late_rise, trace)
     mapped_outside = rise(Signal.MAPPED) - rise(Signal.HEAP) - rise(Signal.HEAP_FREE)
     outside = max(mapped_outside, 0) + sum(
         map(rise, (Signal.RSS_CHILDREN, Signal.RSS_FILE, Signal.RSS_SHARED))

@@ -6,9 +6,8 @@ from msgspec.structs import replace
 
 from ortdiff.analysis import reasons
 from ortdiff.analysis.evidence import gpu_signal, settled_level, weigh_gpu
-from ortdiff.analysis.growth import GPU_SCALE, Growth
+from ortdiff.analysis.growth import FULL_RUN, GPU_SCALE, Growth
 from ortdiff.analysis.single import BOUNDED_RISE_BYTES, FEWEST_ITERATIONS, ended_too_soon, has_stopped
-from ortdiff.analysis.stopping import FULL_RUN
 from ortdiff.results.model import Device, Finding, GpuFinding, GpuReading, Memory, without_figures
 from ortdiff.results.trace import Signal, Stop, Trace, Verdict
 from ortdiff.units import MIB

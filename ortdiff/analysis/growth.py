@@ -8,6 +8,8 @@ from enum import Enum, auto
 from ortdiff.analysis.trend import Trend, fit
 from ortdiff.units import KIB, MIB
 
+# A cache of 5,000 entries that gains one every other step has levelled off by now.
+FULL_RUN = 12_000
 # Each is the interval's half-width, as a share of the rate.
 EXACT_MARGIN = 0.07  # the rate is then within a tenth
 EXACT_NOISY_MARGIN = 0.04  # stopping at the first narrow interval favours a lucky one

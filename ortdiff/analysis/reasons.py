@@ -2,8 +2,7 @@
 
 import math
 
-from ortdiff.analysis.growth import Growth, State
-from ortdiff.analysis.stopping import FULL_RUN
+from ortdiff.analysis.growth import FULL_RUN, Growth, State
 from ortdiff.results.model import Finding, Memory
 from ortdiff.results.trace import Axis, Signal, Stop, Verdict
 from ortdiff.units import GIB, format_duration, format_rate, format_size

@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from ortdiff.analysis import reasons
 from ortdiff.analysis.evidence import EXHAUSTED, Evidence, settled_level, weigh
-from ortdiff.analysis.growth import HEAP_SCALE, Growth, State
-from ortdiff.analysis.stopping import FEWEST_ITERATIONS_WHEN_PATIENT, FULL_RUN
+from ortdiff.analysis.growth import FULL_RUN, HEAP_SCALE, Growth, State
+from ortdiff.analysis.stopping import FEWEST_ITERATIONS_WHEN_PATIENT
 from ortdiff.analysis.trend import Trend, fit
 from ortdiff.results.model import Finding, Memory
 from ortdiff.results.trace import Axis, Signal, Stop, Trace, Verdict

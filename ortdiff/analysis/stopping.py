@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 
 from ortdiff.analysis.evidence import Evidence, gpu_signal, weigh, weigh_gpu
-from ortdiff.analysis.growth import State
+from ortdiff.analysis.growth import FULL_RUN, State
 from ortdiff.results.trace import Trace
 
-# A cache of 5,000 entries that gains one every other step has levelled off by now.
-FULL_RUN = 12_000
 # A leak that grows in ever larger steps, as a dict does, never gets a narrower interval.
 LONG_RUN = 4 * FULL_RUN
 # Iterations, and the seconds that they must have taken, after which no growth means no leak. The second

@@ -7,9 +7,9 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from ortdiff.analysis.axis import by_step
-from ortdiff.analysis.growth import COUNT_SCALE
+from ortdiff.analysis.growth import COUNT_SCALE, FULL_RUN
 from ortdiff.analysis.reasons import length_of
-from ortdiff.analysis.stopping import FULL_RUN, Demand
+from ortdiff.analysis.stopping import Demand
 from ortdiff.results.model import Cell, Change, Finding, Memory, Transition, without_figures
 from ortdiff.results.trace import Signal, Verdict
 from ortdiff.units import MIB

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from ortdiff.analysis import cross_checks, gpu
+from ortdiff.analysis.growth import FULL_RUN
 from ortdiff.analysis.single import judge_trace
-from ortdiff.analysis.stopping import FULL_RUN, Demand, is_enough
+from ortdiff.analysis.stopping import Demand, is_enough
 from ortdiff.measure.course import Course, Driver
 from ortdiff.plan.limits import DEFAULT_TIMEOUT_S
 from ortdiff.plan.target import Kind
