@@ -73,9 +73,9 @@ def parse_settings(given: Mapping[str, object], place: str) -> dict[str, list[Va
     for raw_name, raw in _flattened(given):
         name = _name(raw_name, place)
         values = raw if isinstance(raw, list | tuple) else str(raw).split(",")
-        if name.startswith(CONFIG):  # where ORT wants 1 and 0
-            values = [int(value) if isinstance(value, bool) else value for value in values]
         words = [str(value).strip() for value in values]
+        if name.startswith(CONFIG):  # ORT takes anything but 1 for false
+            words = [{"true": "1", "false": "0"}.get(word.lower(), word) for word in words]
         if not words or not all(words):
             raise InputError(f"{place}: {name} has an empty value")
         parse = _PARSERS.get(name, _text)

@@ -5,6 +5,7 @@ import ortdiff
 from fake_builds import LEAKS_AS_TOLD, fake_ort
 from ortdiff.analysis.agreement import compare_outputs
 from ortdiff.analysis.choices import Release, best_of, to_avoid
+from ortdiff.analysis.headline import headline_of
 from ortdiff.analysis.remedies import effect_on_leak
 from ortdiff.scenarios.models import build_model
 from synthetic import cell
@@ -104,3 +105,14 @@ def test_outputs_agree_within_rounding_only():
     assert compare_outputs(ours, [ours[0], ours[1] + 1]) == (False, 1)
     assert compare_outputs(ours, [np.array([100.0, 0], np.float32), ours[1]])[0] is False
     assert compare_outputs(ours, ours[:1]) == (False, None)
+
+
+def test_the_pin_stops_at_the_last_release_that_was_measured():
+    current, others = cell("1.18.1", 700), [cell("1.19.0", 700), cell("1.20.1", 1e6)]
+    avoid = to_avoid(current, [Release(each.version, each) for each in others])
+    assert headline_of(current, others, None, [], None, avoid)[1] == "onnxruntime>=1.18.1,<=1.19.0"
+
+
+def test_staying_is_not_advised_without_evidence():
+    assert headline_of(cell("1", 700), [cell("2", "error")], None, [], None, [])[0].startswith("No advice")
+    assert headline_of(cell("1", "inconclusive"), [], None, [], None, [])[0].startswith("Raise --timeout")

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 
 from fake_builds import LEAKS_AS_TOLD, fake_ort
 from fake_gpu import compile_standins, fake_gpu_ort
+from ortdiff import InputError
 from ortdiff.cluster.placing import Placer, Worker
 from ortdiff.plan.shards import share_of
 from ortdiff.results.file import save_result
-from ortdiff.results.model import Machine, Result
+from ortdiff.results.model import Machine, Result, Scenario
 from ortdiff.workflows.merge import load_results
 from support import is_running, wait_until
 from synthetic import cell
@@ -52,6 +53,15 @@ def test_joined_results_flag_what_weakens_a_transition(cli, tmp_path):
     assert (edge.kind, edge.unlike_machines, edge.repeated) == ("fixed", True, False)
     assert joined.cell("case/1.0/cuda").verdict == "clean"
     assert "on unlike machines" in " ".join(cli("report", "a.json", "b.json").out.split())
+
+
+def test_joining_neither_drops_a_leak_nor_compares_two_models(tmp_path):
+    for name, what, model in (("a", 4000, "1"), ("b", "clean", "1"), ("c", "clean", "2")):
+        scenario = Scenario(name="case", sha256="", models={"m.onnx": model})
+        save_result(Result(cells=(cell("1.0", what),), scenarios=(scenario,)), tmp_path / name)
+    assert load_results(["a", "b"]).cells[0].verdict == "inconclusive"
+    with pytest.raises(InputError, match="another model"):
+        load_results(["a", "c"])
 
 
 def test_a_column_waits_for_its_kind_of_machine_until_none_is_left():

@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 import ortdiff
 from ortdiff.results.file import save_result
 from ortdiff.results.model import Result
+from ortdiff.workflows.command_line import command_line
 from synthetic import cell, hostile_result
 
 STORED = Path(__file__).with_name("data") / "schema1.json"
@@ -138,3 +139,17 @@ def test_bad_input_is_refused(cli, tmp_path, content, flags, message):
 
 def test_the_public_names_all_exist():
     assert all(getattr(ortdiff, name).__name__ == name for name in ortdiff.__all__)
+
+
+def test_secrets_in_a_command_and_folders_in_a_setting_are_not_shared(monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "sk-123456")
+    command = command_line(
+        "run", ["app", "--token=sk-123456"], {}, ortdiff.Options(load="get http://h:{port}/a/b")
+    )
+    cells = tuple(
+        cell("1.0", "clean", settings={"config.path": f"/home/{name}/x"}) for name in ("ann", "bob")
+    )
+    report = ortdiff.render(Result(cells=cells, command=command), "markdown")
+    assert not any(word in report for word in ("sk-123456", "/ann", "/bob"))
+    assert "{port}/a/b" in report
+    assert report.count("no leak in 1.0") == 2

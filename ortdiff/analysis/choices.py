@@ -63,6 +63,13 @@ def _objection(current: Cell, cell: Cell) -> tuple[str, str] | None:
             cell.verdict,
             "the target crashes" if cell.verdict is Verdict.CRASHED else "the target is unsupported",
         )
+    # What one environment has installed and another lacks says nothing of the release.
+    if (
+        cell.verdict is Verdict.ERROR
+        and not cell.install_failed
+        and cell.build.source is current.build.source
+    ):
+        return (cell.verdict, "the target fails with an error") if current.verdict.is_evidence else None
     kind = compare(current, cell)
     if kind not in _WORSE:
         return None

@@ -13,6 +13,7 @@ from ortdiff.units import format_size
 
 def headline_of(
     current: Cell,
+    others: Sequence[Cell],
     best: Cell | None,
     candidates: Sequence[Candidate],
     remedy: Remedy | None,
@@ -21,22 +22,41 @@ def headline_of(
     """The sentence, and the pin that goes with it. `remedy` is the best of the effective ones."""
     here, package = current.name, current.build.package
     leaks = current.verdict is Verdict.LEAK
+    if current.verdict is Verdict.INCONCLUSIVE:
+        meanwhile = f"; meanwhile, {remedy.setting} {remedy.effect}" if remedy else ""
+        return f"Raise --timeout, since it is not known whether {here} leaks{meanwhile}.", None
     is_upgrade = best is not None and Version(best.version) >= Version(current.version)
     if best and (remedy is None or (is_upgrade and _beats(best, current, candidates, remedy))):
-        move = f"Upgrade to {best.name}" if is_upgrade else f"Pin to {best.name}, as no later release helps"
+        move = (
+            f"Upgrade to {best.name}" if is_upgrade else f"Pin to {best.name}, as no later release cured it"
+        )
         differs = any(each.cell == best.id and each.outputs_agree is False for each in candidates)
         caution = "; check its outputs first, since they differ" * differs
         return f"{move}: {_gain(best, current, candidates)}{caution}.", f"{package}=={best.version}"
     ceiling = avoid[0].versions[0] if avoid else None
-    pin = f"{package}>={current.version},<{ceiling}" if ceiling else None
-    below = f", and pin below {ceiling}" if ceiling else ""
+    pin, below = (
+        (_pin_below(ceiling, current, others), f", and pin below {ceiling}") if ceiling else (None, "")
+    )
     if remedy:
         return f"Keep {here} and set {remedy.setting}{below}: it {remedy.effect}.", pin
-    if current.verdict is Verdict.INCONCLUSIVE:
-        return f"No advice: the verdict on {here} is inconclusive, and nothing that was tried helps.", None
-    state = f"it leaks {leak_of(current)}, and no" if leaks else "it does not leak, and no"
+    state = f"it leaks {leak_of(current)}" if leaks else "it does not leak"
+    if lacks_comparison(current, others):
+        verdicts = ", ".join(dict.fromkeys(cell.verdict for cell in others))
+        return f"No advice on {here}: {state}, but no other build gave a verdict ({verdicts}).", None
     ending = "helps; 'ortdiff explain' shows where it is allocated" if leaks else "needs much less memory"
-    return f"Stay on {here}{below}: {state} release or setting that was measured {ending}.", pin
+    return f"Stay on {here}{below}: {state}, and no release or setting that was measured {ending}.", pin
+
+
+def lacks_comparison(current: Cell, others: Sequence[Cell]) -> bool:
+    """Whether it leaks, and other builds were tried in vain."""
+    return current.verdict is Verdict.LEAK and bool(others) and not any(c.verdict.is_evidence for c in others)
+
+
+def _pin_below(ceiling: str, current: Cell, others: Sequence[Cell]) -> str:
+    """Up to the last release that was measured: one between it and the ceiling may be as bad."""
+    versions = (Version(cell.version) for cell in others if cell.verdict.is_evidence)
+    last = max((v for v in versions if Version(current.version) < v < Version(ceiling)), default=None)
+    return current.build.package + (f">={current.version},<={last}" if last else f"=={current.version}")
 
 
 def _saving(best: Cell, current: Cell, candidates: Sequence[Candidate]) -> int:

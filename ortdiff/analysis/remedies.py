@@ -1,5 +1,7 @@
 """Which settings are worth trying for a diagnosis, whether each helped, and how to apply it."""
 
+from collections.abc import Sequence
+
 from ortdiff.analysis import reasons
 from ortdiff.analysis.axis import by_step
 from ortdiff.analysis.choices import cures, improves
@@ -21,7 +23,7 @@ _PASTE = {
     ARENA: "session_options.enable_cpu_mem_arena = False",
     PATTERN: "session_options.enable_mem_pattern = False",
     SHRINKAGE: 'run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "{arenas}")',
-    STRATEGY: 'providers = [("CUDAExecutionProvider", {{"arena_extend_strategy": "kSameAsRequested"}})]',
+    STRATEGY: "providers = {providers}",
     TRIM: 'ctypes.CDLL("libc.so.6").malloc_trim(0)  # after each step',
     ALLOCATOR: "export LD_PRELOAD={library}",
 }
@@ -86,7 +88,17 @@ def effect_on_memory(base: Cost, cost: Cost) -> tuple[bool, str]:
     )
 
 
-def line_to_paste(settings: Settings, on_gpu: bool, library: str | None) -> str:
+def line_to_paste(
+    settings: Settings,
+    current: Cell,
+    providers: Sequence[str | tuple[str, dict[str, str]]],
+    library: str | None,
+) -> str:
+    """`providers` are those that it was measured with."""
     ((name, value),) = settings.items()
+    options: dict[str, dict[str, str]] = dict((e, {}) if isinstance(e, str) else e for e in providers)
+    arenas = ["cpu:0"] if current.traces[0].arena_used else []
+    if (cuda := options.get("CUDAExecutionProvider")) is not None:
+        arenas.append(f"gpu:{cuda.get('device_id', 0)}")
     template = _PASTE.get(name, f"export {name}={value}")
-    return template.format(arenas="cpu:0;gpu:0" if on_gpu else "cpu:0", library=library)
+    return template.format(arenas=";".join(arenas), providers=providers, library=library)

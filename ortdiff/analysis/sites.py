@@ -85,7 +85,10 @@ def difference(more: Sequence[Site], less: Sequence[Site]) -> tuple[Site, ...]:
 
 
 def owner_of(library: str) -> str:
-    if re.search(r"onnxruntime_providers_(?!shared)|openvino|libcu|nvinfer|vulkan|DirectML|libtbb", library):
+    if re.search(
+        r"onnxruntime_providers_(?!shared)|openvino|libcu(da|blas|dnn|fft|rand)|nvinfer|vulkan|DirectML|libtbb",
+        library,
+    ):
         return "the provider's library"
     if "onnxruntime" in library:
         return "ONNX Runtime"

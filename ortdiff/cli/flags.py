@@ -105,12 +105,12 @@ def _options(
     ] = False,
     nightly_index: Annotated[str | None, _text("URL", "Where 'nightly' is looked up.")] = None,
 ) -> Options:
-    axes = {}
+    axes: dict[str, str] = {}
     for text in settings or ():
         name, equals, values = text.partition("=")
         if not equals:
             raise InputError(f"--set: expected NAME=A,B such as enable_mem_pattern=true,false, not {text!r}")
-        axes[name] = values
+        axes[name] = f"{axes[name]},{values}" if name in axes else values
     return Options(
         json=json,
         export_repro=export_repro,

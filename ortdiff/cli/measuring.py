@@ -129,6 +129,8 @@ def _perform(
     )
     with showing_progress() as progress:
         result = workflow(options, progress)
-    destinations.show(result, progress.result_path)
-    destinations.write_files(result)
+    try:
+        destinations.show(result, progress.result_path)
+    finally:
+        destinations.write_files(result)
     return exit_code(result, failing)

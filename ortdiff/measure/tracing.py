@@ -17,6 +17,7 @@ from ortdiff.measure.site import Site
 from ortdiff.plan.cells import CellSpec
 from ortdiff.results.advice import Explanation
 from ortdiff.results.model import Cell, Memory
+from ortdiff.results.privacy import scrubbed
 from ortdiff.results.trace import Axis, Role, Stop, Trace
 from ortdiff.units import MIB
 
@@ -38,7 +39,9 @@ def explain_cell(spec: CellSpec, cell: Cell, site: Site) -> Explanation:
         gap = (
             halted.failure.reason if halted.failure else f"The traced process stopped early ({halted.stop})."
         )
-    return Explanation(cell=cell.id, gap=gap)
+    if "No module named 'memray'" in gap:
+        gap = "Install memray in that environment, to trace it."
+    return Explanation(cell=cell.id, gap=scrubbed(gap))
 
 
 def _in_worker(driver: WorkerDriver, cell: Cell) -> Explanation:

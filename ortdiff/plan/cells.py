@@ -34,7 +34,7 @@ class CellSpec(Struct, frozen=True, kw_only=True):
 
 def plan_columns(request: Request, rows: Sequence[Row], resolver: Resolver) -> list[list[CellSpec]]:
     """One list for each scenario, provider and set of settings, with a cell for each row."""
-    if request.extras and any(row.source is Source.ENVIRONMENT for row in rows):
+    if request.extras and all(row.source is Source.ENVIRONMENT for row in rows):
         raise InputError("--with: ortdiff never changes an existing environment; install the packages there")
     check_cell_count(len(request.targets) * len(request.providers) * len(request.settings) * len(rows))
     recipes = functools.cache(functools.partial(_recipes, request, tuple(rows), resolver))

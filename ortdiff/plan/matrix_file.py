@@ -7,6 +7,7 @@ from pathlib import Path
 from ortdiff.errors import InputError, unknown
 from ortdiff.plan.given import Given
 from ortdiff.plan.limits import PARSERS
+from ortdiff.settings import parse_settings
 from ortdiff.text_files import read_text
 
 LISTS: tuple[str, ...] = (
@@ -65,6 +66,7 @@ def _check_settings_table(table: object, path: Path, text: str, place: str) -> N
     for key in table:
         if key in KEYS:
             raise InputError(f"{_place(path, text, key)}: '{key}' belongs above the [settings] line")
+        parse_settings({key: table[key]}, _place(path, text, key))  # so that an error names its own line
 
 
 def _place(path: Path, text: str, key: str) -> str:
@@ -77,6 +79,8 @@ def _quoting_hint(text: str, message: str) -> str:
     line = text.split("\n")[int(number[1]) - 1] if number else text.rpartition("\n")[2]
     if re.search("[\u2018\u2019\u201c\u201d]", line):
         return "; use straight quotes"
+    if "\u00a0" in line:
+        return "; it has a no-break space"
     if "\\" in line:
         return "; write paths with / or in 'single quotes'"
     return "; put versions and names in quotes" if re.search(r"=\s*\[?\s*[\w.]", line) else ""

@@ -20,20 +20,24 @@ _INSTALLATIONS = {
 
 
 def conditions_of(result: Result) -> list[tuple[str, str]]:
-    machine, ran = result.machine, [cell for cell in result.cells if cell.build.python] or result.cells
+    ran = [cell for cell in result.cells if cell.traces or cell.build.python] or result.cells
+    machines = list(dict.fromkeys(cell.machine or result.machine for cell in ran)) or [result.machine]
     models = (f"{name} sha256 {sha256}" for each in result.scenarios for name, sha256 in each.models.items())
     kinds = {each.kind for each in result.scenarios}
     rows = [
-        ("Platform", {"Darwin": "Mac"}.get(machine.platform, machine.platform)),
-        ("OS Version", machine.os),
+        ("Platform", _listed({"Darwin": "Mac"}.get(m.platform, m.platform) for m in machines)),
+        ("OS Version", _listed(m.os for m in machines)),
         ("ONNX Runtime Installation", _listed(_INSTALLATIONS[cell.build.source] for cell in ran)),
         ("ONNX Runtime Version or Commit ID", _listed(map(describe_build, key_cells(result)))),
         ("ONNX Runtime API", "Other (a command)" if kinds == {"command"} else "Python"),
-        ("Architecture", _ARCHITECTURES.get(machine.architecture.lower(), machine.architecture)),
+        (
+            "Architecture",
+            _listed(_ARCHITECTURES.get(m.architecture.lower(), m.architecture) for m in machines),
+        ),
         ("Execution Provider", _listed(_title(cell.provider) for cell in ran)),
-        ("CPU", machine.cpu and f"{machine.cpu}, {machine.cores} cores"),
-        ("GPU", machine.gpu),
-        ("libc", machine.libc),
+        ("CPU", _listed(m.cpu and f"{m.cpu}, {m.cores} cores" for m in machines)),
+        ("GPU", _listed(m.gpu for m in machines)),
+        ("libc", _listed(m.libc for m in machines)),
         ("Python", _listed(cell.build.python for cell in ran)),
         ("numpy", _listed(cell.build.numpy for cell in ran)),
         ("Scenario", _listed(f"{each.name} sha256 {each.sha256}" for each in result.scenarios)),

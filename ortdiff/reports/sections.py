@@ -34,8 +34,9 @@ def headline_of(result: Result) -> str | None:
     if result.sites is None:
         return None
     if not result.explanations:
-        judged = any(cell.verdict.is_evidence for cell in result.cells)
-        return "Nothing leaks, so there is nothing to explain." if judged else "Nothing could be measured."
+        if failed := next((cell for cell in result.cells if not cell.verdict.is_evidence), None):
+            return f"Nothing was traced, and {failed.name} gave no verdict ({failed.verdict})."
+        return "Nothing leaks, so there is nothing to explain." if result.cells else None
     first = result.explanations[0]
     cell, by_library = result.cell(first.cell), _by_library(first.sites)
     if not by_library:
@@ -109,11 +110,12 @@ def _cost(cost: Cost, base: Cost | None) -> str:
 
 def _of_explanations(result: Result) -> Iterator[Section]:
     names = [result.cell(each.cell).name for each in result.explanations]
-    if len(names) == 2:
+    compared = len(names) == 2 and not any(each.gap for each in result.explanations)
+    if compared:
         yield Section(f"Allocated on {names[0]} and not on {names[1]}", _sites(result.sites or ()))
     for name, found in zip(names, result.explanations, strict=True):
         yield Section(
-            f"Allocated here, on {name}", _explanation(found, result.cell(found.cell), len(names) == 1)
+            f"Allocated here, on {name}", _explanation(found, result.cell(found.cell), not compared)
         )
 
 

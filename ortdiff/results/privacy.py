@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from typing import cast
 
 from msgspec import Struct
@@ -16,7 +17,7 @@ _IMPERSONAL_USERS = ("root", "user", "admin", "runner", "ubuntu", "debian", "tes
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 # The folders of an absolute path; a folder's name may hold single spaces.
 _FOLDERS = re.compile(
-    r"""(?:file://|(?<![\w/.:+-]))(?:[A-Za-z]:)?[/\\](?:[^\s/\\'"<>|]+(?: [^\s/\\'"<>|:]+){0,2}[/\\])+"""
+    r"""(?:file://|(?<![\w/.:+}-]))(?:[A-Za-z]:)?[/\\](?:[^\s/\\'"<>|]+(?: [^\s/\\'"<>|:]+){0,2}[/\\])+"""
 )
 _HOME = re.compile(r"""(?:/home|/Users|[A-Za-z]:\\Users)[/\\][^\s/\\'"<>|:]+(?=$|[\s'"<>|:])""")
 
@@ -30,24 +31,25 @@ def without_folders(text: str) -> str:
     return _FOLDERS.sub(".../", _HOME.sub("~", text))
 
 
+def scrubbed(text: str) -> str:
+    """Without the logins in URLs, and the values of variables whose names speak of a secret."""
+    for name, value in os.environ.items():
+        if len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name):
+            text = text.replace(value, "***")
+    return without_credentials(text)
+
+
 def without_secrets(cell: Cell) -> Cell:
     """A child inherits the environment, so its errors and its output may quote a token."""
-    secrets = [
-        v for name, v in os.environ.items() if _SECRET_NAME.search(name) and len(v) >= _SHORTEST_SECRET
-    ]
-
-    def clean(text: str) -> str:
-        for secret in secrets:
-            text = text.replace(secret, "***")
-        return without_credentials(text)
-
     traces = []
     for trace in cell.traces:
         if failure := trace.failure:
-            failure = replace(failure, reason=clean(failure.reason), traceback=clean(failure.traceback or ""))
-        traces.append(replace(trace, output=clean(trace.output), failure=failure))
-    traceback = cell.traceback and clean(cell.traceback)
-    return replace(cell, reason=clean(cell.reason), traceback=traceback, traces=tuple(traces))
+            failure = replace(
+                failure, reason=scrubbed(failure.reason), traceback=scrubbed(failure.traceback or "")
+            )
+        traces.append(replace(trace, output=scrubbed(trace.output), failure=failure))
+    traceback = cell.traceback and scrubbed(cell.traceback)
+    return replace(cell, reason=scrubbed(cell.reason), traceback=traceback, traces=tuple(traces))
 
 
 def shareable(result: Result) -> Result:
@@ -65,6 +67,12 @@ def shareable(result: Result) -> Result:
             return replace(value, **{name: cleaned(each) for name, each in asdict(value).items()})
         if isinstance(value, tuple):
             return tuple(map(cleaned, value))
+        if isinstance(value, dict):  # settings, of which two must not become the same column
+            return {name: _marked(cleaned(each), each) for name, each in value.items()}
         return clean(value) if type(value) is str else value
 
     return cast(Result, cleaned(result))
+
+
+def _marked(shown: object, value: object) -> object:
+    return value if shown == value else f"{shown}#{zlib.crc32(str(value).encode()) % 65536:04x}"

@@ -10,7 +10,7 @@ from packaging.version import Version
 from ortdiff.analysis import remedies
 from ortdiff.analysis.agreement import compare_outputs
 from ortdiff.analysis.choices import Release, best_of, cures, to_avoid
-from ortdiff.analysis.headline import headline_of
+from ortdiff.analysis.headline import headline_of, lacks_comparison
 from ortdiff.analysis.transitions import (
     EVERYTHING,
     FOOTPRINT_BYTES,
@@ -20,7 +20,7 @@ from ortdiff.analysis.transitions import (
 )
 from ortdiff.builds.moves import changes_between
 from ortdiff.builds.resolve import Row
-from ortdiff.measure.effects import find_allocator
+from ortdiff.measure.effects import find_allocator, providers_with
 from ortdiff.measure.trials import Trial, sample_outputs
 from ortdiff.plan.cells import CellSpec, plan_columns, with_settings
 from ortdiff.plan.options import Options
@@ -28,6 +28,7 @@ from ortdiff.plan.request import Names, What, make_request
 from ortdiff.plan.target import Kind
 from ortdiff.results.advice import Advice, Candidate, Remedy
 from ortdiff.results.model import Cell, Change, Result, Settings, format_settings
+from ortdiff.results.privacy import scrubbed
 from ortdiff.results.trace import Verdict
 from ortdiff.settings import ALLOCATOR, is_of_the_process
 from ortdiff.workflows.command_line import command_line
@@ -107,14 +108,15 @@ def _advised(lab: Lab, specs: Sequence[CellSpec], here: int) -> Result:
         current, [Release(specs[i].recipe.version, cells.get(i)) for i in range(here + 1, len(specs))]
     )
     first = next((each for each in cured if each.effective), None)
-    headline, pin = headline_of(current, best, candidates, first, avoid)
+    others = [cell for i, cell in cells.items() if i != here]
+    headline, pin = headline_of(current, others, best, candidates, first, avoid)
     return replace(
         lab.result(),
         advice=Advice(headline=headline, pin=pin, candidates=candidates, avoid=avoid),
         recommended_version=best and best.version,
         avoid_versions=tuple(version for each in avoid for version in each.versions),
         remedies=tuple(cured),
-        settled=current.verdict.is_evidence or first is not None,
+        settled=current.verdict.is_evidence and bool(first or not lacks_comparison(current, others)),
     )
 
 
@@ -182,12 +184,13 @@ def _remedy(
         effective, effect = remedies.effect_on_memory(base, cost)
     else:
         effective, effect = False, f"could not be measured: {trial.failure or trials[current.id][0].failure}"
+    providers = providers_with(spec.settings, spec.provider.for_session(current.version))
     library = find_allocator(str(settings[ALLOCATOR])) if ALLOCATOR in settings else None
     return Remedy(
         setting=format_settings(settings),
         effective=effective,
-        effect=effect.removesuffix("."),
-        paste=remedies.line_to_paste(settings, bool(current.gpu and current.gpu.steady_bytes), library),
+        effect=scrubbed(effect).removesuffix("."),
+        paste=remedies.line_to_paste(settings, current, providers, library),
         cell=spec.id if leaks else None,
         cost=cost,
         saved_bytes=base.steady_bytes - cost.steady_bytes if base and cost else None,

@@ -8,7 +8,7 @@ from pathlib import Path
 from ortdiff.plan.limits import PARSERS
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import What
-from ortdiff.results.privacy import without_credentials
+from ortdiff.results.privacy import scrubbed, without_credentials
 
 
 def command_line(name: str, target: What, flags: Mapping[str, object], options: Options) -> tuple[str, ...]:
@@ -37,7 +37,7 @@ def command_line(name: str, target: What, flags: Mapping[str, object], options: 
     for flag, text in (("--count", options.count), ("--load", options.load), ("--ready", options.ready)):
         words += [flag, without_credentials(text)] if text else []
     rest = options.arguments if isinstance(target, str | Path) else target
-    return (*words, *(["--", *map(_portable, rest)] if rest else []))
+    return tuple(map(scrubbed, (*words, *(["--", *map(_portable, rest)] if rest else []))))
 
 
 def _parts(value: object) -> list[str]:

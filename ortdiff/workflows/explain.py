@@ -46,7 +46,8 @@ def explain(
                 observer.say(f"tracing {spec.id}")
                 explanations.append(explain_cell(_with_tracer(spec), cell, lab.site))
         explanations.sort(key=lambda each: -(lab.result().cell(each.cell).bytes_per_iteration or 0))
-        settled = all(each.gap is None or each.mappings for each in explanations[:1])
+        settled = all(each.gap is None or each.mappings for each in explanations)
+        settled &= len(explanations) == len(specs) or all(cell.verdict.rules_out_leak for cell in lab.cells)
         found = replace(lab.result(), explanations=tuple(explanations), sites=_sites(explanations))
         return lab.finish(replace(found, settled=settled))
 

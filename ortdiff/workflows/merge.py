@@ -9,7 +9,8 @@ from ortdiff.analysis.notes import notes_on
 from ortdiff.analysis.transitions import Edge, find_edges
 from ortdiff.errors import InputError
 from ortdiff.results.file import load_result
-from ortdiff.results.model import Cell, Result, Scenario, Source
+from ortdiff.results.model import Cell, Result, Scenario, Source, without_figures
+from ortdiff.results.trace import Verdict
 
 
 def load_results(paths: Sequence[str]) -> Result:
@@ -18,21 +19,15 @@ def load_results(paths: Sequence[str]) -> Result:
     if len(results) == 1:
         return results[0]
     scenarios: dict[str, Scenario] = {}
+    chosen: dict[str, Cell] = {}
     for path, result in zip(paths, results, strict=True):
         for scenario in result.scenarios:
-            if scenarios.setdefault(scenario.name, scenario).sha256 != scenario.sha256:
-                raise InputError(
-                    f"{path}: its '{scenario.name}' is another scenario than that of an earlier file"
-                )
-    chosen: dict[str, Cell] = {}
-    replaced = False
-    for result in results:
+            scenarios[scenario.name] = _same_scenario(scenarios.get(scenario.name, scenario), scenario, path)
         for cell in result.cells:
-            earlier = chosen.get(cell.id)
-            # A machine without a provider has nothing to add to one that has it.
-            if earlier is None or cell.verdict.is_evidence or not earlier.verdict.is_evidence:
-                replaced |= bool(earlier and earlier.verdict.is_evidence)
-                chosen[cell.id] = replace(cell, machine=cell.machine or result.machine)
+            placed = replace(cell, machine=cell.machine or result.machine)
+            chosen[cell.id] = _of_two(chosen[cell.id], placed) if cell.id in chosen else placed
+    judged = [cell.id for result in results for cell in result.cells if cell.verdict.is_evidence]
+    replaced = len(set(judged)) < len(judged)
     cells = sorted(chosen.values(), key=_order)
     edges = find_edges(cells)
     notes = [*notes_on(cells, [edge for edge in edges if not _stands(edge)]), *_missing_shards(results)]
@@ -62,6 +57,27 @@ def load_results(paths: Sequence[str]) -> Result:
         notes=tuple(notes),
         command=(),
         scenarios=tuple(scenarios.values()),
+    )
+
+
+def _same_scenario(earlier: Scenario, later: Scenario, path: str) -> Scenario:
+    if earlier.sha256 != later.sha256:
+        raise InputError(f"{path}: its '{later.name}' is another scenario than that of an earlier file")
+    for name, sha256 in later.models.items():
+        if earlier.models.get(name, sha256) != sha256:
+            raise InputError(f"{path}: its {name} is another model than that of an earlier file")
+    return replace(earlier, models=earlier.models | later.models)
+
+
+def _of_two(earlier: Cell, later: Cell) -> Cell:
+    """A verdict outranks a failure, and a failure a machine that lacks the provider."""
+    if earlier.verdict.is_evidence and later.verdict.is_evidence:
+        if earlier.verdict.rules_out_leak == later.verdict.rules_out_leak:
+            return later
+        reason = f"Two results disagree, {earlier.verdict} and {later.verdict}; report them one at a time."
+        return without_figures(later, Verdict.INCONCLUSIVE, reason)
+    return max(
+        later, earlier, key=lambda cell: (cell.verdict.is_evidence, cell.verdict is not Verdict.UNAVAILABLE)
     )
 
 
