@@ -74,6 +74,7 @@ def test_without_a_count_growth_is_per_second(cli, examples):
     ("words", "verdict", "reason"),
     [
         (["--", "true"], "inconclusive", "ended too soon"),
+        (["--duration", 3, "--", "sleep", 60], "inconclusive", "--load"),
         (["--", "false"], "error", "status 1"),
         (["--", "no-such-program"], "error", "status 127"),
         (["--", "sh", "-c", "kill -SEGV $$"], "crashed", "SIGSEGV"),
@@ -81,7 +82,7 @@ def test_without_a_count_growth_is_per_second(cli, examples):
         (["--prepare", "sh -c 'echo ETARGET; exit 1'", "--", "true"], "unavailable", "--prepare"),
         (["--load", "true", "--timeout", 2, "--", "sleep", 60], "timeout", "not ready"),
         (
-            ["--load", "false", "--ready", "up", "--", "sh", "-c", "echo up; sleep 60"],
+            ["--load", "false", "--ready", "http up", "--", "sh", "-c", "echo http up; sleep 60"],
             "error",
             "load command",
         ),
@@ -172,6 +173,7 @@ def test_node_across_two_releases(cli, examples, planted, leaks):
         (["--count", "(", "--", "true"], "not a regular expression"),
         (["--exit-check", "--", "true"], "{iterations}"),
         (["--set", "enable_mem_pattern=false", "--", "true"], "cannot be set inside a command"),
+        (["--providers", "tensorrt-fp16", "--", "true"], "cannot be set inside a command"),
         (["run_loop", "--", "x"], "only a script"),
     ],
 )
@@ -179,3 +181,11 @@ def test_mistakes_are_refused(cli, words, message):
     outcome = cli("run", *words)
     assert (outcome.code, outcome.err.count("\n")) == (2, 1)
     assert message in outcome.err
+
+
+def test_prepare_does_not_share_a_folder_that_holds_a_large_file(cli, tmp_path):
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build" / "large").write_bytes(bytes(5 << 20))
+    cli.run(None, "--prepare", "touch build/made", "--", "true")
+    assert not (tmp_path / "build" / "made").exists()
+    assert "large changed" in cli.run(None, "--prepare", "touch build/large", "--", "true").cell["reason"]

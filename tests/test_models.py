@@ -99,9 +99,14 @@ def test_rejected_inputs_name_the_flag_and_recorded_ones_are_used(cli, lookup, t
 
 
 @pytest.mark.linux
-@pytest.mark.parametrize(("sizes", "verdict"), [("1..20000", "bounded"), ("1..400000", "leak")])
-def test_a_cache_that_ends_with_its_shapes_is_not_a_leak(cli, tmp_path, sizes, verdict):
-    cell = cli.run(stock(tmp_path, "fan.onnx"), "--dim", f"n={sizes}", "--iterations", 1500).cell
+@pytest.mark.parametrize(
+    ("pattern", "sizes", "verdict"),
+    [("run", "1..20000", "bounded"), ("iobinding", "1..20000", "bounded"), ("run", "1..400000", "leak")],
+)
+def test_a_cache_that_ends_with_its_shapes_is_not_a_leak(cli, tmp_path, pattern, sizes, verdict):
+    cell = cli.run(
+        stock(tmp_path, "fan.onnx"), "--pattern", pattern, "--dim", f"n={sizes}", "--iterations", 1500
+    ).cell
     assert cell["verdict"] == verdict
     assert "enable_mem_pattern=false" in cell["reason"]
 

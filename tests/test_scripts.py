@@ -47,6 +47,7 @@ def test_an_endless_loop_is_ended_with_its_verdict(cli, script, pytestconfig):
         ),
         ("print('no ORT')", "inconclusive", "never called ORT"),
         ("s = ort.InferenceSession('dense.onnx')\nsys.exit(3)", "error", "SystemExit: 3"),
+        ("for step in range(3): ort.InferenceSession('dense.onnx')\ninput()", "inconclusive", "too soon"),
         ("import not_installed", "error", "--with"),
     ],
 )
@@ -113,3 +114,25 @@ def test_a_library_from_the_scripts_own_list_gets_the_build_under_test(cli, scri
     """
     cell = cli.run(script(body, head), "--iterations", 200).cell
     assert (cell["verdict"], cell["build"]["numpy"]) == ("clean", "1.26.4")
+
+
+def test_a_script_that_swallows_every_error_is_not_clean(cli, script):
+    body = """
+        session = ort.InferenceSession("dense.onnx")
+        while True:
+            try: session.run(None, {"x": np.ones(3, np.float32)})
+            except Exception: pass
+    """
+    cell = cli.run(script(body), "--iterations", 300).cell
+    assert cell["verdict"] == "error"
+    assert "Invalid rank" in cell["reason"]
+
+
+@pytest.mark.linux
+def test_placement_is_checked_after_several_sessions(cli, script):
+    body = """
+        sessions = [ort.InferenceSession("strings.onnx") for _ in range(4)]
+        while True: sessions[0].run(None, {"x": np.array(["a"], dtype=object)})
+    """
+    outcome = cli.run(script(body), "--providers", "openvino", "--iterations", 100, versions="1.23.0")
+    assert "every node of its model ran on CPU" in outcome.cell["reason"]

@@ -22,7 +22,7 @@ def headline_of(
     """The sentence, and the pin that goes with it. `remedy` is the best of the effective ones."""
     here, package = current.name, current.build.package
     leaks = current.verdict is Verdict.LEAK
-    if current.verdict is Verdict.INCONCLUSIVE:
+    if not current.verdict.is_evidence:
         meanwhile = f"; meanwhile, {remedy.setting} {remedy.effect}" if remedy else ""
         return f"Raise --timeout, since it is not known whether {here} leaks{meanwhile}.", None
     is_upgrade = best is not None and Version(best.version) >= Version(current.version)

@@ -30,6 +30,10 @@ def judge(traces: Sequence[Trace], limits: Limits, device: Device = Device.HOST)
         if check := by_role.get(Role.GPU_ARENA_EXACT):
             side = gpu.with_exact_arena(side, check, limits.threshold_bytes)
         found = gpu.beside_host(found, side, device, limits.rate_per_s)
+    if main.outside and found.verdict.rules_out_leak and gpu.wants_exact_arena(main, limits.threshold_bytes):
+        found = replace(
+            found, reason=reasons.add_clause(found.reason, "the GPU's arena grew, and may hide a leak")
+        )
     if main.outside and found.verdict.is_evidence:
         found = replace(found, reason=reasons.from_outside(found))
     return by_second(replace(found, footprint=None if main.failure else measure_footprint(main)))

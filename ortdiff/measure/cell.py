@@ -19,7 +19,7 @@ from ortdiff.measure.courses import take_traces
 from ortdiff.measure.driver import WorkerDriver
 from ortdiff.measure.effects import ineffective_settings
 from ortdiff.measure.exit_check import losses_at_exit
-from ortdiff.measure.link import Halted
+from ortdiff.measure.link import Halted, raised
 from ortdiff.measure.placement import FIRST_STEPS, check_placement
 from ortdiff.measure.site import OnProgress, Site
 from ortdiff.measure.vouching import vouch_for_command, vouch_for_provider
@@ -99,6 +99,14 @@ def _in_worker(cell: Cell, driver: WorkerDriver, demand: Demand) -> Cell:
     cell = _judged(cell, driver, demand)
     if not _is_unchanged(driver.spec):
         return failed(cell, Failure(Verdict.ERROR, "The scenario file changed while ortdiff was running."))
+    if (
+        driver.lasting_error
+        and cell.verdict.rules_out_leak
+        and (failure := raised(driver.lasting_error).failure)
+    ):
+        return failed(
+            cell, replace(failure, reason=f"The script did no work, and caught its errors. {failure.reason}")
+        )
     is_judged = cell.verdict.is_evidence or (cell.verdict is Verdict.INCONCLUSIVE and cell.iterations)
     return vouch_for_provider(cell, driver) if is_judged and not on_cpu else cell
 

@@ -17,7 +17,7 @@ from ortdiff.measure.course import KEPT_OUTPUT_CHARS, Course, append
 from ortdiff.measure.gpu_watch import GpuWatch
 from ortdiff.measure.lines import Lines
 from ortdiff.measure.link import WATCH_S, Halted, check_limits, ending_of
-from ortdiff.measure.sampler import mappings_of, sample_tree
+from ortdiff.measure.sampler import activity_of, mappings_of, sample_tree
 from ortdiff.measure.servers import is_ready
 from ortdiff.measure.workspace import Workspace, free_port
 from ortdiff.plan.cells import CellSpec
@@ -47,6 +47,7 @@ class CommandDriver:
     # From the latest trace:
     mapped: set[str] | None = None  # the libraries that it loaded, if the platform can tell
     fell_back: bool = False
+    was_idle: bool = False
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -58,7 +59,9 @@ class CommandDriver:
         command, place, port = self.command, self.workspace, free_port()
         axis = Axis.ITERATION if command.count else Axis.ROUND if command.load else Axis.MILLISECOND
         trace = Trace(role=course.role, axis=axis, outside=True, marks={"imported": {Signal.RSS.value: 0}})
-        lines = Lines(None if command.load else command.count, command.ready)
+        ready = place.fill([command.ready], port=port)[0] if command.ready else None
+        url = ready if ready and re.match("https?://", ready) else None
+        lines = Lines(None if command.load else command.count, None if url else ready)
         with contextlib.ExitStack() as stack:
             if command.load and not command.mentions(
                 "port"
@@ -71,7 +74,7 @@ class CommandDriver:
             )
             self.pids = lambda: child.tree.pids(None)
             moments = (
-                self._rounds(child, lines, port, course)
+                self._rounds(child, lines, port, url, course)
                 if command.load
                 else self._moments(child, lines, course)
             )
@@ -85,7 +88,7 @@ class CommandDriver:
         return replace(trace, gpu_fault=gpu.fault, output=child.output[-KEPT_OUTPUT_CHARS:])
 
     def _loop(self, moments: Iterator[int], gpu: GpuWatch, trace: Trace, course: Course) -> Stop:
-        began = time.monotonic()
+        began, activity = time.monotonic(), activity_of([])
         for at in moments:
             sample, seconds = self._sample() | gpu.sample(self.pids), time.monotonic() - began
             if not sample[Signal.RSS] or at <= trace.iterations:
@@ -96,6 +99,9 @@ class CommandDriver:
             append(trace, at, seconds, sample)
             if len(trace.at) & (len(trace.at) - 1) == 0:  # ever more rarely, since listing mappings is dear
                 self._note_libraries()
+                if trace.axis is Axis.MILLISECOND:
+                    before, activity = activity, activity_of(self.pids())
+                    self.was_idle = activity.is_idle_since(before)
             self.on_progress(course.role, 0 if trace.axis is Axis.MILLISECOND else at)
             check_limits(sample, self.spec.limits)
             if is_filling_up(trace, self.spec.limits.threshold_bytes):
@@ -133,9 +139,10 @@ class CommandDriver:
             reason = f"No line matched --count {last}; the program hangs, or does not flush its output."
             raise Halted(Stop.FAILURE, Failure(Verdict.TIMEOUT, reason, child.output or None))
 
-    def _rounds(self, server: Child, lines: Lines, port: int, course: Course) -> Iterator[int]:
+    def _rounds(
+        self, server: Child, lines: Lines, port: int, url: str | None, course: Course
+    ) -> Iterator[int]:
         place, ready = self.workspace, self.command.ready
-        url = place.fill([ready], port=port)[0] if ready and ready.startswith("http") else None
         while not (lines.is_ready if ready and not url else is_ready(self.pids(), url)):
             if not self._watch(server, server, course):
                 reason = "The server was not ready when time ran out; check --ready, or raise --timeout."

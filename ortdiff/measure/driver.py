@@ -48,6 +48,7 @@ class WorkerDriver:
     # From the latest main trace:
     facts: dict[str, Any] = field(default_factory=dict)
     last_new_model_at: int = 0
+    lasting_error: dict[str, Any] | None = None  # that a script catches, again and again
 
     @contextlib.contextmanager
     def worker(self, variables: Mapping[str, str] | None = None) -> Iterator[Link]:
@@ -123,6 +124,8 @@ class WorkerDriver:
             append(trace, reply["iterations"], now - began, sample)
             if course.role is Role.MAIN and link.facts.get("models") != models:
                 self.last_new_model_at = trace.iterations
+            if course.role is Role.MAIN:
+                self.lasting_error = link.facts.get("lasting_error")
             self.on_progress(course.role, trace.iterations)
             if course.role is not Role.UNTOUCHED:
                 check_limits(sample, self.spec.limits)
@@ -166,10 +169,11 @@ class WorkerDriver:
         trace = replace(trace, stopped_by=halted.stop)
         if halted.stop is Stop.TIME and not trace.at and self.spec.target.kind is Kind.SCRIPT:
             reason = (
-                "The script made no run in its own process in the time; if it is a server, or has children"
+                "The script made no run in its own process in the time; give a server after --, with --load,"
             )
             return replace(
-                trace, failure=Failure(Verdict.TIMEOUT, f"{reason} that use ORT, give it after --.")
+                trace,
+                failure=Failure(Verdict.TIMEOUT, f"{reason} and one whose children use ORT after -- too."),
             )
         if halted.stop is Stop.TIME and trace.at:  # the worker stops in time by itself, unless it is stuck
             reason = f"A step after iteration {trace.iterations:,} had not ended when time ran out"

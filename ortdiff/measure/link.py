@@ -51,7 +51,7 @@ class Link:
         self._pid = reply["pid"]
         self.facts = reply.get("facts", self.facts)
         if failure := reply.get("failure"):
-            raise _raised(failure)
+            raise raised(failure)
         if "ended" in reply:
             raise Halted(Stop.ENDED)
         return reply
@@ -96,7 +96,7 @@ def ending_of(child: Child, may_end: bool = False) -> Halted:
     )
 
 
-def _raised(failure: dict[str, Any]) -> Halted:
+def raised(failure: dict[str, Any]) -> Halted:
     summary = failure["summary"].removesuffix(".")
     if failure["unsupported"]:
         verdict, reason = Verdict.UNSUPPORTED, f"This build does not support the scenario: {summary}."

@@ -4,11 +4,13 @@ import tempfile
 import time
 
 from ortdiff.measure.driver import WorkerDriver, check_providers
-from ortdiff.measure.link import Halted
+from ortdiff.measure.link import Halted, Link
+from ortdiff.plan.target import Kind
 from ortdiff.results.model import Placement
-from ortdiff.results.trace import Failure, Role, Verdict
+from ortdiff.results.trace import Failure, Role, Stop, Verdict
 
 FIRST_STEPS = 3
+_MORE_CALLS, _MORE_S = 32, 5.0
 
 
 def check_placement(driver: WorkerDriver, steps: int) -> tuple[Placement, Failure | None]:
@@ -19,7 +21,9 @@ def check_placement(driver: WorkerDriver, steps: int) -> tuple[Placement, Failur
         try:
             driver.load(link, deadline, Role.MAIN, profile_folder=folder)
             driver.set_up(link, deadline, Role.MAIN)
-            link.call("advance", deadline, steps=steps, seconds=timeout_s / 2, settle=False)
+            _advance(link, deadline, steps, timeout_s / 2)
+            if driver.spec.target.kind is Kind.SCRIPT:  # whose first iterations may all be new sessions
+                _advance(link, deadline, _MORE_CALLS, _MORE_S)
             check_providers(link, name)
             sessions: list[dict[str, int]] = link.call("placement", deadline)["nodes"]
         except Halted as halted:
@@ -30,8 +34,18 @@ def check_placement(driver: WorkerDriver, steps: int) -> tuple[Placement, Failur
     ran = [nodes for nodes in sessions if nodes]
     on_provider = sum(nodes.get(wanted, 0) for nodes in ran)
     elsewhere = sum(sum(nodes.values()) for nodes in ran) - on_provider
-    placement = Placement(checked=bool(ran), nodes_on_provider=on_provider, nodes_elsewhere=elsewhere)
+    placement = Placement(
+        checked=0 < len(ran) == len(sessions), nodes_on_provider=on_provider, nodes_elsewhere=elsewhere
+    )
     if stray := next((nodes for nodes in ran if wanted not in nodes), None):
         reason = f"A session lists {name}, but every node of its model ran on {', '.join(stray)}."
         return placement, Failure(Verdict.UNAVAILABLE, reason)
     return placement, None
+
+
+def _advance(link: Link, deadline: float, steps: int, seconds: float) -> None:
+    try:
+        link.call("advance", deadline, steps=steps, seconds=seconds, settle=False)
+    except Halted as halted:
+        if halted.stop is not Stop.ENDED:
+            raise

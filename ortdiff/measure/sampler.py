@@ -1,13 +1,18 @@
 """Samples the host's side of a process tree, from outside."""
 
 import contextlib
+import time
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import psutil
 
 from ortdiff.platforms import PLATFORM
 from ortdiff.results.trace import Sample, Signal
+
+# A server that waits for requests still polls a few times a second.
+_IDLE_CPU_SHARE, _IDLE_WAKES = 0.01, 5
 
 
 def sample_tree(pids: Iterable[int], worker_pid: int | None) -> Sample:
@@ -29,3 +34,27 @@ def mappings_of(pids: Iterable[int]) -> Counter[str]:
             for mapping in getattr(psutil.Process(pid), "memory_maps", list)():
                 total[mapping.path] += mapping.rss
     return total
+
+
+@dataclass(frozen=True)
+class Activity:
+    clock_s: float
+    cpu_s: float
+    wakes: float  # of the process that has woken most
+
+    def is_idle_since(self, before: "Activity") -> bool:
+        seconds = self.clock_s - before.clock_s
+        return (
+            self.cpu_s - before.cpu_s < _IDLE_CPU_SHARE * seconds
+            and self.wakes - before.wakes < _IDLE_WAKES * seconds
+        )
+
+
+def activity_of(pids: Iterable[int]) -> Activity:
+    cpu_s = wakes = 0.0
+    for pid in pids:
+        with contextlib.suppress(OSError, psutil.Error):
+            process = psutil.Process(pid)
+            cpu_s += sum(process.cpu_times()[:4])  # with the children that it has waited for
+            wakes = max(wakes, process.num_ctx_switches().voluntary)
+    return Activity(time.monotonic(), cpu_s, wakes)

@@ -1,33 +1,27 @@
 """Where a command runs for one build: its placeholders, its variables, and its prepared folder."""
 
 import contextlib
-import os
 import re
-import shutil
 import socket
 import tempfile
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from ortdiff.builds.environments import Environment
 from ortdiff.builds.native import linkable
 from ortdiff.builds.recipe import BuildError
+from ortdiff.measure.mirror import mirror, written_through
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.target import Command
 from ortdiff.processes.supervisor import Supervisor, describe_exit
 from ortdiff.providers.readiness import Setup
 from ortdiff.results.trace import Verdict
-from ortdiff.units import MIB
 
 ENDLESS = 2_000_000_000  # iterations; it fits a C int
 _PREPARE_TIMEOUT_S = 1800
 _NO_SUCH_RELEASE = re.compile(r"ETARGET|No matching version found|Could not find artifact|error NU1102")
-_LARGEST_COPY_BYTES = 4 * MIB
-_MOST_FILES_IN_A_COPY = 200
-_OF_ANOTHER_BUILD = {"node_modules", "package-lock.json"}
 
 
 @dataclass(frozen=True)
@@ -74,8 +68,10 @@ class Workspaces:
         scratch = Path(self._cleanup.enter_context(temporary))
         if library and command.mentions("ort_lib"):
             library = linkable(library, scratch / "lib")
+        links: dict[Path, int] = {}
         if command.prepare:
-            folder = _mirror(folder, scratch / "work")
+            mirror(folder, scratch / "work", links)
+            folder = scratch / "work"
         place = _workspace(spec, environment, setup, folder, library)
         for step in command.prepare:
             finished = self._supervisor.run(place.fill(step), place.variables, _PREPARE_TIMEOUT_S, folder)
@@ -84,6 +80,9 @@ class Workspaces:
                 last = " ".join(finished.output.split())[-300:].rstrip(".")
                 reason = f"--prepare: {step[0]} {describe_exit(finished.status)}{': ' * bool(last)}{last}."
                 raise BuildError(reason, verdict, finished.output)
+        if shared := written_through(links):
+            cause = f"{shared.name} changed, and is too large for each build to have a copy"
+            raise BuildError(f"--prepare: {cause}; write to a name that does not exist yet.")
         return folder, library
 
 
@@ -118,32 +117,6 @@ def _workspace(
         "iterations": spec.limits.iterations or ENDLESS,
     }
     return Workspace(folder, variables, {name: str(value) for name, value in values.items()})
-
-
-def _mirror(source: Path, folder: Path) -> Path:
-    """Small things are copied, so that what --prepare writes stays with its build. Large ones are linked."""
-    folder.mkdir()
-    for entry in source.iterdir():
-        if entry.name in _OF_ANOTHER_BUILD or folder.is_relative_to(entry):
-            continue
-        with contextlib.suppress(OSError):
-            if not _is_small(entry):
-                (folder / entry.name).symlink_to(entry, entry.is_dir())
-            elif entry.is_dir():
-                shutil.copytree(entry, folder / entry.name, symlinks=True)
-            else:
-                shutil.copy2(entry, folder)
-    return folder
-
-
-def _is_small(entry: Path) -> bool:
-    if entry.name.startswith(".") or not entry.is_dir():
-        return entry.is_file() and entry.stat().st_size <= _LARGEST_COPY_BYTES
-    inside = list(islice(entry.rglob("*"), _MOST_FILES_IN_A_COPY + 1))
-    return (
-        len(inside) <= _MOST_FILES_IN_A_COPY
-        and sum(os.lstat(p).st_size for p in inside) <= _LARGEST_COPY_BYTES
-    )
 
 
 def free_port() -> int:

@@ -52,18 +52,17 @@ def python_target(path: Path, arguments: tuple[str, ...]) -> Target:
 
 def _is_script(tree: ast.Module, bound: set[str]) -> bool:
     """A file that defines setup or step and leaves it for us to call is a scenario, or is meant as one."""
-    definitions = (
-        node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-    )
-    takes_one = {node.name for node in definitions if len(node.args.posonlyargs + node.args.args) == 1}
+    hooks = {"setup", "step"}
+    functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+    defined = {node.name: node for node in functions if node.name in hooks & bound}
     used = {
         node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
     }
-    does_nothing = all(isinstance(node, ast.Import | ast.ImportFrom) for node in tree.body)
-    hooks = {"setup", "step"}
-    if hooks <= takes_one & bound or does_nothing:
+    if len(defined) == 2 and any(arg.arg in ("ctx", "context") for arg in defined["setup"].args.args):
+        return False  # even if it also calls them, to try itself out
+    if all(isinstance(node, ast.Import | ast.ImportFrom) for node in tree.body) or hooks <= bound - used:
         return False
-    return not (hooks & bound) - used
+    return defined.keys() <= used
 
 
 def _extras(text: str, path: Path) -> tuple[Extra, ...]:

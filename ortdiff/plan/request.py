@@ -93,9 +93,9 @@ def make_request(
     )
     targets = find_targets(matrix.get("scenarios", _NOTHING), matrix.get("command", _NOTHING), flags)
     exit_check = given("exit_check", options.exit_check or None)
-    for found in targets:
-        _check_command(found, axes, limits, options, exit_check)
     chosen = _providers(given("providers", providers, "cpu"))
+    for found in targets:
+        _check_command(found, chosen, axes, limits, options, exit_check)
     check_cell_count(len(targets) * len(chosen) * math.prod(map(len, axes.values())))
     return Request(
         input_files=[
@@ -120,7 +120,12 @@ def make_request(
 
 
 def _check_command(
-    target: Target, settings: Iterable[str], limits: Limits, options: Options, exit_check: Given
+    target: Target,
+    providers: Iterable[Provider],
+    settings: Iterable[str],
+    limits: Limits,
+    options: Options,
+    exit_check: Given,
 ) -> None:
     """Refuses what would be ignored, since ortdiff cannot reach into a command."""
     if options.export_repro and target.kind in (Kind.SCRIPT, Kind.COMMAND):
@@ -131,6 +136,8 @@ def _check_command(
         return
     if name := next((name for name in settings if not is_of_the_process(name)), None):
         raise InputError(f"--set: {name} cannot be set inside a command; 'allocator' and MALLOC_* can")
+    if variant := next((p for p in providers if ":" in p.name or (p.options and not p.device_option)), None):
+        raise InputError(f"--providers: the options of {variant.name} cannot be set inside a command")
     if limits.rate_per_s:
         raise InputError("--rate: a command keeps its own pace")
     if exit_check.value and (command.load or not command.mentions("iterations")):

@@ -1,41 +1,17 @@
-"""The one hook around sessions: counts calls, checks providers, and notes models and input shapes."""
+"""The one hook around sessions: checks providers, and notes models and input shapes."""
 
 from __future__ import annotations
 
 import functools
-import math
 import os
 from typing import Any, Callable
 
 from .heap import Heap
 from .placement import Profiler
+from .shapes import ShapeCounter
 
 # Caps what the hook remembers, so that it cannot itself look like a leak.
 MAX_MODELS = 16
-SHAPE_SLOTS = 1 << 19
-_RUNS = ("run", "run_with_iobinding", "run_with_ort_values", "run_with_ortvaluevector", "run_async")
-
-
-class ShapeCounter:
-    """Estimates the number of distinct input shapes in constant memory (linear counting)."""
-
-    def __init__(self) -> None:
-        self._unseen = bytearray(b"\1") * SHAPE_SLOTS  # written now, so that it is resident from the start
-        self._filled = 0
-
-    def add(self, feed: Any) -> None:
-        if isinstance(feed, dict):
-            key = 0
-            for value in feed.values():
-                shape = getattr(value, "shape", None)
-                if type(shape) is tuple:
-                    key = hash((key, shape))
-            slot = (key >> 17) % SHAPE_SLOTS  # a tuple's low hash bits are poorly mixed
-            self._filled += self._unseen[slot]
-            self._unseen[slot] = 0
-
-    def count(self) -> int:
-        return round(-SHAPE_SLOTS * math.log(1 - min(self._filled, SHAPE_SLOTS - 1) / SHAPE_SLOTS))
 
 
 class SessionHook:
@@ -52,24 +28,7 @@ class SessionHook:
         session_class = ort.InferenceSession
         session_class.__init__ = self._around_init(session_class.__init__, ort.SessionOptions)
         session_class.set_providers = self._around_set_providers(session_class.set_providers)
-        session_class.run = self._around_run(session_class.run)
-
-    def report_calls(self, ort: Any, on_call: Callable[[bool], None]) -> None:
-        """`on_call` follows each run and each new session, failed or not, and is told if it was a run."""
-
-        def reporting(method: Callable[..., Any], is_run: bool) -> Any:
-            @functools.wraps(method)
-            def reported(*args: Any, **kw: Any) -> Any:
-                try:
-                    return method(*args, **kw)
-                finally:
-                    on_call(is_run)
-
-            return reported
-
-        for name in ("__init__", *_RUNS):
-            if method := getattr(ort.InferenceSession, name, None):
-                setattr(ort.InferenceSession, name, reporting(method, is_run=name in _RUNS))
+        self.shapes.install(ort)
 
     def _around_init(self, create: Callable[..., None], new_options: Callable[[], Any]) -> Any:
         @functools.wraps(create)
@@ -96,16 +55,6 @@ class SessionHook:
             self._check_provider(session)
 
         return checked
-
-    def _around_run(self, run: Callable[..., Any]) -> Any:
-        add_shapes = self.shapes.add
-
-        @functools.wraps(run)
-        def counted(session: Any, output_names: Any, input_feed: Any, *args: Any, **kw: Any) -> Any:
-            add_shapes(input_feed)
-            return run(session, output_names, input_feed, *args, **kw)
-
-        return counted
 
     def _note_model(self, model: Any, arguments: object) -> int | None:
         """Its number. The same model with other providers or options is another, since its nodes may move."""

@@ -14,6 +14,7 @@ from typing import Any, Callable
 from .pace import Pace
 
 _MOST_CALLS_IN_A_LOOP = 64
+_RUNS = ("run", "run_with_iobinding", "run_with_ort_values", "run_with_ortvaluevector", "run_async")
 
 
 class ScriptEnded(Exception):
@@ -43,6 +44,9 @@ class Script:
         self._until = (0, 0.0)  # iterations, and the clock
         self._site: object = None
         self._calls_overdue = 0
+        # Each by whether it was a run.
+        self._succeeded_at = {True: 0, False: 0}
+        self._errors: dict[bool, Exception | None] = {True: None, False: None}
         self._is_fork = False
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=lambda: setattr(self, "_is_fork", True))
@@ -55,7 +59,9 @@ class Script:
         try:
             runpy.run_path(self._path, run_name="__main__")
         except BaseException as error:
-            if not isinstance(error, SystemExit) or error.code not in (None, 0):
+            # A last input() only fails because we gave it no terminal.
+            has_ended = isinstance(error, EOFError) and self.iterations
+            if not (has_ended or (isinstance(error, SystemExit) and error.code in (None, 0))):
                 ending = error
         if self._is_fork:
             os._exit(0)
@@ -63,8 +69,37 @@ class Script:
             threading._shutdown()  # type: ignore[attr-defined]  # waits for its threads, as an exit would
         self._paused.put(ending)
 
-    def on_call(self, is_run: bool) -> None:
-        """After each run and each new session, on whichever thread made it."""
+    def follow(self, session_class: Any) -> None:
+        def reporting(method: Callable[..., Any], is_run: bool) -> Any:
+            @functools.wraps(method)
+            def reported(*args: Any, **kw: Any) -> Any:
+                try:
+                    result = method(*args, **kw)
+                    self._succeeded_at[is_run] = self.iterations + 1
+                    return result
+                except Exception as error:
+                    self._errors[is_run] = error
+                    raise
+                finally:
+                    self._on_call(is_run)
+
+            return reported
+
+        for name in ("__init__", *_RUNS):
+            if method := getattr(session_class, name, None):
+                setattr(session_class, name, reporting(method, is_run=name in _RUNS))
+
+    def lasting_error(self) -> Exception | None:
+        """What ORT raised, if the script caught it and has done no work in the second half of its calls."""
+        is_run = bool(self._succeeded_at[True] or self._errors[True])
+        return (
+            self._errors[is_run] or self._errors[False]
+            if self._succeeded_at[is_run] < self.iterations / 2
+            else None
+        )
+
+    def _on_call(self, is_run: bool) -> None:
+        """After each run and each new session, failed or not, on whichever thread made it."""
         if self._is_fork:
             return
         if self._after_step:

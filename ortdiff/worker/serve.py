@@ -88,7 +88,7 @@ class Worker:
                 path, script_arguments, Pace(rate_per_s), self._heap.fill_thread_cache, self._after_step
             )
             force_providers(onnxruntime, given)
-            self._hook.report_calls(onnxruntime, script.on_call)
+            script.follow(onnxruntime.InferenceSession)
             self._scenario = script
             self.scripts.put(script)
         return {"facts": self._hook.facts}
@@ -97,6 +97,9 @@ class Worker:
         step_ns = self._scenario.advance(steps, seconds)
         began = time.perf_counter()
         reply = self.settle(collect=settle, trim=settle)
+        if isinstance(self._scenario, Script):
+            error = self._scenario.lasting_error()
+            reply["facts"] = {**reply["facts"], "lasting_error": error and describe_failure(error)}
         reply["signals"].update(step_ns=step_ns, shapes=self._hook.shapes.count())
         return {**reply, "iterations": self._scenario.iterations, "checkpoint_s": time.perf_counter() - began}
 

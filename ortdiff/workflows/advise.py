@@ -82,6 +82,9 @@ def _survey(lab: Lab, specs: Sequence[CellSpec], here: int) -> None:
             lab.measure(side)
         search(lab, side, EVERYTHING, [i * _PROBES // len(side) for i in range(len(side))])
 
+    current = lab.cell(specs[here])
+    if not current.verdict.is_evidence:  # nothing can be compared with it
+        return
     look(specs[here:])
     current = lab.cell(specs[here])
     if current.verdict is Verdict.LEAK and not any(cures(cell, current) for cell in lab.cells):

@@ -51,6 +51,14 @@ class Inputs:
             self._sizes.update({axis: (size, size) for axis, size in shared})
         self.shape_sets = math.prod(high - low + 1 for low, high in self._sizes.values())
         self._turn = 0
+        if config["pattern"] == "shapes" and self.shape_sets == 1:
+            raise ValueError(
+                "--pattern shapes: no axis is left to vary; give one a range, as in --dim n=1..64"
+            )
+
+    def rewind(self) -> None:
+        """The same shapes again, with new values."""
+        self._turn = 0
 
     def _choose_sizes(self, given: dict[str, Any], vary: bool) -> dict[str, tuple[int, int]]:
         sizes: dict[str, tuple[int, int]] = {}

@@ -47,6 +47,7 @@ def step(state: Any) -> None:
         run(state, open_session(state), state.inputs.make())
     elif CONFIG["pattern"] == "reload":
         state.session = open_session(state)  # the old one lives until the new one is ready
+        state.inputs.rewind()  # or each session's arena would end at another size, which is noise
         for _ in range(RUNS_AFTER_A_RELOAD):
             run(state, state.session, state.inputs.make())
     elif state.pool:
