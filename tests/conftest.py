@@ -1,5 +1,6 @@
 import getpass
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -20,6 +21,9 @@ settings.register_profile(
 )
 settings.load_profile("ortdiff")
 
+
+# A shell starts background jobs with SIGINT ignored, and children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 VULKAN = find_vulkan()  # before the tests move the cache
 

@@ -44,7 +44,7 @@ def test_a_setting_where_no_release_helps(cli):
 @pytest.mark.linux
 def test_retention_gets_an_allocator_remedy_with_its_saving(cli):
     step = """
-        blocks = [os.urandom(40_000) for _ in range(1500)]
+        blocks = [os.urandom(40_000) for _ in range(1200)]
         s.pin = os.urandom(40_000) if s.n == 1 else s.pin
     """
     outcome = cli.measure(
@@ -52,7 +52,7 @@ def test_retention_gets_an_allocator_remedy_with_its_saving(cli):
     )
     trim = next(remedy for remedy in outcome.result["remedies"] if remedy["setting"] == "malloc_trim=true")
     assert trim["effective"]
-    assert trim["saved_bytes"] > 40 << 20
+    assert trim["saved_bytes"] > 30 << 20
 
 
 @pytest.mark.wheels

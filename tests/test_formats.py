@@ -80,7 +80,7 @@ def test_a_result_survives_its_file_and_fits_its_schema(tmp_path, outcomes, name
 
 def test_the_shipped_schemas_are_current_and_accept_the_shipped_files():
     shipped = {name: json.loads((FOLDER / f"{name}.schema.json").read_text()) for name in schemas()}
-    assert shipped == schemas(), "run scripts/schemas.py"
+    assert shipped == json.loads(json.dumps(schemas())), "run scripts/schemas.py"
     jsonschema.validate(
         json.loads((ROOT / "tests" / "data" / "schema1.json").read_bytes()), shipped["result"]
     )
@@ -156,4 +156,4 @@ def test_a_recorded_verdict_does_not_hang_on_its_baseline_or_on_one_sample(data)
     )
     before, after = judge_trace(trace, 0), judge_trace(changed, 0)
     assert after.verdict is before.verdict
-    assert after.bytes_per_iteration == pytest.approx(before.bytes_per_iteration, rel=0.02)
+    assert (after.bytes_per_iteration or 0) == pytest.approx(before.bytes_per_iteration or 0, rel=0.02)

@@ -109,7 +109,7 @@ def test_requirement_files_nest_but_do_not_loop(tmp_path):
 
 
 def test_the_shipped_matrices_and_every_built_in_scenario_are_valid(cli, pytestconfig):
-    names = [line.split()[0] for line in cli("scenarios").out.splitlines()]
+    names = [line.split()[0] for line in cli("scenarios").out.partition("\n\n")[0].splitlines()]
     matrices = list((pytestconfig.rootpath / "matrices").glob("*.toml"))
     assert "string_inputs" in names
     assert matrices

@@ -18,7 +18,7 @@ FAULTS = {
     "too_new": ("ort.SessionOptions().warp_drive", "unsupported", "warp_drive"),
     "own_typo": ("s.warp_drive", "error", "warp_drive"),
     "floods": ("print('x' * 100_000); os.write(2, b'\\xff{')", "clean", "No growth"),
-    "forks": ("if s.n % 50 == 0 and not os.fork(): os._exit(0)", "clean", "No growth"),
+    "forks": ("if s.n == 5: os.fork() or os._exit(0)", "clean", "No growth"),
     "fork_comes_back": ("if s.n == 5 and os.fork(): os.wait()", "clean", "No growth"),
     "daemonises": ("if s.n == 5 and os.fork(): os._exit(0)", "error", "exited with status 0"),
     "closes_everything": ("os.closerange(3, 1000)", "error", "process"),

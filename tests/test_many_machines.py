@@ -139,7 +139,12 @@ def test_files_travel_and_a_lost_workers_cell_runs_again(cli, cluster, tmp_path)
 def test_a_cell_goes_only_to_a_worker_with_its_provider(cli, cluster, tmp_path):
     address, add_worker = cluster
     add_worker("plain")
-    add_worker("gpu", LD_LIBRARY_PATH=str(compile_standins(tmp_path)), GPU_STATE=str(tmp_path))
+    add_worker(
+        "gpu",
+        LD_LIBRARY_PATH=str(compile_standins(tmp_path)),
+        GPU_STATE=str(tmp_path),
+        DASK_DISTRIBUTED__DIAGNOSTICS__NVML="False",
+    )
     roll = f"import distributed; distributed.Client({address!r}).wait_for_workers(2, 180)"
     subprocess.run([sys.executable, "-c", roll], check=True)
     setup = "assert os.environ['WORKER'] == 'gpu'; ort.InferenceSession('model', providers=ctx.providers)"

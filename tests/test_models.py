@@ -66,8 +66,8 @@ def test_every_element_type_gets_inputs(cli, tmp_path):
     }
     passing(tmp_path / "packed.onnx", packed, opset=21, ir=10)
     (tmp_path / "m.toml").write_text('scenarios = ["plain.onnx", "packed.onnx"]')
-    outcome = cli.run("m.toml", *SHORT, versions="1.15.0,1.22.0")
-    assert outcome.verdicts == ["clean", "clean", "unsupported", "clean"], outcome.out
+    outcome = cli.run("m.toml", "--iterations", 400, versions="1.15.0,1.22.0")
+    assert outcome.verdicts == ["leak", "clean", "unsupported", "clean"], outcome.out
     assert "max supported IR version: 9" in outcome.result["cells"][2]["reason"]
 
 

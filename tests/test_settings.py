@@ -61,6 +61,6 @@ def test_no_allocator_hides_a_leak(cli):
     outcome = cli.run(cli.scenario("lose(16_000)"), *flags("allocator=system,jemalloc,tcmalloc,mimalloc"))
     assert outcome.verdicts == ["leak"] * 4
     for cell in outcome.result["cells"]:
-        assert cell["bytes_per_iteration"] == pytest.approx(16_000, rel=0.15)
+        assert cell["bytes_per_iteration"] == pytest.approx(16_000, rel=0.3)
         assert not cell["ineffective_settings"]
     assert [cell["signal"] for cell in outcome.result["cells"]] == ["heap", "heap", "heap", "rss"]

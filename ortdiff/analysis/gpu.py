@@ -131,6 +131,9 @@ def with_exact_arena(side: Side, check: Trace, threshold_bytes: float) -> Side:
     shown = judge_gpu(check, threshold_bytes)
     # A shorter run may only have caught the filling of what the main run saw level off.
     long_enough = check.iterations >= min(side.found.iterations, FULL_RUN) * 0.9
+    if check.failure and side.found.verdict.rules_out_leak:
+        reason = f"GPU memory rose, and the run that looks inside its arena failed: {check.failure.reason}"
+        return dataclasses.replace(side, found=without_figures(side.found, Verdict.INCONCLUSIVE, reason))
     if check.failure or shown.found.verdict is not Verdict.LEAK:
         return side
     if long_enough or not side.found.verdict.rules_out_leak:

@@ -28,7 +28,6 @@ from ortdiff.settings import ARENA, PATTERN, STRATEGY
 _ROLE_SETTINGS: dict[Role, Settings] = {
     Role.ARENA_OFF: {ARENA: False},
     Role.PATTERN_OFF: {PATTERN: False},
-    Role.GPU_ARENA_EXACT: {STRATEGY: "kSameAsRequested"},
 }
 GRACE_S = 1.0  # for the step that is under way when time runs out
 AFTERMATH_S = 5.0  # for what follows the last checkpoint
@@ -65,7 +64,9 @@ class WorkerDriver:
     def set_up(self, link: Link, deadline: float, role: Role, rate_per_s: float | None = None) -> None:
         if self.spec.provider.plugin:
             _register_plugin(link, self.spec.provider, deadline)
-        target, settings = self.spec.target, self.spec.settings | _ROLE_SETTINGS.get(role, {})
+        target, settings = self.spec.target, self.spec.settings
+        if role is Role.GPU_ARENA_EXACT:  # here and not in load(), to leave the CPU's arena alone
+            settings = settings | {STRATEGY: "kSameAsRequested"}
         link.call(
             "setup",
             deadline,
