@@ -31,8 +31,8 @@ class Outcome:
 
     @property
     def cell(self):
-        (cell,) = self.result["cells"]
-        return cell
+        assert len(self.result["cells"]) == 1, self.err
+        return self.result["cells"][0]
 
     @property
     def verdicts(self):

@@ -37,7 +37,7 @@ def show(browser, tmp_path):
         page.on("dialog", lambda dialog: (trouble.append(dialog), dialog.dismiss()))
         page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
         page.set_default_timeout(300_000)
-            page.goto(path.as_uri())
+        page.goto(path.as_uri())
         page.wait_for_selector("#chart .legendtext")
         return page
 

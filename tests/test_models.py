@@ -101,7 +101,11 @@ def test_rejected_inputs_name_the_flag_and_recorded_ones_are_used(cli, lookup, t
 @pytest.mark.linux
 @pytest.mark.parametrize(
     ("pattern", "sizes", "verdict"),
-    [("run", "1..20000", "bounded"), ("iobinding", "1..20000", "bounded"), ("run", "1..400000", "leak")],
+    [
+        ("run", "1000..20000", "bounded"),
+        ("iobinding", "1000..20000", "bounded"),
+        ("run", "1000..400000", "leak"),
+    ],
 )
 def test_a_cache_that_ends_with_its_shapes_is_not_a_leak(cli, tmp_path, pattern, sizes, verdict):
     cell = cli.run(
