@@ -41,6 +41,7 @@ def page(result: Result) -> Iterator[str]:
         for heading in grid.headings:
             if column := [cell for cell in grid.column(heading) if cell.verdict is not Verdict.UNAVAILABLE]:
                 yield f"| {grid.scenario} | {heading} | {' | '.join(entries(result, column))} |"
+    yield from (f"\n{note}" for note in result.notes)
     yield "\n| Scenario | What it does |\n|---|---|"
     yield from (f"| {each.name} | {summary(each.name)} |" for each in result.scenarios)
 
