@@ -1,5 +1,6 @@
 """`nox` runs every check; `nox -s quick` runs the tests that need no wheels and no browser."""
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -10,7 +11,8 @@ nox.options.default_venv_backend = "virtualenv"  # installs with pip, and so fro
 nox.options.reuse_venv = "yes"
 nox.options.sessions = ["lint", "types", "tests", "package"]
 
-TEST_VARIABLES = {"ORT_DISABLE_TELEMETRY": "1", "UV_PYTHON_DOWNLOADS": "never"}
+# The tests start ortdiff hundreds of times, so it must not be compiled each time.
+TEST_VARIABLES = {"ORT_DISABLE_TELEMETRY": "1", "UV_PYTHON_DOWNLOADS": "never", "PYTHONDONTWRITEBYTECODE": ""}
 _HAS_DATA_FILES = """
 from importlib.resources import files
 for name in ("py.typed", "schemas/result.schema.json", "matrices/ort_env.cc", "reports/page/report.js"):
@@ -37,13 +39,17 @@ def types(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     session.install("-e", ".[dev]")
-    session.run("pytest", "-n", "auto", "--dist", "worksteal", *session.posargs, env=TEST_VARIABLES)
+    # Many tests wait on a clock, so there is one worker more than there are cores.
+    workers = str(min(8, (os.cpu_count() or 1) + 1))
+    session.run("pytest", "-n", workers, "--dist", "worksteal", *session.posargs, env=TEST_VARIABLES)
 
 
 @nox.session
 def quick(session: nox.Session) -> None:
     session.install("-e", ".[dev]")
-    session.run("pytest", "-m", "not wheels and not browser", *session.posargs, env=TEST_VARIABLES)
+    session.run(
+        "pytest", "-n", "auto", "-m", "not wheels and not browser", *session.posargs, env=TEST_VARIABLES
+    )
 
 
 @nox.session
