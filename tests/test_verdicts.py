@@ -114,6 +114,16 @@ def test_growth_too_small_to_judge_says_what_to_raise():
     assert "raise --timeout" in found.reason
 
 
+def test_a_few_pages_that_come_and_go_do_not_hold_up_a_verdict():
+    at = [1, 711, 755, 802, 852, 905, 961, 1021, 1084, 1151, 1222, 1298, 1379, 1465, 1556, 1653, 1756, 1865]
+    at += [1981, 2104, 2150, 2278, 2420, 2571, 2731, 2901, 3000]
+    pages = [0, 7, 7, 2, 1, 2, 2, 3, 3, 3, 2, 3, 3, 2, 2, 2, 2, 4, 4, 4, 2, 3, 3, 3, 5, 6, 4]  # recorded
+    signals = {"heap": [50 * MIB] * len(at), "rss": [60 * MIB + 4096 * n for n in pages]}
+    seconds = [n / 4000 for n in at]
+    trace = Trace(role=Role.MAIN, at=at, seconds=seconds, signals=signals, stopped_by=Stop.ITERATIONS)
+    assert verdict_of(trace).verdict == "clean"
+
+
 def test_too_few_steps_are_a_timeout():
     assert verdict_of(simulate(lambda n: MIB * n, step_s=10)).verdict == "timeout"
 

@@ -81,8 +81,8 @@ def classify(
         allowed = EXACT_NOISY_MARGIN if best.ever_falls else EXACT_MARGIN
         exact = best.margin <= allowed * best.slope and best.late_slope >= EXACT_LATE_SHARE * best.slope
         return Growth(State.EXACT if exact else State.GROWING, best)
-    if steady:
-        return Growth(State.CREEPING, steady[0])
+    if creeping := [trend for trend in steady if not _is_jitter(trend, scale)]:
+        return Growth(State.CREEPING, creeping[0])
     if tail is None or wide is None:
         return Growth(State.UNSETTLED, wide) if wide else None
     state = _standstill(tail, fit(*_until(at, values, end / 2), end / 4), scale, threshold)
@@ -97,6 +97,11 @@ def _is_steady(trend: Trend) -> bool:
     first, middle, last = trend.thirds()
     slows_smoothly = first > middle > last and last < first * share ** (2 / 3)
     return min(first, middle, last) > 0 and trend.late_slope >= share * trend.slope and not slows_smoothly
+
+
+def _is_jitter(trend: Trend, scale: Scale) -> bool:
+    """A few pages that come and go can line up by chance."""
+    return not trend.only_rises and trend.slope <= scale.sharp_rate and trend.rise <= scale.flat_rise / 8
 
 
 def _ceiling(tail: Trend) -> float:
