@@ -63,4 +63,5 @@ def test_no_allocator_hides_a_leak(cli):
     for cell in outcome.result["cells"]:
         assert cell["bytes_per_iteration"] == pytest.approx(16_000, rel=0.3)
         assert not cell["ineffective_settings"]
-    assert [cell["signal"] for cell in outcome.result["cells"]] == ["heap", "heap", "heap", "rss"]
+    has_heap = ["heap" in cell["traces"][0]["signals"] for cell in outcome.result["cells"]]
+    assert has_heap == [True, True, True, False]

@@ -24,8 +24,9 @@ static Process held(void *device, Bytes *managed) {
     snprintf(path, sizeof path, "%s/held", getenv("GPU_STATE"));
     FILE *file = (intptr_t)device == FIRST ? NULL : fopen(path, "r");
     if (!file) return found;
-    if (fscanf(file, "%u %llu %llu", &found.pid, &found.used, managed) != 3) abort();
+    int fields = fscanf(file, "%u %llu %llu", &found.pid, &found.used, managed);
     fclose(file);
+    if (fields != 3) return *managed = 0, (Process){0}; /* created, and not yet written */
     snprintf(path, sizeof path, "/proc/%u/status", found.pid);
     if (!(file = fopen(path, "r"))) return *managed = 0, (Process){0};
     fclose(file);
