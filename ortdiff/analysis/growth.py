@@ -101,7 +101,8 @@ def _is_steady(trend: Trend) -> bool:
 
 def _is_jitter(trend: Trend, scale: Scale) -> bool:
     """A few pages that come and go can line up by chance."""
-    return not trend.only_rises and trend.slope <= scale.sharp_rate and trend.rise <= scale.flat_rise / 8
+    levels = [y for _, y in trend.samples]
+    return not trend.only_rises and max(levels) - min(levels) <= scale.flat_rise / 8
 
 
 def _ceiling(tail: Trend) -> float:
@@ -122,9 +123,8 @@ def _standstill(tail: Trend, before: Trend | None, scale: Scale, threshold: floa
         return State.FLAT
     is_fading = before is not None and tail.slope < FADING_SHARE * before.slope
     is_slight = ceiling <= scale.sharp_rate and ceiling * tail.length <= scale.flat_rise / 4
-    if (not has_trend or is_fading or is_slight) and max(
-        ceiling * tail.length, late_rise
-    ) <= scale.tolerated_rise:
+    is_tolerable = max(ceiling * tail.length, late_rise) <= scale.tolerated_rise
+    if is_tolerable and (not has_trend or is_fading or is_slight or _is_jitter(tail, scale)):
         return State.QUIET
     spread = max(earlier) - min(earlier)
     if not has_trend and not tail.only_rises and late_rise <= spread:
