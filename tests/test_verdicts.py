@@ -2,6 +2,7 @@
 
 import math
 import random
+from itertools import accumulate
 
 import pytest
 from hypothesis import given, settings
@@ -122,6 +123,18 @@ def test_a_few_pages_that_come_and_go_do_not_hold_up_a_verdict():
     seconds = [n / 4000 for n in at]
     trace = Trace(role=Role.MAIN, at=at, seconds=seconds, signals=signals, stopped_by=Stop.ITERATIONS)
     assert verdict_of(trace).verdict == "clean"
+
+
+@pytest.mark.parametrize(("each", "verdict"), [(0, "clean"), (32, "inconclusive")])
+def test_a_few_small_blocks_in_a_short_run_are_jitter_but_one_a_step_is_not(each, verdict):
+    rises = [0, 528, 112, 64, 160, 112, 112, *[0] * 8, 48, 48, 0, 0, 0, 48, 0, 48, 0]  # recorded
+    heap = [50 * MIB + level + each * n for n, level in enumerate(accumulate(rises))]
+    at = list(range(1, 25))
+    signals = {"heap": heap, "rss": [60 * MIB] * len(at)}
+    trace = Trace(
+        role=Role.MAIN, at=at, seconds=[n / 30 for n in at], signals=signals, stopped_by=Stop.ITERATIONS
+    )
+    assert verdict_of(trace).verdict == verdict
 
 
 def test_too_few_steps_are_a_timeout():

@@ -100,9 +100,12 @@ def _is_steady(trend: Trend) -> bool:
 
 
 def _is_jitter(trend: Trend, scale: Scale) -> bool:
-    """A few pages that come and go can line up by chance."""
+    """A few pages that come and go, or a few small blocks in a short run, can line up by chance."""
     levels = [y for _, y in trend.samples]
-    return not trend.only_rises and max(levels) - min(levels) <= scale.flat_rise / 8
+    spread = max(levels) - min(levels)
+    if spread <= min(scale.flat_rise / 32, scale.sharp_rate * trend.length):
+        return True
+    return not trend.only_rises and spread <= scale.flat_rise / 8 and trend.slope <= scale.sharp_rate
 
 
 def _ceiling(tail: Trend) -> float:
