@@ -125,6 +125,15 @@ def test_a_few_pages_that_come_and_go_do_not_hold_up_a_verdict():
     assert verdict_of(trace).verdict == "clean"
 
 
+@pytest.mark.parametrize(("every", "verdict"), [(120, "clean"), (40, "inconclusive")])
+def test_three_pages_are_jitter_but_more_are_not(every, verdict):
+    at = list(range(10, 401, 10))
+    signals = {"heap": [50 * MIB] * len(at), "rss": [60 * MIB + 4096 * (n // every) for n in at]}
+    seconds = [n / 4000 for n in at]
+    trace = Trace(role=Role.MAIN, at=at, seconds=seconds, signals=signals, stopped_by=Stop.ITERATIONS)
+    assert verdict_of(trace).verdict == verdict
+
+
 @pytest.mark.parametrize(("each", "verdict"), [(0, "clean"), (32, "inconclusive")])
 def test_a_few_small_blocks_in_a_short_run_are_jitter_but_one_a_step_is_not(each, verdict):
     rises = [0, 528, 112, 64, 160, 112, 112, *[0] * 8, 48, 48, 0, 0, 0, 48, 0, 48, 0]  # recorded

@@ -30,14 +30,15 @@ class Scale:
     tolerated_rise: float  # as much as may stay unexplained, if it is no trend and patience has run out
     negligible_rate: float
     sharp_rate: float  # a limit this low is enough, however noisy the signal
+    chance_rise: float = 0  # a few of the signal's smallest steps, which make no trend however they fall
 
 
-# sharp_rate is half of the 32 B that malloc hands out for the smallest request.
-HEAP_SCALE = Scale(256 * KIB, 16 * KIB, 64 * KIB, negligible_rate=1, sharp_rate=16)
+# Malloc hands out 32 B for the smallest request: sharp_rate is half of that, and chance_rise ten times.
+HEAP_SCALE = Scale(256 * KIB, 16 * KIB, 64 * KIB, negligible_rate=1, sharp_rate=16, chance_rise=320)
 # RSS also rises when pages that were allocated long ago are first touched. One page in 1,100 steps counts.
-RSS_SCALE = Scale(256 * KIB, 256 * KIB, 4 * MIB, negligible_rate=3, sharp_rate=16)
+RSS_SCALE = Scale(256 * KIB, 256 * KIB, 4 * MIB, negligible_rate=3, sharp_rate=16, chance_rise=12 * KIB)
 # With no trim and no collection, RSS also moves with a runtime's own heap, its compiler and its caches.
-OUTSIDE_SCALE = Scale(4 * MIB, 1 * MIB, 16 * MIB, negligible_rate=3, sharp_rate=16)
+OUTSIDE_SCALE = Scale(4 * MIB, 1 * MIB, 16 * MIB, negligible_rate=3, sharp_rate=16, chance_rise=12 * KIB)
 # The driver hands out GPU memory in steps of 2 MiB, so one step, or none, says little.
 GPU_SCALE = Scale(12 * MIB, 4 * MIB, 6 * MIB, negligible_rate=1, sharp_rate=16)
 COUNT_SCALE = Scale(6, 0.9, 0.9, negligible_rate=0, sharp_rate=0)
@@ -103,9 +104,8 @@ def _is_jitter(trend: Trend, scale: Scale) -> bool:
     """A few pages that come and go, or a few small blocks in a short run, can line up by chance."""
     levels = [y for _, y in trend.samples]
     spread = max(levels) - min(levels)
-    if spread <= min(scale.flat_rise / 32, scale.sharp_rate * trend.length):
-        return True
-    return not trend.only_rises and spread <= scale.flat_rise / 8 and trend.slope <= scale.sharp_rate
+    wobbles = not trend.only_rises and spread <= scale.flat_rise / 8 and trend.slope <= scale.sharp_rate
+    return wobbles or spread <= scale.chance_rise
 
 
 def _ceiling(tail: Trend) -> float:
