@@ -31,8 +31,9 @@ class Outcome:
 
     @property
     def cell(self):
-        assert len(self.result["cells"]) == 1, self.err
-        return self.result["cells"][0]
+        cells = self.result["cells"]
+        assert len(cells) == 1, self.err
+        return cells[0]
 
     @property
     def verdicts(self):

@@ -27,6 +27,11 @@ def noise(size, seed):
     return lambda n: random.Random(n * 1000 + seed).random() * size
 
 
+def fixed_run(at, signals, steps_per_s):
+    seconds = [n / steps_per_s for n in at]
+    return Trace(role=Role.MAIN, at=at, seconds=seconds, signals=signals, stopped_by=Stop.ITERATIONS)
+
+
 def assert_leak(found, rate):
     assert found.verdict == "leak", found.reason
     assert found.bytes_per_iteration == pytest.approx(rate, rel=0.1)
@@ -120,8 +125,7 @@ def test_a_few_pages_that_come_and_go_do_not_hold_up_a_verdict():
     at += [1981, 2104, 2150, 2278, 2420, 2571, 2731, 2901, 3000]
     pages = [0, 7, 7, 2, 1, 2, 2, 3, 3, 3, 2, 3, 3, 2, 2, 2, 2, 4, 4, 4, 2, 3, 3, 3, 5, 6, 4]  # recorded
     signals = {"heap": [50 * MIB] * len(at), "rss": [60 * MIB + 4096 * n for n in pages]}
-    seconds = [n / 4000 for n in at]
-    trace = Trace(role=Role.MAIN, at=at, seconds=seconds, signals=signals, stopped_by=Stop.ITERATIONS)
+    trace = fixed_run(at, signals, steps_per_s=4000)
     assert verdict_of(trace).verdict == "clean"
 
 
@@ -129,8 +133,7 @@ def test_a_few_pages_that_come_and_go_do_not_hold_up_a_verdict():
 def test_three_pages_are_jitter_but_more_are_not(every, verdict):
     at = list(range(10, 401, 10))
     signals = {"heap": [50 * MIB] * len(at), "rss": [60 * MIB + 4096 * (n // every) for n in at]}
-    seconds = [n / 4000 for n in at]
-    trace = Trace(role=Role.MAIN, at=at, seconds=seconds, signals=signals, stopped_by=Stop.ITERATIONS)
+    trace = fixed_run(at, signals, steps_per_s=4000)
     assert verdict_of(trace).verdict == verdict
 
 
@@ -140,9 +143,7 @@ def test_a_few_small_blocks_in_a_short_run_are_jitter_but_one_a_step_is_not(each
     heap = [50 * MIB + level + each * n for n, level in enumerate(accumulate(rises))]
     at = list(range(1, 25))
     signals = {"heap": heap, "rss": [60 * MIB] * len(at)}
-    trace = Trace(
-        role=Role.MAIN, at=at, seconds=[n / 30 for n in at], signals=signals, stopped_by=Stop.ITERATIONS
-    )
+    trace = fixed_run(at, signals, steps_per_s=30)
     assert verdict_of(trace).verdict == verdict
 
 

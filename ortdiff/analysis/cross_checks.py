@@ -104,10 +104,9 @@ def _heap_rate(trace: Trace, start: int, end: int) -> float:
 def with_pattern_off(found: Finding, main: Trace, check: Finding) -> Finding:
     """The shape cache is bounded only if the shapes are, so this explains growth and never erases it."""
     if check.verdict is Verdict.INCONCLUSIVE and check.window and _until_shapes_end(found, main, check):
-        reason = (
-            "Most of the growth may be the memory plans of a finite set of shapes. With enable_mem_pattern"
-        )
-        return without_figures(found, Verdict.INCONCLUSIVE, f"{reason}=false: {check.reason}")
+        reason = "Most of the growth may be the memory plans of a finite set of shapes."
+        reason += f" With enable_mem_pattern=false: {check.reason}"
+        return without_figures(found, Verdict.INCONCLUSIVE, reason)
     if not check.verdict.rules_out_leak:
         return found
     earlier, later = _new_shapes(main)
