@@ -18,7 +18,7 @@ from accuracy.detectors import ask_ortdiff, ask_rival, environment_of
 from accuracy.generate import KINDS, Case, generate
 from accuracy.known import known_cases
 from accuracy.score import Record, outcome, summary
-from ortdiff.results.machine import usable_cores
+from ortdiff.system.machine import usable_cores
 
 
 @contextlib.contextmanager

@@ -17,8 +17,8 @@ import psutil
 from accuracy.detectors import ORTDIFF, environment_of, rival_command
 from ortdiff.builds.compatibility import NUMPY_BY_PYTHON
 from ortdiff.results.file import load_result
-from ortdiff.results.machine import usable_cores
 from ortdiff.scenarios.builtin import lay_out
+from ortdiff.system.machine import usable_cores
 
 SCENARIO = "string_inputs"
 THREE = ["1.19.2", "1.20.1", "1.21.0"]

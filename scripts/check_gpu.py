@@ -10,13 +10,14 @@ from multiprocessing.connection import Connection
 
 from msgspec.structs import replace
 
-from ortdiff.analysis.gpu import judge_gpu
-from ortdiff.gpu.driver import describe_gpus, find_driver
-from ortdiff.gpu.sampler import GpuSampler
+from ortdiff.agents.python.cuda import Cuda
 from ortdiff.measure.course import append
-from ortdiff.results.trace import Stop, Trace, Verdict
+from ortdiff.model.verdict import Verdict
+from ortdiff.results.trace import Stop, Trace
+from ortdiff.system.gpu.driver import describe_gpus, find_driver
+from ortdiff.system.gpu.sampler import GpuSampler
 from ortdiff.units import KIB, MIB, format_rate
-from ortdiff.worker.cuda import Cuda
+from ortdiff.verdict.cross_checks.gpu import judge_gpu
 
 CHECKPOINTS, STEPS = 50, 20
 LEAKS = (MIB, 64 * KIB, 0)  # bytes a step; the second is far below one step of the driver's figure

@@ -2,14 +2,16 @@
 
 from msgspec.structs import replace
 
-from ortdiff.analysis.growth import FULL_RUN
-from ortdiff.analysis.stopping import Demand, is_enough
-from ortdiff.analysis.transitions import find_edges
-from ortdiff.analysis.verdict import judge
+from ortdiff.compare.transitions import find_edges
 from ortdiff.measure.schedule import next_segment, thin
-from ortdiff.results.model import Build, Cell, Finding, Footprint, Limits, Result, Source
-from ortdiff.results.trace import Role, Stop, Trace, Verdict
+from ortdiff.model.build import Build, Origin
+from ortdiff.model.verdict import Verdict
+from ortdiff.results.model import Cell, Finding, Footprint, Limits, Result
+from ortdiff.results.trace import Role, Stop, Trace
 from ortdiff.units import GIB, MIB
+from ortdiff.verdict.estimate.growth import FULL_RUN
+from ortdiff.verdict.judge import judge
+from ortdiff.verdict.stop import Demand, is_enough
 
 LIMITS = Limits(timeout_s=60, max_memory_bytes=400 * GIB)
 BASE_BYTES = 50 * MIB
@@ -44,7 +46,7 @@ def verdict_of(*traces, threshold=0):
     return judge(traces, replace(LIMITS, threshold_bytes=threshold))
 
 
-def cell(version, what, *, repeated=True, steady_mib=10, source=Source.INDEX, **changes):
+def cell(version, what, *, repeated=True, steady_mib=10, source=Origin.INDEX, **changes):
     """`what` is a verdict, or the bytes an iteration of a leak."""
     figures = {"iterations": 12_000, "window": (3_000, 12_000), "stopped_by": Stop.EVIDENCE}
     if isinstance(what, str):

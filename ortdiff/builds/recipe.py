@@ -3,12 +3,12 @@
 from msgspec import Struct
 
 from ortdiff.builds.requirements import Extra
-from ortdiff.results.model import Source
-from ortdiff.results.trace import Verdict
+from ortdiff.model.build import Origin
+from ortdiff.model.verdict import Verdict
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
-    source: Source
+    source: Origin
     package: str
     version: str
     label: str = ""

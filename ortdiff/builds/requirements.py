@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from ortdiff.builds.compatibility import ORT_PACKAGES
 from ortdiff.errors import InputError
-from ortdiff.results.privacy import without_credentials
+from ortdiff.privacy import without_credentials
 from ortdiff.storage import file_sha256, short_hash
 from ortdiff.text_files import read_text
 

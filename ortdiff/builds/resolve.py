@@ -11,8 +11,6 @@ import msgspec
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
-from ortdiff.builds import conda
-from ortdiff.builds.catalog import FRESH_FOR_S, Releases
 from ortdiff.builds.compatibility import (
     BASE_PACKAGE,
     FIRST_WITH_LIBRARY,
@@ -21,16 +19,18 @@ from ortdiff.builds.compatibility import (
     PYTHONS,
 )
 from ortdiff.builds.cuda import ships_cuda, stack_for
-from ortdiff.builds.environments import Environments
-from ortdiff.builds.interpreters import choose_pythons
-from ortdiff.builds.native import find_library, version_of
+from ortdiff.builds.environments import conda
+from ortdiff.builds.environments.cache import Environments
+from ortdiff.builds.environments.import_check import check_import
+from ortdiff.builds.environments.interpreters import choose_pythons
+from ortdiff.builds.environments.native import find_library, version_of
+from ortdiff.builds.index.catalog import FRESH_FOR_S, Releases
+from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.builds.requirements import Extra
 from ortdiff.builds.specs import Exact, Keyword, Minor, Range, Term, nearest, select
-from ortdiff.builds.trial import trial_import
-from ortdiff.builds.wheels import Wheel
 from ortdiff.errors import InputError, OrtdiffError
-from ortdiff.results.model import Source
+from ortdiff.model.build import Origin
 from ortdiff.storage import file_sha256
 
 _NIGHTLY = Keyword("nightly")
@@ -38,7 +38,7 @@ _NIGHTLY = Keyword("nightly")
 
 @dataclass(frozen=True)
 class Row:
-    source: Source
+    source: Origin
     version: str
     label: str = ""
     package: str | None = None  # a wheel or an environment brings its own
@@ -57,7 +57,7 @@ class Resolver:
         paths = [self._path_row(term, place) for term in dict.fromkeys(terms) if isinstance(term, Path)]
         named = [term for term in terms if not isinstance(term, Path) and term != _NIGHTLY]
         versions = {version for term in named for version in self._releases_named(term, place)}
-        releases = [Row(Source.INDEX, str(version)) for version in sorted(versions)]
+        releases = [Row(Origin.INDEX, str(version)) for version in sorted(versions)]
         return releases + (self._nightly_rows() if _NIGHTLY in terms else []) + distinctly_labelled(paths)
 
     def recipes(
@@ -97,9 +97,9 @@ class Resolver:
         return msgspec.structs.replace(recipe, python=python)
 
     def _wheels(self, row: Row, package: str) -> list[Wheel]:
-        if row.path or row.source is Source.CONDA:
-            return [Wheel(row.path.name, row.version, "")] if row.path and row.source is Source.WHEEL else []
-        nightly = row.source is Source.NIGHTLY
+        if row.path or row.source is Origin.CONDA:
+            return [Wheel(row.path.name, row.version, "")] if row.path and row.source is Origin.WHEEL else []
+        nightly = row.source is Origin.NIGHTLY
         try:
             return self._catalog.releases(package, nightly=nightly, max_age_s=math.inf).get(row.version, [])
         except OrtdiffError:
@@ -173,7 +173,7 @@ class Resolver:
         newest = {max(map(Version, listing)) for listing in listings if listing}
         if not newest:
             raise OrtdiffError(f"the nightly index lists no build of {' or '.join(self._packages)}")
-        return [Row(Source.NIGHTLY, str(version)) for version in sorted(newest)]
+        return [Row(Origin.NIGHTLY, str(version)) for version in sorted(newest)]
 
     def _path_row(self, path: Path, place: str) -> Row:
         if path.is_dir():
@@ -183,16 +183,16 @@ class Resolver:
         if not os.access(path, os.X_OK):
             raise InputError(f"{place}: {path} is neither a wheel nor a python")
         try:
-            contents = trial_import(self._environments.supervisor, path)
+            contents = check_import(self._environments.supervisor, path)
         except BuildError as error:
             raise InputError(f"{place}: {path} is not a python that has onnxruntime. {error}") from error
         folder = path.parent.parent if path.parent.name in ("bin", "Scripts") else path.parent
         label, sha256 = f"{contents.version} ({folder.name})", file_sha256(Path(contents.library))
-        return Row(Source.ENVIRONMENT, contents.version, label, contents.package, path, sha256)
+        return Row(Origin.ENVIRONMENT, contents.version, label, contents.package, path, sha256)
 
 
 def _cuda_libraries(row: Row, package: str) -> tuple[str, ...]:
-    uses_cuda = row.source is Source.WHEEL and ships_cuda(row.path) if row.path else package == GPU_PACKAGE
+    uses_cuda = row.source is Origin.WHEEL and ships_cuda(row.path) if row.path else package == GPU_PACKAGE
     return stack_for(row.version).requirements if uses_cuda else ()
 
 
@@ -201,15 +201,15 @@ def _folder_row(path: Path) -> Row:
     assert library
     version = version_of(path, library) or "0"
     return Row(
-        Source.FOLDER, version, f"{version} ({path.name})", "libonnxruntime", path, file_sha256(library)
+        Origin.FOLDER, version, f"{version} ({path.name})", "libonnxruntime", path, file_sha256(library)
     )
 
 
 def with_libraries(rows: Sequence[Row], package: str) -> list[Row]:
     """For a program that loads libonnxruntime, which the older wheels lack."""
     return [
-        replace(row, source=Source.CONDA, package=conda.PACKAGE)
-        if row.source is Source.INDEX
+        replace(row, source=Origin.CONDA, package=conda.PACKAGE)
+        if row.source is Origin.INDEX
         and package == BASE_PACKAGE
         and Version(row.version) < FIRST_WITH_LIBRARY
         else row
@@ -230,7 +230,7 @@ def _wheel_row(path: Path, place: str) -> Row:
     if not has_ort:
         raise InputError(f"{place}: {path.name} is not a wheel of ONNX Runtime")
     sha256 = file_sha256(path)
-    return Row(Source.WHEEL, str(version), f"{version} (wheel {sha256[:7]})", package, path, sha256)
+    return Row(Origin.WHEEL, str(version), f"{version} (wheel {sha256[:7]})", package, path, sha256)
 
 
 def distinctly_labelled(rows: Sequence[Row]) -> list[Row]:

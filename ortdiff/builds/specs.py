@@ -10,7 +10,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from ortdiff.builds.compatibility import OLDEST_RELEASE
-from ortdiff.builds.native import find_library
+from ortdiff.builds.environments.native import find_library
 from ortdiff.errors import InputError, unknown
 
 KEYWORDS = ("all", "minors", "latest", "nightly")

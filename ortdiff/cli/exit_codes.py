@@ -4,8 +4,8 @@ from collections.abc import Collection
 from enum import IntEnum
 
 from ortdiff.errors import unknown
+from ortdiff.model.verdict import Verdict
 from ortdiff.results.model import Change, Conclusion, Result
-from ortdiff.results.trace import Verdict
 
 
 class Exit(IntEnum):

@@ -12,15 +12,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from ortdiff import __version__
-from ortdiff.cluster import parcels, remote
+from ortdiff.cluster import file_transfer, remote
 from ortdiff.cluster.placing import Placer, Worker
 from ortdiff.errors import InputError, OrtdiffError
 from ortdiff.measure.cell import Measured, blank_cell
 from ortdiff.measure.pool import Job
+from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.plan.cells import CellSpec
+from ortdiff.privacy import without_credentials
 from ortdiff.results.model import failed, format_settings
-from ortdiff.results.privacy import without_credentials
-from ortdiff.results.trace import Failure, Verdict
 
 _POLL_S = 0.2
 _CONNECT_S = 10
@@ -39,8 +39,8 @@ class DaskPool:
             raise InputError("--scheduler needs Dask: pip install 'ortdiff[dask]'") from None
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we report what it would, in one line
         self._address, self._say = without_credentials(address), say
-        self._terms = remote.Terms(uuid.uuid4().hex, python_downloads, nightly_index)
-        self._packer, self._placer = parcels.Packer(), Placer()
+        self._options = remote.ClientOptions(uuid.uuid4().hex, python_downloads, nightly_index)
+        self._packer, self._placer = file_transfer.Packer(), Placer()
         self._workers: dict[str, Worker] = {}
         self._refused: dict[str, str] = {}
         try:
@@ -52,7 +52,7 @@ class DaskPool:
 
     def close(self) -> None:
         with contextlib.suppress(Exception):  # the scheduler may be what failed
-            self._client.run(remote.close, self._terms, on_error="ignore")
+            self._client.run(remote.close, self._options, on_error="ignore")
         self._client.close(timeout=_CONNECT_S)
 
     def measure(self, jobs: Sequence[Job], on_done: Callable[[list[Measured]], None]) -> None:
@@ -142,16 +142,16 @@ class DaskPool:
     def _on(self, address: str, function: Callable[..., Any], *arguments: object) -> Any:
         return self._client.run(function, *arguments, workers=[address])[address]
 
-    def _send(self, job: Job, parcel: parcels.Parcel, worker: Worker) -> Any:
+    def _send(self, job: Job, manifest: file_transfer.Manifest, worker: Worker) -> Any:
         (spec, demand), address, upload = job, worker.address, uuid.uuid4().hex
-        paths = {sha256: parcel.origins[place] for place, sha256 in parcel.hashes.items()}
+        paths = {sha256: manifest.origins[place] for place, sha256 in manifest.hashes.items()}
         with contextlib.suppress(OSError, KeyError):  # the cell then fails for want of the file, or is lost
-            for sha256 in self._on(address, parcels.lacking, list(paths)):
+            for sha256 in self._on(address, file_transfer.lacking, list(paths)):
                 with open(paths[sha256], "rb") as file:
                     while chunk := file.read(_CHUNK_BYTES):
-                        self._on(address, parcels.receive, sha256, upload, chunk)
-                self._on(address, parcels.receive, sha256, upload, b"")
-        task = functools.partial(remote.measure, self._terms, spec, parcel, demand)
+                        self._on(address, file_transfer.receive, sha256, upload, chunk)
+                self._on(address, file_transfer.receive, sha256, upload, b"")
+        task = functools.partial(remote.measure, self._options, spec, manifest, demand)
         return self._client.submit(
             task, key=f"ortdiff-{upload}", workers=[address], allow_other_workers=False
         )

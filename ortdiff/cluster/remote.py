@@ -6,25 +6,25 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ortdiff import __version__
-from ortdiff.analysis.stopping import Demand
-from ortdiff.builds.catalog import Catalog
-from ortdiff.builds.environments import Environments
+from ortdiff.builds.environments.cache import Environments
+from ortdiff.builds.index.catalog import Catalog
 from ortdiff.builds.resolve import Resolver
-from ortdiff.cluster.parcels import Parcel, unpack
+from ortdiff.cluster.file_transfer import Manifest, unpack
 from ortdiff.errors import OrtdiffError
 from ortdiff.measure.cell import Measured, measure_cell
 from ortdiff.measure.site import Site, obstacle_to, this_machine
 from ortdiff.plan.cells import CellSpec
-from ortdiff.processes.supervisor import Cancelled, Supervisor
 from ortdiff.results.model import Machine
 from ortdiff.results.privacy import without_secrets
+from ortdiff.system.processes.supervisor import Cancelled, Supervisor
+from ortdiff.verdict.stop import Demand
 
 _SITES: dict[str, Site] = {}
 _LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Terms:
+class ClientOptions:
     """Of one command."""
 
     id: str
@@ -40,13 +40,13 @@ def obstacles(specs: list[CellSpec]) -> list[str | None]:
     return [obstacle.reason if obstacle else None for obstacle in map(obstacle_to, specs)]
 
 
-def measure(terms: Terms, spec: CellSpec, parcel: Parcel, demand: Demand) -> Measured:
+def measure(options: ClientOptions, spec: CellSpec, manifest: Manifest, demand: Demand) -> Measured:
     with _LOCK:
-        if terms.id not in _SITES:
-            catalog = Catalog(_ignore, terms.nightly_index)
-            _SITES[terms.id] = Site(Environments(Supervisor(), catalog, _ignore, terms.python_downloads))
-        site = _SITES[terms.id]
-    spec, origins = unpack(spec, parcel)
+        if options.id not in _SITES:
+            catalog = Catalog(_ignore, options.nightly_index)
+            _SITES[options.id] = Site(Environments(Supervisor(), catalog, _ignore, options.python_downloads))
+        site = _SITES[options.id]
+    spec, origins = unpack(spec, manifest)
     spec = replace(spec, recipe=Resolver(site.environments, [spec.recipe.package]).fitted(spec.recipe))
     try:
         measured = measure_cell(spec, site, demand, _ignore)
@@ -56,9 +56,9 @@ def measure(terms: Terms, spec: CellSpec, parcel: Parcel, demand: Demand) -> Mea
     return Measured(cell, [origins[path] for path in measured.model_paths if path in origins])
 
 
-def close(terms: Terms) -> None:
+def close(options: ClientOptions) -> None:
     with _LOCK:
-        site = _SITES.pop(terms.id, None)
+        site = _SITES.pop(options.id, None)
     if site:
         site.supervisor.cancel()
         site.close()

@@ -7,11 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from ortdiff.analysis.exit_losses import with_exit_losses
-from ortdiff.analysis.reasons import add_clause
-from ortdiff.analysis.stopping import Demand
-from ortdiff.analysis.verdict import judge
-from ortdiff.builds.environments import Environment
+from ortdiff.builds.environments.cache import Environment
 from ortdiff.builds.recipe import BuildError
 from ortdiff.errors import OrtdiffError
 from ortdiff.measure.command_driver import CommandDriver
@@ -23,11 +19,16 @@ from ortdiff.measure.link import Halted, raised
 from ortdiff.measure.placement import FIRST_STEPS, check_placement
 from ortdiff.measure.site import OnProgress, Site
 from ortdiff.measure.vouching import vouch_for_command, vouch_for_provider
+from ortdiff.model.build import Build
+from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.providers.model import CPU
-from ortdiff.results.model import Build, Cell, failed, format_settings
-from ortdiff.results.trace import Failure, Verdict
+from ortdiff.results.model import Cell, failed, format_settings
 from ortdiff.storage import file_sha256
+from ortdiff.verdict.cross_checks.exit_check import with_exit_losses
+from ortdiff.verdict.judge import judge
+from ortdiff.verdict.stop import Demand
+from ortdiff.verdict.wording import add_clause
 
 
 @dataclass(frozen=True)

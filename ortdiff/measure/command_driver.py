@@ -11,7 +11,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ortdiff.analysis.gpu import is_filling_up
 from ortdiff.locks import held
 from ortdiff.measure.course import KEPT_OUTPUT_CHARS, Course, append
 from ortdiff.measure.gpu_watch import GpuWatch
@@ -20,12 +19,14 @@ from ortdiff.measure.link import WATCH_S, Halted, check_limits, ending_of
 from ortdiff.measure.sampler import activity_of, mappings_of, sample_tree
 from ortdiff.measure.servers import is_ready
 from ortdiff.measure.workspace import Workspace, free_port
+from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.target import Command
-from ortdiff.processes.supervisor import Child, Supervisor
 from ortdiff.results.model import Device
-from ortdiff.results.trace import Axis, Failure, Role, Sample, Signal, Stop, Trace, Verdict
+from ortdiff.results.trace import Axis, Role, Sample, Signal, Stop, Trace
 from ortdiff.settings import ALLOCATORS
+from ortdiff.system.processes.supervisor import Child, Supervisor
+from ortdiff.verdict.cross_checks.gpu import is_filling_up
 
 _POLL_S = 0.01
 _START_UP_S = 0.5  # stands in for the first step, where nothing marks it

@@ -6,16 +6,18 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ortdiff.analysis import cross_checks, gpu
-from ortdiff.analysis.growth import FULL_RUN
-from ortdiff.analysis.single import judge_trace
-from ortdiff.analysis.stopping import Demand, is_enough
 from ortdiff.measure.course import Course, Driver
+from ortdiff.model.verdict import Verdict
 from ortdiff.plan.limits import DEFAULT_TIMEOUT_S
 from ortdiff.plan.target import Kind
 from ortdiff.providers.table import CUDA
 from ortdiff.results.model import Limits
-from ortdiff.results.trace import Role, Signal, Stop, Trace, Verdict
+from ortdiff.results.trace import Role, Signal, Stop, Trace
+from ortdiff.verdict.cross_checks import choose as cross_checks
+from ortdiff.verdict.cross_checks import gpu
+from ortdiff.verdict.decide import judge_trace
+from ortdiff.verdict.estimate.growth import FULL_RUN
+from ortdiff.verdict.stop import Demand, is_enough
 
 # Shares of the time limit.
 PATIENCE_SHARE = 1 / 3  # after this, slow or noisy steps get a less sharp answer

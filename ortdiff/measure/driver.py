@@ -9,21 +9,22 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ortdiff.analysis.gpu import is_filling_up, judge_gpu
-from ortdiff.analysis.single import judge_trace
-from ortdiff.builds.environments import Environment
+from ortdiff.builds.environments.cache import Environment
 from ortdiff.measure.course import KEPT_OUTPUT_CHARS, Course, append
 from ortdiff.measure.effects import providers_with
 from ortdiff.measure.gpu_watch import GpuWatch
 from ortdiff.measure.link import Halted, Link, Reply, check_limits, start_worker
 from ortdiff.measure.schedule import next_segment
+from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.target import Kind
-from ortdiff.processes.supervisor import Supervisor
 from ortdiff.providers.model import Provider
 from ortdiff.results.model import Device, Settings
-from ortdiff.results.trace import Failure, Role, Signal, Stop, Trace, Verdict
+from ortdiff.results.trace import Role, Signal, Stop, Trace
 from ortdiff.settings import ARENA, PATTERN, STRATEGY
+from ortdiff.system.processes.supervisor import Supervisor
+from ortdiff.verdict.cross_checks.gpu import is_filling_up, judge_gpu
+from ortdiff.verdict.decide import judge_trace
 
 _ROLE_SETTINGS: dict[Role, Settings] = {
     Role.ARENA_OFF: {ARENA: False},

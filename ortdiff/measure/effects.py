@@ -10,11 +10,11 @@ from typing import Any
 
 from ortdiff import settings as names
 from ortdiff.builds.recipe import BuildError
+from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.providers.model import CPU, ProviderList
 from ortdiff.providers.table import CUDA
 from ortdiff.results.model import Settings
-from ortdiff.results.trace import Verdict
 
 # The library's names, and Debian's package.
 _ALLOCATORS = {

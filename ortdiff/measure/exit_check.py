@@ -14,8 +14,9 @@ from ortdiff.measure.command_driver import CommandDriver
 from ortdiff.measure.driver import WorkerDriver
 from ortdiff.measure.link import Halted, ending_of
 from ortdiff.measure.workspace import free_port
+from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.results.model import Loss
-from ortdiff.results.trace import Failure, Role, Stop, Verdict
+from ortdiff.results.trace import Role, Stop
 
 COUNTS = (10, 100)
 _SUMMARY = re.compile(r"SUMMARY: \w+Sanitizer: (\d+) byte\(s\) leaked in (\d+) allocation")

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable
 
-from ortdiff.analysis.gpu import IDLE_MARK, IDLE_SHARE, wants_idle_mark
-from ortdiff.gpu.sampler import GpuSampler
 from ortdiff.results.model import Device
 from ortdiff.results.trace import Role, Sample, Signal, Trace
+from ortdiff.system.gpu.sampler import GpuSampler
+from ortdiff.verdict.cross_checks.gpu import IDLE_MARK, IDLE_SHARE, wants_idle_mark
 
 GPU_SIGNALS: set[str] = {Signal.GPU, Signal.GPU_DEVICE, Signal.GPU_UNOWNED, Signal.GPU_FREE}
 _REST_S = (0.5, 5.0)  # the least and the most

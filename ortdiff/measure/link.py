@@ -9,18 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from ortdiff.measure.sampler import sample_tree
+from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.plan.target import Target
-from ortdiff.platforms import PLATFORM
-from ortdiff.processes.channel import Channel
-from ortdiff.processes.launch import worker_command
-from ortdiff.processes.supervisor import Child, Supervisor, describe_exit
 from ortdiff.results.model import Limits
-from ortdiff.results.trace import Failure, Sample, Signal, Stop, Verdict
+from ortdiff.results.trace import Sample, Signal, Stop
+from ortdiff.system.platforms import PLATFORM
+from ortdiff.system.processes.channel import Channel
+from ortdiff.system.processes.launch import worker_command
+from ortdiff.system.processes.supervisor import Child, Supervisor, describe_exit
 
 WATCH_S = 0.05  # a process touches about 100 MB in this time
 MAX_THREADS = 6000  # above any pool, and far enough below the machine's limit to spare the other cells
 # Of what faulthandler prints at a crash.
-_OUR_LINES = re.compile(r'^(  File ".*[/\\]ortdiff[/\\]worker[/\\].*|Extension modules: .*)\n?', re.MULTILINE)
+_OUR_LINES = re.compile(r'^(  File ".*[/\\]ortdiff[/\\]agents[/\\].*|Extension modules: .*)\n?', re.MULTILINE)
 _REJECTED = "RejectedInputs: "  # by the scenario of a model target
 
 Reply = dict[str, Any]

@@ -5,9 +5,10 @@ import time
 
 from ortdiff.measure.driver import WorkerDriver, check_providers
 from ortdiff.measure.link import Halted, Link
+from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.plan.target import Kind
 from ortdiff.results.model import Placement
-from ortdiff.results.trace import Failure, Role, Stop, Verdict
+from ortdiff.results.trace import Role, Stop
 
 FIRST_STEPS = 3
 _MORE_CALLS, _MORE_S = 32, 5.0

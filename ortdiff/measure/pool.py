@@ -7,13 +7,13 @@ from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Protocol, TypeVar
 
-from ortdiff.analysis.stopping import Demand
 from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.measure.cell import Measured, measure_cell
 from ortdiff.measure.site import Site, obstacle_to
+from ortdiff.model.build import Origin
 from ortdiff.plan.cells import CellSpec
-from ortdiff.results.model import Source
 from ortdiff.results.trace import Role
+from ortdiff.verdict.stop import Demand
 
 PARALLEL_INSTALLS = 4  # they mostly wait for the network
 _WAKE_S = 0.5
@@ -46,7 +46,7 @@ class LocalPool:
         jobs = [job for job, is_blocked in zip(jobs, blocked, strict=True) if not is_blocked]
         # Installing first keeps its load off the cells, whose step times are recorded.
         runnable = (spec.recipe for spec, _ in jobs)
-        recipes = [recipe for recipe in dict.fromkeys(runnable) if recipe.source is not Source.ENVIRONMENT]
+        recipes = [recipe for recipe in dict.fromkeys(runnable) if recipe.source is not Origin.ENVIRONMENT]
         self._environments.announce_downloads(recipes)
         self._each([partial(self._install, recipe) for recipe in recipes], PARALLEL_INSTALLS, lambda _: None)
         self._each([partial(self._measure, *job) for job in jobs], self._jobs, on_done)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import psutil
 
-from ortdiff.platforms import PLATFORM
 from ortdiff.results.trace import Sample, Signal
+from ortdiff.system.platforms import PLATFORM
 
 # A server that waits for requests still polls a few times a second.
 _IDLE_CPU_SHARE, _IDLE_WAKES = 0.01, 5

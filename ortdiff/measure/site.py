@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from ortdiff.builds.environments import Environment, Environments
+from ortdiff.builds.environments.cache import Environment, Environments
 from ortdiff.builds.recipe import BuildError
-from ortdiff.gpu.claims import claim
-from ortdiff.gpu.driver import describe_gpus
 from ortdiff.measure.command_driver import CommandDriver
 from ortdiff.measure.driver import WorkerDriver
 from ortdiff.measure.effects import variables_of
 from ortdiff.measure.workspace import Workspaces
+from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.providers.readiness import Obstacle, find_obstacle, set_up
-from ortdiff.results.machine import describe_machine
 from ortdiff.results.model import Device, Machine
-from ortdiff.results.trace import Role, Verdict
+from ortdiff.results.trace import Role
+from ortdiff.system.gpu.driver import describe_gpus
+from ortdiff.system.gpu.reservation import reserve
+from ortdiff.system.machine import describe_machine
 
 OnProgress = Callable[[Role, int], None]
 
@@ -60,5 +61,5 @@ class Site:
             else:
                 variables = environment.variables(setup.library_folders) | setup.variables | variables
                 driver = WorkerDriver(supervisor, environment, spec, variables, device, on_progress)
-            with claim(claimed, supervisor.check):
+            with reserve(claimed, supervisor.check):
                 yield driver, environment

@@ -5,21 +5,21 @@ import tempfile
 import time
 from collections import Counter
 
-from ortdiff.analysis.axis import by_step
-from ortdiff.analysis.sites import Stretch, growing_mappings, growing_sites, growing_types
 from ortdiff.builds.recipe import BuildError
+from ortdiff.compare.allocations import Stretch, growing_mappings, growing_sites, growing_types
 from ortdiff.measure.command_driver import CommandDriver
 from ortdiff.measure.course import Course
 from ortdiff.measure.driver import WorkerDriver
 from ortdiff.measure.link import Halted
 from ortdiff.measure.sampler import mappings_of
 from ortdiff.measure.site import Site
+from ortdiff.model.advice import Explanation
 from ortdiff.plan.cells import CellSpec
-from ortdiff.results.advice import Explanation
+from ortdiff.privacy import scrubbed
 from ortdiff.results.model import Cell, Memory
-from ortdiff.results.privacy import scrubbed
 from ortdiff.results.trace import Axis, Role, Stop, Trace
 from ortdiff.units import MIB
+from ortdiff.verdict.axis import by_step
 
 _STEPS, _SECONDS = 400, 3.0  # the most in the short stretch
 _LONG_FACTOR = 3

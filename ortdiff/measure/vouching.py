@@ -5,14 +5,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ortdiff.analysis.reasons import add_clause
-from ortdiff.builds.environments import Environment
+from ortdiff.builds.environments.cache import Environment
 from ortdiff.measure.command_driver import CommandDriver
 from ortdiff.measure.driver import WorkerDriver
 from ortdiff.measure.placement import FIRST_STEPS, check_placement
+from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.providers.model import CPU
 from ortdiff.results.model import Cell, Placement, failed
-from ortdiff.results.trace import Axis, Failure, Verdict
+from ortdiff.results.trace import Axis
+from ortdiff.verdict.wording import add_clause
 
 
 def vouch_for_provider(cell: Cell, driver: WorkerDriver) -> Cell:

@@ -9,15 +9,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ortdiff.builds.environments import Environment
-from ortdiff.builds.native import linkable
+from ortdiff.builds.environments.cache import Environment
+from ortdiff.builds.environments.native import linkable
 from ortdiff.builds.recipe import BuildError
 from ortdiff.measure.mirror import mirror, written_through
+from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.target import Command
-from ortdiff.processes.supervisor import Supervisor, describe_exit
 from ortdiff.providers.readiness import Setup
-from ortdiff.results.trace import Verdict
+from ortdiff.system.processes.supervisor import Supervisor, describe_exit
 
 ENDLESS = 2_000_000_000  # iterations; it fits a C int
 _PREPARE_TIMEOUT_S = 1800

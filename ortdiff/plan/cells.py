@@ -10,11 +10,12 @@ from ortdiff.builds.recipe import Recipe
 from ortdiff.builds.requirements import Extra
 from ortdiff.builds.resolve import Resolver, Row, with_libraries
 from ortdiff.errors import InputError
+from ortdiff.model.build import Origin
 from ortdiff.plan.limits import check_cell_count
 from ortdiff.plan.request import Request
 from ortdiff.plan.target import Command, Target
 from ortdiff.providers.model import Provider
-from ortdiff.results.model import Limits, Settings, Source, format_settings
+from ortdiff.results.model import Limits, Settings, format_settings
 
 
 class CellSpec(Struct, frozen=True, kw_only=True):
@@ -34,7 +35,7 @@ class CellSpec(Struct, frozen=True, kw_only=True):
 
 def plan_columns(request: Request, rows: Sequence[Row], resolver: Resolver) -> list[list[CellSpec]]:
     """One list for each scenario, provider and set of settings, with a cell for each row."""
-    if request.extras and all(row.source is Source.ENVIRONMENT for row in rows):
+    if request.extras and all(row.source is Origin.ENVIRONMENT for row in rows):
         raise InputError("--with: ortdiff never changes an existing environment; install the packages there")
     check_cell_count(len(request.targets) * len(request.providers) * len(request.settings) * len(rows))
     recipes = functools.cache(functools.partial(_recipes, request, tuple(rows), resolver))
@@ -78,7 +79,7 @@ def _recipes(
     headers = bool(command and command.mentions("ort_include"))
     if headers or (command and command.mentions("ort_lib")):
         rows = with_libraries(rows, provider.package)
-    elif folder := next((row for row in rows if row.source is Source.FOLDER), None):
+    elif folder := next((row for row in rows if row.source is Origin.FOLDER), None):
         raise InputError(
             f"{request.versions_place}: {folder.path} has no Python; it is for a command with {{ort_lib}}"
         )
@@ -88,5 +89,5 @@ def _recipes(
 
 
 def _cell_id(target: Target, recipe: Recipe, provider: str, settings: Settings) -> str:
-    build = recipe.label or recipe.version + (" (nightly)" if recipe.source is Source.NIGHTLY else "")
+    build = recipe.label or recipe.version + (" (nightly)" if recipe.source is Origin.NIGHTLY else "")
     return "/".join(filter(None, [target.name, build, provider, format_settings(settings)]))

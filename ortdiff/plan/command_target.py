@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from ortdiff.errors import InputError, unknown
-from ortdiff.plan.given import Flags, Given
+from ortdiff.plan.flag_value import Flags, FlagValue
 from ortdiff.plan.target import Command, Kind, Target
 from ortdiff.storage import file_sha256
 
@@ -24,7 +24,7 @@ _INTERPRETERS = re.compile(r"(python[\d.]*|\{python\}|node|java|dotnet|bash|sh)(
 _COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")
 
 
-def command_target(given: Given, flags: Flags) -> Target:
+def command_target(given: FlagValue, flags: Flags) -> Target:
     words = _split(given.value, given.place) if isinstance(given.value, str) else tuple(given.texts)
     load, ready, folder = flags["load"], flags["ready"], Path(os.path.abspath(given.base))
     command = Command(
@@ -79,7 +79,7 @@ def _check_program(words: Sequence[str], place: str, folder: Path) -> None:
         raise InputError(f"{place}: {program} is not there, or is not executable")
 
 
-def _pattern(given: Given) -> str | None:
+def _pattern(given: FlagValue) -> str | None:
     if given.value is None:
         return None
     try:

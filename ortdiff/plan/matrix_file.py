@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 from ortdiff.errors import InputError, unknown
-from ortdiff.plan.given import Given
+from ortdiff.plan.flag_value import FlagValue
 from ortdiff.plan.limits import PARSERS
 from ortdiff.settings import parse_settings
 from ortdiff.text_files import read_text
@@ -26,7 +26,7 @@ TEXTS = ("command", "inputs", "count", "load", "ready")
 KEYS = (*LISTS, *TEXTS, "exit_check", "settings", *PARSERS)
 
 
-def read_matrix(path: Path) -> dict[str, Given]:
+def read_matrix(path: Path) -> dict[str, FlagValue]:
     text = read_text(path, "TARGET")
     try:
         # Floats stay text, or a bare 1.20 would be read as 1.2.
@@ -35,7 +35,7 @@ def read_matrix(path: Path) -> dict[str, Given]:
         raise InputError(f"{path}: not valid TOML: it is nested too deeply") from None
     except ValueError as error:
         raise InputError(f"{path}: not valid TOML: {error}{_quoting_hint(text, str(error))}") from error
-    matrix: dict[str, Given] = {}
+    matrix: dict[str, FlagValue] = {}
     for raw_key, value in table.items():
         key, place = raw_key.strip().lower().replace("-", "_"), _place(path, text, raw_key)
         if key not in KEYS:
@@ -54,7 +54,7 @@ def read_matrix(path: Path) -> dict[str, Given]:
             raise InputError(f"{place}: exit_check must be true or false")
         elif key == "settings":
             _check_settings_table(value, path, text, place)
-        matrix[key] = Given(value, place, path.parent)
+        matrix[key] = FlagValue(value, place, path.parent)
     if not matrix.keys() & {"scenarios", "command"}:
         raise InputError(f'{path}: a matrix needs a line such as scenarios = ["string_inputs"]')
     return matrix

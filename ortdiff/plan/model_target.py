@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ortdiff.errors import InputError, unknown
-from ortdiff.plan.given import Flags, Given
+from ortdiff.plan.flag_value import Flags, FlagValue
 from ortdiff.plan.signature import Signature, read_signature
 from ortdiff.plan.target import Kind, Target
 from ortdiff.storage import cache_dir, file_sha256, short_hash, write_atomically
@@ -69,7 +69,7 @@ def _signature(path: Path) -> Signature | None:
         raise InputError(f"{path}: not a model: {error}") from error
 
 
-def _patterns(given: Given) -> list[str]:
+def _patterns(given: FlagValue) -> list[str]:
     words = [word.strip().lower() for text in given.texts for word in text.split(",") if word.strip()]
     for word in words:
         if word not in PATTERNS:
@@ -77,7 +77,9 @@ def _patterns(given: Given) -> list[str]:
     return list(dict.fromkeys(words)) or [PATTERNS[0]]
 
 
-def _ranges(given: Given, kind: str, names: Collection[str] | None, whole: bool) -> dict[str, list[float]]:
+def _ranges(
+    given: FlagValue, kind: str, names: Collection[str] | None, whole: bool
+) -> dict[str, list[float]]:
     found = {}
     for text in given.texts:
         name, _, span = (part.strip() for part in text.rpartition("="))
@@ -98,7 +100,7 @@ def _ranges(given: Given, kind: str, names: Collection[str] | None, whole: bool)
     return found
 
 
-def _recorded_inputs(given: Given, signature: Signature | None) -> Path:
+def _recorded_inputs(given: FlagValue, signature: Signature | None) -> Path:
     path = given.base / os.path.expanduser(str(given.value))
     try:
         with zipfile.ZipFile(path) as archive:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ortdiff.builds.requirements import Extra, parse_requirement, read_requirements
 from ortdiff.builds.specs import Term, parse_spec
 from ortdiff.errors import InputError
-from ortdiff.plan.given import Given
+from ortdiff.plan.flag_value import FlagValue
 from ortdiff.plan.limits import PARSERS, check_cell_count, default_jobs, make_limits, parse_count
 from ortdiff.plan.matrix_file import read_matrix
 from ortdiff.plan.options import Options
@@ -25,7 +25,7 @@ from ortdiff.settings import combinations, is_of_the_process, parse_settings
 Names = str | Sequence[str]
 What = str | Path | Sequence[str]  # a TARGET: a name, a path, or the words of a command
 
-_NOTHING = Given((), "")
+_NOTHING = FlagValue((), "")
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,11 @@ def make_request(
     matrix = (
         read_matrix(path)
         if is_matrix
-        else {"scenarios": Given(files, "TARGET"), "command": Given(command, "--")}
+        else {"scenarios": FlagValue(files, "TARGET"), "command": FlagValue(command, "--")}
     )
 
-    def given(key: str, flag_value: object, default: object = None) -> Given:
-        flag = Given(default if flag_value is None else flag_value, "--" + key.replace("_", "-"))
+    def given(key: str, flag_value: object, default: object = None) -> FlagValue:
+        flag = FlagValue(default if flag_value is None else flag_value, "--" + key.replace("_", "-"))
         return matrix.get(key, flag) if flag_value is None else flag
 
     spec = given("versions", versions, default_versions)
@@ -85,7 +85,7 @@ def make_request(
     limits = make_limits(
         {key: PARSERS[key](g.value, g.place) for key, g in limit_values.items() if g.value is not None}
     )
-    in_file = matrix.get("settings", Given({}, ""))
+    in_file = matrix.get("settings", FlagValue({}, ""))
     axes = parse_settings(in_file.value, in_file.place) | parse_settings(options.settings, "--set")
     flags = {key: given(key, getattr(options, key) or None) for key in TARGET_KEYS}
     flags["arguments"] = replace(
@@ -125,7 +125,7 @@ def _check_command(
     settings: Iterable[str],
     limits: Limits,
     options: Options,
-    exit_check: Given,
+    exit_check: FlagValue,
 ) -> None:
     """Refuses what would be ignored, since ortdiff cannot reach into a command."""
     if options.export_repro and target.kind in (Kind.SCRIPT, Kind.COMMAND):
@@ -146,16 +146,16 @@ def _check_command(
         raise InputError("--iterations: a command needs {iterations} or --count for it; or give --duration")
 
 
-def _providers(given: Given) -> list[Provider]:
+def _providers(given: FlagValue) -> list[Provider]:
     names = [name for text in _listed(given.value) for name in text.split(",") if name.strip()]
     if not names:
         raise InputError(f"{given.place}: no provider given; try 'cpu'")
     return list(dict.fromkeys(find_provider(name, given.place) for name in names))
 
 
-def _extras(matrix: dict[str, Given], options: Options) -> tuple[Extra, ...]:
+def _extras(matrix: dict[str, FlagValue], options: Options) -> tuple[Extra, ...]:
     extras = []
-    for given in (matrix.get("with", _NOTHING), Given(options.with_packages, "--with")):
+    for given in (matrix.get("with", _NOTHING), FlagValue(options.with_packages, "--with")):
         extras += [parse_requirement(text, given.place, given.base) for text in _listed(given.value)]
     for given in (
         matrix.get("requirements", _NOTHING),

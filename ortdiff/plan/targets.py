@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ortdiff.errors import InputError, unknown
 from ortdiff.plan import command_target, model_target
-from ortdiff.plan.given import Flags, Given
+from ortdiff.plan.flag_value import Flags, FlagValue
 from ortdiff.plan.python_target import python_target
 from ortdiff.plan.shipped import shipped_matrices
 from ortdiff.plan.target import Kind, Target
@@ -19,7 +19,7 @@ KEYS = tuple(key for keys in _ONLY_FOR.values() for key in keys)
 _SUFFIXES = (".py", ".toml", *model_target.SUFFIXES)
 
 
-def find_targets(files: Given, command: Given, flags: Flags) -> list[Target]:
+def find_targets(files: FlagValue, command: FlagValue, flags: Flags) -> list[Target]:
     found = [(text, target) for text in dict.fromkeys(files.texts) for target in _find(text, files, flags)]
     if command.value:
         found.append(("command", command_target.command_target(command, flags)))
@@ -43,7 +43,7 @@ def _longer_name(text: str, target: Target, base: Path) -> str:
     return os.path.relpath(base / os.path.expanduser(text.strip()), base) + colon + pattern
 
 
-def _find(text: str, files: Given, flags: Flags) -> list[Target]:
+def _find(text: str, files: FlagValue, flags: Flags) -> list[Target]:
     text = text.strip()
     path = files.base / os.path.expanduser(text)
     builtin = text.lower().replace("-", "_")

@@ -10,11 +10,12 @@ from packaging.version import Version
 
 from ortdiff.builds.cuda import stack_for
 from ortdiff.builds.recipe import Recipe
-from ortdiff.gpu.driver import find_driver
+from ortdiff.model.build import Origin
 from ortdiff.providers.model import Need, Provider
 from ortdiff.providers.tensorrt import find_tensorrt, library_name
 from ortdiff.providers.vulkan import find_vulkan, own_prefix
-from ortdiff.results.model import Device, Source
+from ortdiff.results.model import Device
+from ortdiff.system.gpu.driver import find_driver
 
 _PLATFORM_NAMES = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
 _find_tensorrt = functools.cache(find_tensorrt)
@@ -53,7 +54,7 @@ def _nvidia_driver(recipe: Recipe | None) -> Obstacle | None:
             "Install NVIDIA's driver, give a container the GPU (--gpus all), and check CUDA_VISIBLE_DEVICES."
         )
         return Obstacle(driver.fault, cure)
-    if recipe and recipe.source is Source.INDEX:  # any other build may be for another CUDA
+    if recipe and recipe.source is Origin.INDEX:  # any other build may be for another CUDA
         stack = stack_for(recipe.version)
         if driver.major and driver.major < stack.oldest_driver:
             reason = f"This release uses CUDA {stack.cuda}, which needs NVIDIA driver {stack.oldest_driver}"
@@ -64,7 +65,7 @@ def _nvidia_driver(recipe: Recipe | None) -> Obstacle | None:
 
 def _tensorrt(recipe: Recipe | None) -> Obstacle | None:
     if recipe and (
-        recipe.source is not Source.INDEX or any("tensorrt" in e.requirement.lower() for e in recipe.extras)
+        recipe.source is not Origin.INDEX or any("tensorrt" in e.requirement.lower() for e in recipe.extras)
     ):
         return None  # it may bring its own
     majors = [stack_for(recipe.version).tensorrt] if recipe else [10, 8]

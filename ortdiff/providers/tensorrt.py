@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from ortdiff.platforms import PLATFORM
+from ortdiff.system.platforms import PLATFORM
 
 _HOMES = ("TENSORRT_HOME", "TENSORRT_ROOT", "TRT_ROOT")
 _UNPACKED = ("usr/local/[Tt]ensor[Rr][Tt]*", "opt/[Tt]ensor[Rr][Tt]*")

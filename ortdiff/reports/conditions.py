@@ -3,19 +3,20 @@
 import shlex
 from collections.abc import Iterable
 
+from ortdiff.model.build import Origin
+from ortdiff.model.verdict import Verdict
 from ortdiff.providers.table import PROVIDERS
 from ortdiff.reports.text import describe_build
-from ortdiff.results.model import Cell, Result, Source
-from ortdiff.results.trace import Verdict
+from ortdiff.results.model import Cell, Result
 
 _ARCHITECTURES = {"x86_64": "X64", "amd64": "X64", "aarch64": "ARM64", "arm64": "ARM64"}
 _INSTALLATIONS = {
-    Source.INDEX: "Released Package",
-    Source.NIGHTLY: "Nightly Package",
-    Source.WHEEL: "Local wheel",
-    Source.ENVIRONMENT: "Existing environment",
-    Source.CONDA: "conda-forge",
-    Source.FOLDER: "Local library",
+    Origin.INDEX: "Released Package",
+    Origin.NIGHTLY: "Nightly Package",
+    Origin.WHEEL: "Local wheel",
+    Origin.ENVIRONMENT: "Existing environment",
+    Origin.CONDA: "conda-forge",
+    Origin.FOLDER: "Local library",
 }
 
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import jinja2
 
-from ortdiff.analysis.evidence import gpu_signal
+from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
 from ortdiff.reports.conditions import command_of, conditions_of, key_cells
 from ortdiff.reports.sparkline import telling_trace
 from ortdiff.results.model import Cell, Result
-from ortdiff.results.trace import Signal, Trace, Verdict
+from ortdiff.results.trace import Signal, Trace
 from ortdiff.units import MIB
+from ortdiff.verdict.estimate.evidence import gpu_signal
 
 _BYTE_CURVES: dict[str, str] = {Signal.RSS: "RSS", Signal.HEAP: "live heap"}
 _COUNT_CURVES = (Signal.DESCRIPTORS, Signal.THREADS)

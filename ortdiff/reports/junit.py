@@ -2,9 +2,9 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
 from ortdiff.results.model import Cell, Conclusion, Result
-from ortdiff.results.trace import Verdict
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
 from ortdiff.reports.conditions import command_of, conditions_of
 from ortdiff.reports.sparkline import sparkline
 from ortdiff.results.model import Cell, Finding, Result
-from ortdiff.results.trace import Verdict
 from ortdiff.units import format_rate
 
 _TRACEBACK_LINES = 20

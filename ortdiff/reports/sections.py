@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ortdiff.analysis.reasons import each
-from ortdiff.analysis.sites import owner_of
-from ortdiff.results.advice import Advice, Candidate, Cost, Explanation, Remedy, Site
+from ortdiff.compare.allocations import owner_of
+from ortdiff.model.advice import Advice, Candidate, Cost, Explanation, Remedy, Site
+from ortdiff.model.verdict import Verdict
 from ortdiff.results.model import Cell, Result
-from ortdiff.results.trace import Verdict
 from ortdiff.units import format_rate, format_size, format_step
+from ortdiff.verdict.wording import each
 
 _MOST_SITES = 10
 _CAUTION = "This is where it was allocated, which is not always the code that fails to free it."

@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 
+from ortdiff.model.verdict import Verdict
 from ortdiff.results.model import Cell, Memory
-from ortdiff.results.trace import Role, Signal, Trace, Verdict
+from ortdiff.results.trace import Role, Signal, Trace
 from ortdiff.units import MIB
 
 BLOCKS = "▁▂▃▄▅▆▇█"

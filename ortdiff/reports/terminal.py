@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from rich.cells import cell_len
 from rich.text import Text
 
+from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
 from ortdiff.reports.sparkline import ASCII, BLOCKS, sparkline
 from ortdiff.results.model import Cell, Change, Result
-from ortdiff.results.trace import Verdict
 
 VERDICT_STYLES = {
     Verdict.LEAK: "bold red",

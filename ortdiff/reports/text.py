@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ortdiff.model.build import Origin
+from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections
-from ortdiff.results.model import Cell, Change, Finding, Memory, Result, Source, Transition, format_settings
-from ortdiff.results.trace import Axis, Verdict
+from ortdiff.results.model import Cell, Change, Finding, Memory, Result, Transition, format_settings
+from ortdiff.results.trace import Axis
 from ortdiff.units import format_rate, format_size, format_step
 
 UPSTREAM = "https://github.com/microsoft/onnxruntime"
@@ -46,7 +48,7 @@ def heading_of(cell: Cell) -> str:
 
 def row_of(cell: Cell) -> str:
     return cell.name + (
-        f" ({cell.build.source})" if cell.build.source in (Source.NIGHTLY, Source.CONDA) else ""
+        f" ({cell.build.source})" if cell.build.source in (Origin.NIGHTLY, Origin.CONDA) else ""
     )
 
 
@@ -196,8 +198,8 @@ def _without_transitions(column: Sequence[Cell]) -> str:
 def describe_build(cell: Cell) -> str:
     """Exactly what was tested."""
     build = cell.build
-    native = "library" if build.source in (Source.CONDA, Source.FOLDER) else "wheel"
-    hashed = "extension" if build.source is Source.ENVIRONMENT else native
+    native = "library" if build.source in (Origin.CONDA, Origin.FOLDER) else "wheel"
+    hashed = "extension" if build.source is Origin.ENVIRONMENT else native
     parts = [f"{build.package} {cell.version}", build.commit and f"commit {build.commit}"]
     return ", ".join(filter(None, [*parts, build.sha256 and f"{hashed} sha256 {build.sha256}", build.plugin]))
 
@@ -205,7 +207,7 @@ def describe_build(cell: Cell) -> str:
 def links_of(result: Result, edge: Transition) -> dict[str, str]:
     """Upstream's list of changes between the two sides, and the release notes."""
     before, after = result.cell(edge.before_cell), result.cell(edge.after_cell)
-    released = after.build.source is Source.INDEX
+    released = after.build.source is Origin.INDEX
     refs = [f"v{cell.version}" if released else cell.build.commit or "" for cell in (before, after)]
     if refs[0] == refs[1] or not all(re.fullmatch(r"[\w.]+", ref, re.ASCII) for ref in refs):
         return {}

@@ -7,21 +7,14 @@ from typing import TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ortdiff.results.advice import Advice, Explanation, Remedy, Site
-from ortdiff.results.trace import Axis, Failure, Signal, Stop, Trace, Verdict
+from ortdiff.model.advice import Advice, Explanation, Remedy, Site
+from ortdiff.model.build import Build, Origin
+from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.results.trace import Axis, Signal, Stop, Trace
 
 SCHEMA = 1
 
 Settings = dict[str, bool | int | str]
-
-
-class Source(StrEnum):
-    INDEX = "index"
-    NIGHTLY = "nightly"
-    WHEEL = "wheel"
-    ENVIRONMENT = "environment"
-    CONDA = "conda"
-    FOLDER = "folder"
 
 
 class Memory(StrEnum):
@@ -61,16 +54,6 @@ class GpuFinding(Struct, frozen=True, kw_only=True):
     bytes_per_second: float | None = None
     limit_bytes_per_second: float | None = None
     steady_bytes: int | None = None
-
-
-class Build(Struct, frozen=True, kw_only=True):
-    package: str
-    source: Source
-    commit: str | None = None
-    sha256: str | None = None
-    python: str | None = None
-    numpy: str | None = None
-    plugin: str | None = None  # the package and version of a plugin provider
 
 
 class Machine(Struct, frozen=True, kw_only=True):
@@ -169,7 +152,7 @@ class Cell(Finding, frozen=True, kw_only=True):
         return self.label or self.version
 
     @property
-    def column(self) -> tuple[str, str, str, Source]:
+    def column(self) -> tuple[str, str, str, Origin]:
         return self.scenario, self.provider, format_settings(self.settings), self.build.source
 
 

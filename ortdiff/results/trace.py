@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
+from ortdiff.model.verdict import Failure
+
 
 class Signal(StrEnum):
     HEAP = "heap"  # live malloc bytes, after a garbage collection
@@ -54,35 +56,6 @@ class Stop(StrEnum):
     THREADS = "threads"
     ENDED = "ended"  # the script or the command, by itself
     FAILURE = "failure"
-
-
-class Verdict(StrEnum):
-    LEAK = "leak"
-    RETAINED = "retained"
-    BOUNDED = "bounded"
-    CLEAN = "clean"
-    INCONCLUSIVE = "inconclusive"
-    UNAVAILABLE = "unavailable"
-    UNSUPPORTED = "unsupported"
-    CRASHED = "crashed"
-    TIMEOUT = "timeout"
-    ERROR = "error"
-
-    @property
-    def is_evidence(self) -> bool:
-        """Whether it says anything for or against a leak."""
-        return self is Verdict.LEAK or self.rules_out_leak
-
-    @property
-    def rules_out_leak(self) -> bool:
-        return self in (Verdict.RETAINED, Verdict.BOUNDED, Verdict.CLEAN)
-
-
-class Failure(Struct, frozen=True):
-    verdict: Verdict
-    reason: str
-    traceback: str | None = None
-    missing_attribute: str | None = None
 
 
 Sample = dict[str, int]

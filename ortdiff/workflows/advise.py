@@ -7,34 +7,28 @@ from pathlib import Path
 from msgspec.structs import replace
 from packaging.version import Version
 
-from ortdiff.analysis import remedies
-from ortdiff.analysis.agreement import compare_outputs
-from ortdiff.analysis.choices import Release, best_of, cures, to_avoid
-from ortdiff.analysis.headline import headline_of, lacks_comparison
-from ortdiff.analysis.transitions import (
-    EVERYTHING,
-    FOOTPRINT_BYTES,
-    FOOTPRINT_FACTOR,
-    compare,
-    demand_against,
-)
-from ortdiff.builds.moves import changes_between
 from ortdiff.builds.resolve import Row
+from ortdiff.builds.upgrade_notes import changes_between
+from ortdiff.compare.advice import remedies
+from ortdiff.compare.advice.headline import headline_of, lacks_comparison
+from ortdiff.compare.advice.releases import Release, best_of, cures, to_avoid
+from ortdiff.compare.outputs import compare_outputs
+from ortdiff.compare.transitions import EVERYTHING, FOOTPRINT_BYTES, FOOTPRINT_FACTOR, compare, demand_against
 from ortdiff.measure.effects import find_allocator, providers_with
 from ortdiff.measure.trials import Trial, sample_outputs
+from ortdiff.model.advice import Advice, Candidate, Remedy
+from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec, plan_columns, with_settings
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import Names, What, make_request
 from ortdiff.plan.target import Kind
-from ortdiff.results.advice import Advice, Candidate, Remedy
+from ortdiff.privacy import scrubbed
 from ortdiff.results.model import Cell, Change, Result, Settings, format_settings
-from ortdiff.results.privacy import scrubbed
-from ortdiff.results.trace import Verdict
 from ortdiff.settings import ALLOCATOR, is_of_the_process
 from ortdiff.workflows.command_line import command_line
 from ortdiff.workflows.costs import cost_of, measure_costs
-from ortdiff.workflows.lab import Lab
 from ortdiff.workflows.observer import Observer
+from ortdiff.workflows.runner import Runner
 from ortdiff.workflows.search import passed_over, search
 from ortdiff.workflows.verify import one_build
 
@@ -55,57 +49,57 @@ def advise(
     request = make_request(target, versions, provider, options, default_versions="all")
     request.require_one_column("advise")
     flags = {"current": current, "versions": versions, "providers": provider}
-    lab = Lab(request, options, command_line("advise", target, flags, options), observer)
-    own = lab.resolver.rows([term], "--current")[-1]
-    rows = _in_order(own, lab.resolver.rows(request.versions, request.versions_place))
-    (specs,) = plan_columns(request, rows, lab.resolver)
+    runner = Runner(request, options, command_line("advise", target, flags, options), observer)
+    own = runner.resolver.rows([term], "--current")[-1]
+    rows = _in_order(own, runner.resolver.rows(request.versions, request.versions_place))
+    (specs,) = plan_columns(request, rows, runner.resolver)
     here = rows.index(own)
-    with lab.working_on(specs):
-        lab.measure([specs[here]])
-        if lab.cell(specs[here]).footprint is None:
-            cell = lab.cell(specs[here])
+    with runner.working_on(specs):
+        runner.measure([specs[here]])
+        if runner.cell(specs[here]).footprint is None:
+            cell = runner.cell(specs[here])
             advice = Advice(headline=f"No advice, since {cell.name} gave no verdict ({cell.verdict}).")
-            return lab.finish(replace(lab.result(), advice=advice, settled=False))
-        _survey(lab, specs, here)
-        return lab.finish(replace(_advised(lab, specs, here), not_measured=passed_over(lab, specs)))
+            return runner.finish(replace(runner.result(), advice=advice, settled=False))
+        _survey(runner, specs, here)
+        return runner.finish(replace(_advised(runner, specs, here), not_measured=passed_over(runner, specs)))
 
 
 def _in_order(own: Row, others: Sequence[Row]) -> list[Row]:
     return sorted(dict.fromkeys([own, *others]), key=lambda row: Version(row.version))
 
 
-def _survey(lab: Lab, specs: Sequence[CellSpec], here: int) -> None:
+def _survey(runner: Runner, specs: Sequence[CellSpec], here: int) -> None:
     """The later releases, and the earlier ones only if none of those cures the leak."""
 
     def look(side: Sequence[CellSpec]) -> None:
         if len(specs) <= _FEW_BUILDS:
-            lab.measure(side)
-        search(lab, side, EVERYTHING, [i * _PROBES // len(side) for i in range(len(side))])
+            runner.measure(side)
+        search(runner, side, EVERYTHING, [i * _PROBES // len(side) for i in range(len(side))])
 
-    current = lab.cell(specs[here])
+    current = runner.cell(specs[here])
     if not current.verdict.is_evidence:  # nothing can be compared with it
         return
     look(specs[here:])
-    current = lab.cell(specs[here])
-    if current.verdict is Verdict.LEAK and not any(cures(cell, current) for cell in lab.cells):
+    current = runner.cell(specs[here])
+    if current.verdict is Verdict.LEAK and not any(cures(cell, current) for cell in runner.cells):
         look(specs[: here + 1])
 
 
-def _advised(lab: Lab, specs: Sequence[CellSpec], here: int) -> Result:
-    current, cells = lab.cell(specs[here]), lab.measured(specs)
+def _advised(runner: Runner, specs: Sequence[CellSpec], here: int) -> Result:
+    current, cells = runner.cell(specs[here]), runner.measured(specs)
     newer = [cell for i, cell in cells.items() if i > here]
     best = best_of(current, newer, [cell for i, cell in reversed(cells.items()) if i < here])
     latest = next((cell for cell in reversed(newer) if cell.verdict is not Verdict.UNAVAILABLE), None)
     roles = {current.id: "current"} | ({latest.id: "latest"} if latest else {})
     roles |= {best.id: "nearest" if best in newer else "downgrade"} if best else {}
     chosen = sorted((spec for spec in specs if spec.id in roles), key=lambda spec: spec.id != current.id)
-    tried = _try_remedies(lab, specs[here], current)
-    runnable = [spec for spec in chosen if lab.cell(spec).footprint]
-    trials = measure_costs(lab, [*runnable, *(spec for spec, _ in tried)], current)
-    candidates = _candidates(lab, chosen, roles, trials)
+    tried = _try_remedies(runner, specs[here], current)
+    runnable = [spec for spec in chosen if runner.cell(spec).footprint]
+    trials = measure_costs(runner, [*runnable, *(spec for spec, _ in tried)], current)
+    candidates = _candidates(runner, chosen, roles, trials)
     if best is None and latest and _needs_less(current, latest, candidates):
         best = latest
-    cured = [_remedy(lab, spec, settings, current, trials) for spec, settings in tried]
+    cured = [_remedy(runner, spec, settings, current, trials) for spec, settings in tried]
     cured.sort(key=lambda each: (not each.effective, "stops" not in each.effect, -(each.saved_bytes or 0)))
     avoid = to_avoid(
         current, [Release(specs[i].recipe.version, cells.get(i)) for i in range(here + 1, len(specs))]
@@ -114,7 +108,7 @@ def _advised(lab: Lab, specs: Sequence[CellSpec], here: int) -> Result:
     others = [cell for i, cell in cells.items() if i != here]
     headline, pin = headline_of(current, others, best, candidates, first, avoid)
     return replace(
-        lab.result(),
+        runner.result(),
         advice=Advice(headline=headline, pin=pin, candidates=candidates, avoid=avoid),
         recommended_version=best and best.version,
         avoid_versions=tuple(version for each in avoid for version in each.versions),
@@ -131,7 +125,7 @@ def _needs_less(current: Cell, latest: Cell, candidates: Sequence[Candidate]) ->
     return neither_leaks and now - then >= FOOTPRINT_BYTES and now >= FOOTPRINT_FACTOR * then
 
 
-def _try_remedies(lab: Lab, base: CellSpec, current: Cell) -> list[tuple[CellSpec, Settings]]:
+def _try_remedies(runner: Runner, base: CellSpec, current: Cell) -> list[tuple[CellSpec, Settings]]:
     """Against a leak each is a cell of its own, measured again if it seems to help."""
     possible = (
         s for s in remedies.worth_trying(current) if ALLOCATOR not in s or find_allocator(str(s[ALLOCATOR]))
@@ -140,23 +134,23 @@ def _try_remedies(lab: Lab, base: CellSpec, current: Cell) -> list[tuple[CellSpe
     tried = [(with_settings(base, settings), settings) for settings in reachable]
     if current.verdict is Verdict.LEAK:
         specs = [spec for spec, _ in tried]
-        lab.add(specs)
-        lab.measure(specs)
+        runner.add(specs)
+        runner.measure(specs)
         hopeful = (
-            cell for cell in map(lab.cell, specs) if compare(current, cell) in _BETTER and not cell.repeats
+            cell for cell in map(runner.cell, specs) if compare(current, cell) in _BETTER and not cell.repeats
         )
-        lab.repeat(dict.fromkeys((cell.id for cell in hopeful), demand_against(current)))
+        runner.repeat(dict.fromkeys((cell.id for cell in hopeful), demand_against(current)))
     return tried
 
 
 def _candidates(
-    lab: Lab, specs: Sequence[CellSpec], roles: Mapping[str, str], trials: Mapping[str, list[Trial]]
+    runner: Runner, specs: Sequence[CellSpec], roles: Mapping[str, str], trials: Mapping[str, list[Trial]]
 ) -> tuple[Candidate, ...]:
     is_model, own = specs[0].target.kind is Kind.MODEL, specs[0].recipe
-    outputs = [sample_outputs(spec, lab.site) if is_model and len(specs) > 1 else None for spec in specs]
+    outputs = [sample_outputs(spec, runner.site) if is_model and len(specs) > 1 else None for spec in specs]
     found: list[Candidate] = []
     for spec, theirs in zip(specs, outputs, strict=True):
-        cell, catalog = lab.cell(spec), lab.site.environments.catalog
+        cell, catalog = runner.cell(spec), runner.site.environments.catalog
         agree, largest = (
             compare_outputs(outputs[0], theirs) if outputs[0] and theirs and found else (None, None)
         )
@@ -175,12 +169,12 @@ def _candidates(
 
 
 def _remedy(
-    lab: Lab, spec: CellSpec, settings: Settings, current: Cell, trials: Mapping[str, list[Trial]]
+    runner: Runner, spec: CellSpec, settings: Settings, current: Cell, trials: Mapping[str, list[Trial]]
 ) -> Remedy:
     base, cost, trial = cost_of(trials[current.id]), cost_of(trials[spec.id]), trials[spec.id][0]
     leaks = current.verdict is Verdict.LEAK
     if leaks:
-        effective, effect = remedies.effect_on_leak(current, lab.cell(spec))
+        effective, effect = remedies.effect_on_leak(current, runner.cell(spec))
     elif cause := next(filter(None, map(trial.ineffective.get, settings)), None):
         effective, effect = False, f"did not take effect, as {cause}"
     elif base and cost:

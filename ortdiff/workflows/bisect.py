@@ -2,15 +2,15 @@
 
 from msgspec.structs import replace
 
-from ortdiff.analysis.transitions import METRICS
+from ortdiff.compare.transitions import METRICS
 from ortdiff.errors import InputError, unknown
 from ortdiff.plan.cells import plan_columns
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import Names, What, make_request
 from ortdiff.results.model import Result
 from ortdiff.workflows.command_line import command_line
-from ortdiff.workflows.lab import Lab
 from ortdiff.workflows.observer import Observer
+from ortdiff.workflows.runner import Runner
 from ortdiff.workflows.search import passed_over, search
 
 
@@ -29,29 +29,29 @@ def bisect(
     request = make_request(target, versions, provider, options)
     request.require_one_column("bisect")
     flags = {"versions": versions, "providers": provider, "metric": metric != "leak" and metric}
-    lab = Lab(
+    runner = Runner(
         request,
         options,
         command_line("bisect", target, flags | {"exhaustive": exhaustive}, options),
         observer,
     )
     place = request.versions_place
-    rows = lab.resolver.rows(request.versions, place)
+    rows = runner.resolver.rows(request.versions, place)
     if len(rows) < 2:
         raise InputError(f"{place}: bisect needs two builds or more, such as 1.15..1.22")
     if len({row.source for row in rows}) > 1:
         raise InputError(
             f"{place}: bisect takes only releases, or only wheels; 'verify' compares unlike builds"
         )
-    (specs,) = plan_columns(request, rows, lab.resolver)
-    with lab.working_on(specs):
+    (specs,) = plan_columns(request, rows, runner.resolver)
+    with runner.working_on(specs):
         if exhaustive:
-            lab.measure(specs)
-        edges = search(lab, specs, followed)
-        result = replace(lab.result(edges=edges), not_measured=passed_over(lab, specs))
+            runner.measure(specs)
+        edges = search(runner, specs, followed)
+        result = replace(runner.result(edges=edges), not_measured=passed_over(runner, specs))
         judged = [cell for cell in result.cells if followed.counts(cell)]
         if not edges and judged and (kind := followed.differ(judged[0], judged[-1])):
             note = f"{judged[0].name} and {judged[-1].name} differ ({kind}), by steps too small for an edge."
             result = replace(result, notes=(*result.notes, note))
         settled = len(judged) > 1 and all(edge.is_established for edge in edges)
-        return lab.finish(replace(result, settled=settled))
+        return runner.finish(replace(result, settled=settled))

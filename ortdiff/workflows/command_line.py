@@ -8,7 +8,7 @@ from pathlib import Path
 from ortdiff.plan.limits import PARSERS
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import What
-from ortdiff.results.privacy import scrubbed, without_credentials
+from ortdiff.privacy import scrubbed, without_credentials
 
 
 def command_line(name: str, target: What, flags: Mapping[str, object], options: Options) -> tuple[str, ...]:

@@ -3,14 +3,14 @@
 import statistics
 from collections.abc import Sequence
 
-from ortdiff.analysis.axis import by_step
 from ortdiff.measure.trials import Trial, run_trial
+from ortdiff.model.advice import Cost
+from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec
-from ortdiff.results.advice import Cost
 from ortdiff.results.model import Cell
-from ortdiff.results.trace import Verdict
 from ortdiff.units import MIB
-from ortdiff.workflows.lab import Lab
+from ortdiff.verdict.axis import by_step
+from ortdiff.workflows.runner import Runner
 
 _ROUNDS = 3  # the first is long, for memory; the others add to the step time's spread
 _SHORT_S, _LONG_S, _LONGEST_S = 0.15, 1.5, 12.0
@@ -18,15 +18,15 @@ _FEWEST_STEPS, _STEPS_TO_SETTLE = 4, 32
 _MOST_GROWTH_BYTES = 256 * MIB
 
 
-def measure_costs(lab: Lab, specs: Sequence[CellSpec], current: Cell) -> dict[str, list[Trial]]:
+def measure_costs(runner: Runner, specs: Sequence[CellSpec], current: Cell) -> dict[str, list[Trial]]:
     """By cell id. All take the same iterations, so that their memory can be compared."""
     lengths = _lengths(current)
     trials: dict[str, list[Trial]] = {spec.id: [] for spec in specs}
     for number, length in enumerate(lengths, start=1):
-        lab.observer.say(f"measuring memory and speed in use, round {number} of {len(lengths)}")
+        runner.observer.say(f"measuring memory and speed in use, round {number} of {len(lengths)}")
         for spec in specs:
             if not any(trial.failure for trial in trials[spec.id]):
-                trials[spec.id].append(run_trial(spec, lab.site, length))
+                trials[spec.id].append(run_trial(spec, runner.site, length))
     return trials
 
 

@@ -8,22 +8,23 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from ortdiff.builds.catalog import Catalog
 from ortdiff.builds.compatibility import BASE_PACKAGE, OLDEST_RELEASE, PYTHONS
-from ortdiff.builds.interpreters import Interpreters
+from ortdiff.builds.environments.interpreters import Interpreters
+from ortdiff.builds.environments.uv import Uv
+from ortdiff.builds.index.catalog import Catalog
 from ortdiff.builds.recipe import Recipe
-from ortdiff.builds.uv import Uv
 from ortdiff.errors import OrtdiffError
-from ortdiff.gpu.driver import describe_gpus, visible_gpus
-from ortdiff.gpu.nvml import NoNvml, connect
-from ortdiff.processes.supervisor import Supervisor
+from ortdiff.model.build import Origin
 from ortdiff.providers.model import Need, Provider
 from ortdiff.providers.readiness import find_obstacle, set_up, vulkan_cure
 from ortdiff.providers.table import PROVIDERS
 from ortdiff.providers.vulkan import find_vulkan
-from ortdiff.results.machine import describe_machine
-from ortdiff.results.model import Device, Source
+from ortdiff.results.model import Device
 from ortdiff.storage import cache_dir
+from ortdiff.system.gpu.driver import describe_gpus, visible_gpus
+from ortdiff.system.gpu.nvml import NoNvml, connect
+from ortdiff.system.machine import describe_machine
+from ortdiff.system.processes.supervisor import Supervisor
 from ortdiff.units import GIB, format_size
 
 _ROOM_BYTES = 5 * GIB  # every CPU release, or one GPU release
@@ -119,7 +120,7 @@ def _provider(provider: Provider, catalog: Catalog) -> Check:
         return Check(provider.name, False, f"{provider.package} has no wheel for this platform", cure)
     obstacles = {
         version: find_obstacle(
-            provider, Recipe(source=Source.INDEX, package=provider.package, version=version)
+            provider, Recipe(source=Origin.INDEX, package=provider.package, version=version)
         )
         for version in versions
     }

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from ortdiff.builds.pip_config import PipConfig
-from ortdiff.builds.store import Manifest, all_slots, disk_bytes
-from ortdiff.builds.uv import Uv
-from ortdiff.processes.supervisor import Supervisor
+from ortdiff.builds.environments.store import Manifest, all_slots, disk_bytes
+from ortdiff.builds.environments.uv import Uv
+from ortdiff.builds.index.pip_config import PipConfig
 from ortdiff.storage import cache_dir
+from ortdiff.system.processes.supervisor import Supervisor
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def prune_environments(unused_for_s: float) -> Pruned:
     old = [slot for slot in all_slots() if time.time() - (slot.last_used() or 0) >= unused_for_s]
     removed = sum(slot.discard_unless_in_use() for slot in old)
     if not all_slots():  # no cell is running, here or for a cluster
-        shutil.rmtree(cache_dir("parcels"), ignore_errors=True)
+        shutil.rmtree(cache_dir("file_transfer"), ignore_errors=True)
     if removed or not all_slots():
         # uv's cache holds a hard link to every file, so nothing is freed until that goes too.
         Uv(Supervisor(), PipConfig()).run("cache", "clean")

@@ -4,20 +4,20 @@ import sys
 
 from msgspec.structs import replace
 
-from ortdiff.analysis.sites import difference
-from ortdiff.analysis.transitions import find_edges
 from ortdiff.builds.requirements import Extra
+from ortdiff.compare.allocations import difference
+from ortdiff.compare.transitions import find_edges
 from ortdiff.errors import InputError, OrtdiffError
 from ortdiff.measure.tracing import explain_cell
+from ortdiff.model.advice import Explanation, Site
+from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec, plan_columns
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import Names, What, make_request
-from ortdiff.results.advice import Explanation, Site
 from ortdiff.results.model import Result
-from ortdiff.results.trace import Verdict
 from ortdiff.workflows.command_line import command_line
-from ortdiff.workflows.lab import Lab
 from ortdiff.workflows.observer import Observer
+from ortdiff.workflows.runner import Runner
 
 _TRACER = Extra("memray>=1.21,<2")
 
@@ -30,26 +30,28 @@ def explain(
     if sys.platform == "win32":
         raise OrtdiffError("explain needs memray, which does not run on Windows")
     command = command_line("explain", target, {"versions": versions, "providers": provider}, options)
-    lab = Lab(request, options, command, observer)
-    rows = lab.resolver.rows(request.versions, request.versions_place)
+    runner = Runner(request, options, command, observer)
+    rows = runner.resolver.rows(request.versions, request.versions_place)
     if len(rows) > 2:
         raise InputError(f"--versions: explain takes one build or two, not {len(rows)}; 'bisect' finds which")
-    (specs,) = plan_columns(request, rows, lab.resolver)
-    with lab.working_on(specs):
-        lab.measure(specs)
-        lab.confirm(lambda: find_edges(lab.cells))
-        grows = any(cell.verdict in (Verdict.LEAK, Verdict.INCONCLUSIVE) for cell in lab.cells)
+    (specs,) = plan_columns(request, rows, runner.resolver)
+    with runner.working_on(specs):
+        runner.measure(specs)
+        runner.confirm(lambda: find_edges(runner.cells))
+        grows = any(cell.verdict in (Verdict.LEAK, Verdict.INCONCLUSIVE) for cell in runner.cells)
         explanations = []
         for spec in specs:
-            cell = lab.cell(spec)
+            cell = runner.cell(spec)
             if grows and (cell.verdict.is_evidence or cell.verdict is Verdict.INCONCLUSIVE):
                 observer.say(f"tracing {spec.id}")
-                explanations.append(explain_cell(_with_tracer(spec), cell, lab.site))
-        explanations.sort(key=lambda each: -(lab.result().cell(each.cell).bytes_per_iteration or 0))
+                explanations.append(explain_cell(_with_tracer(spec), cell, runner.site))
+        explanations.sort(key=lambda each: -(runner.result().cell(each.cell).bytes_per_iteration or 0))
         settled = all(each.gap is None or each.mappings for each in explanations)
-        settled &= len(explanations) == len(specs) or all(cell.verdict.rules_out_leak for cell in lab.cells)
-        found = replace(lab.result(), explanations=tuple(explanations), sites=_sites(explanations))
-        return lab.finish(replace(found, settled=settled))
+        settled &= len(explanations) == len(specs) or all(
+            cell.verdict.rules_out_leak for cell in runner.cells
+        )
+        found = replace(runner.result(), explanations=tuple(explanations), sites=_sites(explanations))
+        return runner.finish(replace(found, settled=settled))
 
 
 def _with_tracer(spec: CellSpec) -> CellSpec:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from packaging.version import InvalidVersion, Version
 
-from ortdiff.analysis.notes import notes_on
-from ortdiff.analysis.transitions import Edge, find_edges
+from ortdiff.compare.notes import notes_on
+from ortdiff.compare.transitions import Edge, find_edges
 from ortdiff.errors import InputError
+from ortdiff.model.build import Origin
+from ortdiff.model.verdict import Verdict
 from ortdiff.results.file import load_result
-from ortdiff.results.model import Cell, Result, Scenario, Source, without_figures
-from ortdiff.results.trace import Verdict
+from ortdiff.results.model import Cell, Result, Scenario, without_figures
 
 
 def load_results(paths: Sequence[str]) -> Result:
@@ -100,6 +101,6 @@ def _missing_shards(results: Sequence[Result]) -> list[str]:
 def _order(cell: Cell) -> tuple[bool, Version]:
     """Releases by version; other builds stay in the order that they came in."""
     try:
-        return (False, Version(cell.version)) if cell.build.source is Source.INDEX else (True, Version("0"))
+        return (False, Version(cell.version)) if cell.build.source is Origin.INDEX else (True, Version("0"))
     except InvalidVersion:
         return True, Version("0")

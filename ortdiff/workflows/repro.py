@@ -9,17 +9,18 @@ from pathlib import Path
 
 from ortdiff.errors import InputError
 from ortdiff.measure.effects import providers_with, variables_of
+from ortdiff.model.build import Origin
+from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.inputs import files_of
 from ortdiff.plan.outputs import writable_file
-from ortdiff.results.model import Cell, GpuReading, Memory, Result, Settings, Source
-from ortdiff.results.privacy import without_credentials
-from ortdiff.results.trace import Verdict
+from ortdiff.privacy import without_credentials
+from ortdiff.results.model import Cell, GpuReading, Memory, Result, Settings
 from ortdiff.settings import ARENA
 from ortdiff.units import GIB
 
 _SCRIPT = Path(__file__).with_name("repro_script.py")
-_SESSION_SETTINGS = Path(__file__).parent.parent / "worker" / "settings.py"
+_SESSION_SETTINGS = Path(__file__).parent.parent / "agents" / "python" / "settings.py"
 _MARK = "# Written by ortdiff --export-repro.\n"
 _MOST_SECONDS = 20
 _MOST_GROWTH_BYTES = GIB
@@ -94,7 +95,7 @@ def _script(spec: CellSpec, cell: Cell) -> str:
 
 def _pins(spec: CellSpec, cell: Cell, sources: dict[Path, Path]) -> list[str]:
     """Adds the local wheels that the pins name to `sources`."""
-    from ortdiff.builds.index import local_path
+    from ortdiff.builds.index.listing import local_path
 
     def bundled(path: Path) -> str:
         sources[Path(path.name)] = path
@@ -102,9 +103,9 @@ def _pins(spec: CellSpec, cell: Cell, sources: dict[Path, Path]) -> list[str]:
 
     recipe, build = spec.recipe, cell.build
     ort = f"{build.package}=={cell.version}"
-    if recipe.source is Source.WHEEL:
+    if recipe.source is Origin.WHEEL:
         ort = bundled(Path(recipe.path or ""))
-    elif recipe.source is not Source.INDEX:
+    elif recipe.source is not Origin.INDEX:
         ort += f"  # measured on a build from {recipe.source}, commit {build.commit or 'unknown'}"
     pins = [f"# Measured on Python {build.python}.", ort, f"numpy=={build.numpy}", "psutil"]
     pins += [text for text in recipe.libraries if text != spec.provider.plugin]

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from ortdiff.analysis.stopping import Demand
-from ortdiff.analysis.transitions import columns_of, find_edges
+from ortdiff.compare.transitions import columns_of, find_edges
 from ortdiff.plan.cells import plan_columns
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import Names, What, make_request
 from ortdiff.plan.shards import parse_shard, share_of
 from ortdiff.results.model import Cell, Result
+from ortdiff.verdict.stop import Demand
 from ortdiff.workflows.command_line import command_line
-from ortdiff.workflows.lab import Lab
 from ortdiff.workflows.observer import Observer
+from ortdiff.workflows.runner import Runner
 
 
 def run(
@@ -19,17 +19,17 @@ def run(
 ) -> Result:
     request = make_request(target, versions, providers, options)
     command = command_line("run", target, {"versions": versions, "providers": providers}, options)
-    lab = Lab(request, options, command, observer)
-    rows = lab.resolver.rows(request.versions, request.versions_place)
-    specs = [spec for column in plan_columns(request, rows, lab.resolver) for spec in column]
+    runner = Runner(request, options, command, observer)
+    rows = runner.resolver.rows(request.versions, request.versions_place)
+    specs = [spec for column in plan_columns(request, rows, runner.resolver) for spec in column]
     if options.shard is not None:
         specs = list(share_of(specs, *parse_shard(options.shard)))
-    with lab.working_on(specs):
-        lab.measure(specs)
-        lab.confirm(lambda: find_edges(lab.cells))
+    with runner.working_on(specs):
+        runner.measure(specs)
+        runner.confirm(lambda: find_edges(runner.cells))
         if options.shard is not None:
-            lab.repeat(dict.fromkeys(_at_the_cuts(lab.cells), Demand()))
-        return lab.finish(lab.result())
+            runner.repeat(dict.fromkeys(_at_the_cuts(runner.cells), Demand()))
+        return runner.finish(runner.result())
 
 
 def _at_the_cuts(cells: Sequence[Cell]) -> list[str]:

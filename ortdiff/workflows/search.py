@@ -4,15 +4,15 @@ from collections.abc import Hashable, Sequence
 
 from packaging.version import Version
 
-from ortdiff.analysis.bisection import next_probes
-from ortdiff.analysis.transitions import Edge, Metric, demands_of, edges_along
+from ortdiff.compare.bisection import next_probes
+from ortdiff.compare.transitions import Edge, Metric, demands_of, edges_along
+from ortdiff.model.build import Origin
 from ortdiff.plan.cells import CellSpec
-from ortdiff.results.model import Source
-from ortdiff.workflows.lab import Lab
+from ortdiff.workflows.runner import Runner
 
 
 def search(
-    lab: Lab, specs: Sequence[CellSpec], metric: Metric, families: Sequence[Hashable] = ()
+    runner: Runner, specs: Sequence[CellSpec], metric: Metric, families: Sequence[Hashable] = ()
 ) -> list[Edge]:
     """Both sides of each edge are measured twice. A side that fails that sends the search on.
 
@@ -20,21 +20,21 @@ def search(
     """
     families = families or [_family(spec) for spec in specs]
     while True:
-        cells = lab.measured(specs)
+        cells = runner.measured(specs)
         known = {i: cell if metric.counts(cell) else None for i, cell in cells.items()}
         edges = list(edges_along(list(cells.values()), metric))
         if probes := next_probes(families, known, metric.differ):
-            lab.measure([specs[i] for i in probes])
+            runner.measure([specs[i] for i in probes])
         elif demands := demands_of(edges):
-            lab.repeat(demands)
+            runner.repeat(demands)
         else:
             return edges
 
 
-def passed_over(lab: Lab, specs: Sequence[CellSpec]) -> tuple[str, ...]:
-    cells = lab.measured(specs)
+def passed_over(runner: Runner, specs: Sequence[CellSpec]) -> tuple[str, ...]:
+    cells = runner.measured(specs)
     return tuple(spec.recipe.label or spec.recipe.version for i, spec in enumerate(specs) if i not in cells)
 
 
 def _family(spec: CellSpec) -> Hashable:
-    return Version(spec.recipe.version).release[:2] if spec.recipe.source is Source.INDEX else spec.id
+    return Version(spec.recipe.version).release[:2] if spec.recipe.source is Origin.INDEX else spec.id

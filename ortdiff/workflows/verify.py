@@ -7,20 +7,21 @@ from pathlib import Path
 from msgspec.structs import replace
 from packaging.version import Version
 
-from ortdiff.analysis.axis import by_step
-from ortdiff.analysis.claims import conclude
-from ortdiff.analysis.transitions import METRICS, Edge, Metric, compare, demand_against, find_edges
 from ortdiff.builds.resolve import Resolver, Row
 from ortdiff.builds.specs import Keyword, Range, Term, parse_spec
+from ortdiff.compare.fixes import conclude
+from ortdiff.compare.transitions import METRICS, Edge, Metric, compare, demand_against, find_edges
 from ortdiff.errors import InputError
+from ortdiff.model.build import Origin
+from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec, plan_columns
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import What, make_request
-from ortdiff.results.model import Cell, Change, Claim, Conclusion, Finding, Result, Source
-from ortdiff.results.trace import Verdict
+from ortdiff.results.model import Cell, Change, Claim, Conclusion, Finding, Result
+from ortdiff.verdict.axis import by_step
 from ortdiff.workflows.command_line import command_line
-from ortdiff.workflows.lab import Lab
 from ortdiff.workflows.observer import Observer
+from ortdiff.workflows.runner import Runner
 from ortdiff.workflows.search import passed_over, search
 
 ROUNDS = 2
@@ -39,21 +40,23 @@ def verify(
     request = make_request(target, "latest", provider, options)
     request.require_one_column("verify")
     flags = {"broken": broken, "fixed": fixed, "providers": provider, "find_release": find_release}
-    lab = Lab(request, options, command_line("verify", target, flags, options), observer)
-    first, last = (lab.resolver.rows([term], place)[-1] for place, term in terms.items())
+    runner = Runner(request, options, command_line("verify", target, flags, options), observer)
+    first, last = (runner.resolver.rows([term], place)[-1] for place, term in terms.items())
     if (first.source, first.version, first.label) == (last.source, last.version, last.label):
         last = dataclasses.replace(last, label=f"{last.label or last.version} #2")
-    releases = _releases_between(first, last, lab.resolver) if find_release else []
-    (specs,) = plan_columns(request, [first, *releases, last], lab.resolver)
-    with lab.working_on(specs):
-        conclusion, claim = conclude(*_alternate(lab, specs[0], specs[-1]))
-        result = lab.result(edges=_edges(lab.cells))
+    releases = _releases_between(first, last, runner.resolver) if find_release else []
+    (specs,) = plan_columns(request, [first, *releases, last], runner.resolver)
+    with runner.working_on(specs):
+        conclusion, claim = conclude(*_alternate(runner, specs[0], specs[-1]))
+        result = runner.result(edges=_edges(runner.cells))
         if find_release and conclusion in (Conclusion.CONFIRMED, Conclusion.PARTIAL):
-            searched = specs if last.source is Source.INDEX else specs[:-1]
-            claim = _find_release(lab, searched, claim, conclusion)
-            result = replace(lab.result(edges=_edges(lab.cells)), not_measured=passed_over(lab, searched))
+            searched = specs if last.source is Origin.INDEX else specs[:-1]
+            claim = _find_release(runner, searched, claim, conclusion)
+            result = replace(
+                runner.result(edges=_edges(runner.cells)), not_measured=passed_over(runner, searched)
+            )
         settled = conclusion not in (Conclusion.NOT_REPRODUCED, Conclusion.INCONCLUSIVE)
-        return lab.finish(replace(result, conclusion=conclusion, claim=claim, settled=settled))
+        return runner.finish(replace(result, conclusion=conclusion, claim=claim, settled=settled))
 
 
 def one_build(text: str | Path, place: str) -> Term:
@@ -71,32 +74,32 @@ def _releases_between(broken: Row, fixed: Row, resolver: Resolver) -> list[Row]:
     return [
         row
         for row in resolver.rows([Keyword("all")], "--find-release")
-        if (Version(row.version) > low if broken.source is Source.INDEX else Version(row.version) >= low)
-        and (fixed.source is not Source.INDEX or Version(row.version) < high)
+        if (Version(row.version) > low if broken.source is Origin.INDEX else Version(row.version) >= low)
+        and (fixed.source is not Origin.INDEX or Version(row.version) < high)
     ]
 
 
-def _alternate(lab: Lab, broken: CellSpec, fixed: CellSpec) -> tuple[Cell, Cell | None]:
+def _alternate(runner: Runner, broken: CellSpec, fixed: CellSpec) -> tuple[Cell, Cell | None]:
     """Broken, fixed, broken, fixed: a drift of the machine then touches both alike."""
-    lab.measure([broken])
-    if lab.cell(broken).verdict is not Verdict.LEAK and not lab.cell(broken).repeats:
-        return lab.cell(broken), None
+    runner.measure([broken])
+    if runner.cell(broken).verdict is not Verdict.LEAK and not runner.cell(broken).repeats:
+        return runner.cell(broken), None
     for round_number in range(ROUNDS):
-        if len(lab.cell(broken).repeats) < round_number:
-            lab.repeat({broken.id: demand_against(lab.cell(broken))})
-        leak = (lab.cell(broken), *lab.cell(broken).repeats)[round_number]
+        if len(runner.cell(broken).repeats) < round_number:
+            runner.repeat({broken.id: demand_against(runner.cell(broken))})
+        leak = (runner.cell(broken), *runner.cell(broken).repeats)[round_number]
         if leak.verdict is not Verdict.LEAK:
             break
         demand = demand_against(leak)
         demand = dataclasses.replace(
             demand, iterations=max(demand.iterations, by_step(leak).iterations), overtime=True
         )
-        lab.measure([fixed], demand)
-        if not lab.cell(fixed).verdict.is_evidence:
+        runner.measure([fixed], demand)
+        if not runner.cell(fixed).verdict.is_evidence:
             break
-        if len(lab.cell(fixed).repeats) < round_number:
-            lab.repeat({fixed.id: demand})
-    return lab.cell(broken), lab.cell(fixed)
+        if len(runner.cell(fixed).repeats) < round_number:
+            runner.repeat({fixed.id: demand})
+    return runner.cell(broken), runner.cell(fixed)
 
 
 def _edges(cells: Sequence[Cell]) -> list[Edge]:
@@ -105,8 +108,8 @@ def _edges(cells: Sequence[Cell]) -> list[Edge]:
     return [edge for edge in edges if Version(edge.before.version) <= Version(edge.after.version)]
 
 
-def _find_release(lab: Lab, specs: Sequence[CellSpec], claim: Claim, conclusion: Conclusion) -> Claim:
-    broken, fixed = lab.cell(specs[0]), specs[-1]
+def _find_release(runner: Runner, specs: Sequence[CellSpec], claim: Claim, conclusion: Conclusion) -> Claim:
+    broken, fixed = runner.cell(specs[0]), specs[-1]
     cures = {Change.FIXED} if conclusion is Conclusion.CONFIRMED else {Change.FIXED, Change.IMPROVED}
 
     def has_fix(found: Finding) -> bool:
@@ -115,9 +118,9 @@ def _find_release(lab: Lab, specs: Sequence[CellSpec], claim: Claim, conclusion:
     def differ(before: Finding, after: Finding) -> Change | None:
         return compare(before, after) if has_fix(before) != has_fix(after) else None
 
-    edges = search(lab, specs, Metric(METRICS["leak"].counts, differ))
+    edges = search(runner, specs, Metric(METRICS["leak"].counts, differ))
     if not edges:
-        judged = [cell for cell in lab.measured(specs).values() if cell.verdict.is_evidence]
+        judged = [cell for cell in runner.measured(specs).values() if cell.verdict.is_evidence]
         if any(map(has_fix, judged)):
             return replace(claim, release_finding="The leak shrank by steps too small to name one release.")
         newest = f"the newest is {fixed.recipe.version}" if len(specs) > 1 else "none is that new"

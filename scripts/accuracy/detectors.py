@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accuracy.generate import Case
-from ortdiff.builds.catalog import Catalog
-from ortdiff.builds.environments import Environment, Environments
+from ortdiff.builds.environments.cache import Environment, Environments
+from ortdiff.builds.index.catalog import Catalog
 from ortdiff.builds.recipe import Recipe
 from ortdiff.builds.requirements import Extra
-from ortdiff.processes.supervisor import Supervisor
+from ortdiff.model.build import Origin
 from ortdiff.providers.table import PROVIDERS
 from ortdiff.results.file import load_result
-from ortdiff.results.model import Source
+from ortdiff.system.processes.supervisor import Supervisor
 
 ORTDIFF = [sys.executable, "-m", "ortdiff"]
 RIVAL_PACKAGES = (Extra("psleak==0.1.7"), Extra("psutil"))
@@ -50,7 +50,7 @@ def environment_of(
 ) -> Iterator[Environment]:
     package = PROVIDERS[provider].package
     recipe = Recipe(
-        source=Source.INDEX, package=package, version=version, python="3.11", extras=tuple(extras)
+        source=Origin.INDEX, package=package, version=version, python="3.11", extras=tuple(extras)
     )
     with Environments(Supervisor(), Catalog(print), print, False).provide(recipe) as environment:
         yield environment

@@ -1,1 +1,0 @@
-"""Pure functions from traces to verdicts, and from cells to transitions."""

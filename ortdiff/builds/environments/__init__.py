@@ -1,0 +1,1 @@
+"""Installs builds, and caches an environment for each."""

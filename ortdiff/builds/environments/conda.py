@@ -1,0 +1,37 @@
+"""conda-forge's onnxruntime-cpp: headers for any release, and the library where wheels have none."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from ortdiff.builds.environments.import_check import Contents
+from ortdiff.builds.environments.native import find_headers, find_library, version_of
+from ortdiff.builds.recipe import BuildError
+from ortdiff.model.verdict import Verdict
+from ortdiff.privacy import without_credentials
+from ortdiff.system.processes.supervisor import Supervisor
+
+PACKAGE = "onnxruntime-cpp"
+_TIMEOUT_S = 1800
+_NO_SUCH_BUILD = re.compile(r"does not exist|nothing provides|PackagesNotFoundError", re.IGNORECASE)
+
+
+def install_conda(supervisor: Supervisor, version: str, folder: Path, headers_only: bool) -> Contents:
+    """The headers of a release fit every later library, so for them the nearest earlier release will do."""
+    program = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if program is None:
+        what = "ORT's headers come" if headers_only else "Before 1.19, libonnxruntime comes"
+        reason = f"{what} from conda-forge; install micromamba, or give an unpacked release as the build."
+        raise BuildError(reason, Verdict.UNAVAILABLE)
+    spec = f"{PACKAGE}[version='{'<=' if headers_only else '=='}{version}',build='*cpu*']"
+    command = [program, "create", "-y", "-p", str(folder), "--override-channels", "-c", "conda-forge"]
+    finished = supervisor.run([*command, *["--no-deps"] * headers_only, spec], os.environ, _TIMEOUT_S)
+    library, output = find_library(folder), without_credentials(finished.output)
+    if finished.status != 0 and _NO_SUCH_BUILD.search(output):
+        raise BuildError(f"conda-forge has no {PACKAGE} {version} for this platform.", Verdict.UNAVAILABLE)
+    if finished.status != 0 or not (library and find_headers(folder)):
+        cause = " ".join(output.split())[-300:] or "it has no library or headers"
+        raise BuildError(f"Installing {PACKAGE} {version} failed: {cause}", output=output)
+    found = version_of(folder, library) or version
+    return Contents(PACKAGE, found, commit=None, python="", numpy="", providers=(), library=str(library))

@@ -1,0 +1,1 @@
+"""Which builds exist: package indexes, and the wheels that they list."""

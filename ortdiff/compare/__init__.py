@@ -1,0 +1,1 @@
+"""From judged cells to transitions, fix claims and advice. All of it is pure."""

@@ -1,0 +1,1 @@
+"""Which release or setting to recommend."""

@@ -1,0 +1,83 @@
+"""The one sentence of advice."""
+
+from collections.abc import Sequence
+
+from packaging.version import Version
+
+from ortdiff.compare.advice.releases import cures, leak_of
+from ortdiff.model.advice import Avoid, Candidate, Remedy
+from ortdiff.model.verdict import Verdict
+from ortdiff.results.model import Cell
+from ortdiff.units import format_size
+
+
+def headline_of(
+    current: Cell,
+    others: Sequence[Cell],
+    best: Cell | None,
+    candidates: Sequence[Candidate],
+    remedy: Remedy | None,
+    avoid: Sequence[Avoid],
+) -> tuple[str, str | None]:
+    """The sentence, and the pin that goes with it. `remedy` is the best of the effective ones."""
+    here, package = current.name, current.build.package
+    leaks = current.verdict is Verdict.LEAK
+    if not current.verdict.is_evidence:
+        meanwhile = f"; meanwhile, {remedy.setting} {remedy.effect}" if remedy else ""
+        return f"Raise --timeout, since it is not known whether {here} leaks{meanwhile}.", None
+    is_upgrade = best is not None and Version(best.version) >= Version(current.version)
+    if best and (remedy is None or (is_upgrade and _beats(best, current, candidates, remedy))):
+        move = (
+            f"Upgrade to {best.name}" if is_upgrade else f"Pin to {best.name}, as no later release cured it"
+        )
+        differs = any(each.cell == best.id and each.outputs_agree is False for each in candidates)
+        caution = "; check its outputs first, since they differ" * differs
+        return f"{move}: {_gain(best, current, candidates)}{caution}.", f"{package}=={best.version}"
+    ceiling = avoid[0].versions[0] if avoid else None
+    pin, below = (
+        (_pin_below(ceiling, current, others), f", and pin below {ceiling}") if ceiling else (None, "")
+    )
+    if remedy:
+        return f"Keep {here} and set {remedy.setting}{below}: it {remedy.effect}.", pin
+    state = f"it leaks {leak_of(current)}" if leaks else "it does not leak"
+    if lacks_comparison(current, others):
+        verdicts = ", ".join(dict.fromkeys(cell.verdict for cell in others))
+        return f"No advice on {here}: {state}, but no other build gave a verdict ({verdicts}).", None
+    ending = "helps; 'ortdiff explain' shows where it is allocated" if leaks else "needs much less memory"
+    return f"Stay on {here}{below}: {state}, and no release or setting that was measured {ending}.", pin
+
+
+def lacks_comparison(current: Cell, others: Sequence[Cell]) -> bool:
+    """Whether it leaks, and other builds were tried in vain."""
+    return current.verdict is Verdict.LEAK and bool(others) and not any(c.verdict.is_evidence for c in others)
+
+
+def _pin_below(ceiling: str, current: Cell, others: Sequence[Cell]) -> str:
+    """Up to the last release that was measured: one between it and the ceiling may be as bad."""
+    versions = (Version(cell.version) for cell in others if cell.verdict.is_evidence)
+    last = max((v for v in versions if Version(current.version) < v < Version(ceiling)), default=None)
+    return current.build.package + (f">={current.version},<={last}" if last else f"=={current.version}")
+
+
+def _saving(best: Cell, current: Cell, candidates: Sequence[Candidate]) -> int:
+    costs = {each.cell: each.cost.steady_bytes for each in candidates if each.cost}
+    by_trial = costs[current.id] - costs[best.id] if {current.id, best.id} <= costs.keys() else 0
+    live = (
+        current.footprint.steady_bytes - best.footprint.steady_bytes
+        if current.footprint and best.footprint
+        else 0
+    )
+    return max(by_trial, live)
+
+
+def _beats(best: Cell, current: Cell, candidates: Sequence[Candidate], remedy: Remedy) -> bool:
+    if current.verdict is Verdict.LEAK:
+        return cures(best, current)
+    return _saving(best, current, candidates) > (remedy.saved_bytes or 0)
+
+
+def _gain(best: Cell, current: Cell, candidates: Sequence[Candidate]) -> str:
+    if current.verdict is not Verdict.LEAK:
+        return f"it needs {format_size(_saving(best, current, candidates))} less than {current.name}"
+    then = f"leaks {leak_of(best)}" if best.verdict is Verdict.LEAK else "does not"
+    return f"{current.name} leaks {leak_of(current)}, and {best.name} {then}"

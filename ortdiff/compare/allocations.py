@@ -1,0 +1,103 @@
+"""What grows with the iterations, from a short and a long stretch: what both leave alike cancels out."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from ortdiff.model.advice import Site
+from ortdiff.units import KIB
+
+_LEAST_MAPPING_RISE = 256 * KIB
+_LEAST_OBJECTS = 0.05  # an iteration
+_MOST_LISTED = 8
+
+_Key = tuple[str, str, str | None, str | None]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    steps: int
+    sites: Sequence[Mapping[str, Any]]
+    types: Mapping[str, int]
+
+    def total(self, figure: str) -> Counter[_Key]:
+        totals: Counter[_Key] = Counter()
+        for site in self.sites:
+            totals[site["library"], site["function"], site["python"], site["code"]] += site[figure]
+        return totals
+
+
+def growing_sites(short: Stretch, long: Stretch) -> tuple[Site, ...]:
+    added, sites = long.steps - short.steps, []
+    sizes, blocks = short.total("bytes"), long.total("blocks") - short.total("blocks")
+    for key, size in long.total("bytes").items():
+        # More blocks, or one that grows as a list's does. One new block alone may be chance.
+        if added > 0 and size > 1.25 * sizes[key] and (blocks[key] > 1 or sizes[key]):
+            rate = round((size - sizes[key]) / added, 1)
+            sites.append(
+                Site(library=key[0], function=key[1], python=key[2], code=key[3], bytes_per_iteration=rate)
+            )
+    return _largest_first([site for site in sites if site.bytes_per_iteration >= 1])
+
+
+def growing_types(short: Stretch, long: Stretch) -> dict[str, float]:
+    """Only what grew in step in both, since the tracing itself leaves some objects."""
+    rates = {
+        name: min(count / long.steps, (count - short.types[name]) / max(1, long.steps - short.steps))
+        for name, count in long.types.items()
+        if name in short.types
+    }
+    return _top({name: round(rate, 2) for name, rate in rates.items() if rate >= _LEAST_OBJECTS})
+
+
+def growing_mappings(before: tuple[int, Counter[str]], after: tuple[int, Counter[str]]) -> dict[str, float]:
+    def by_name(sizes: Counter[str]) -> Counter[str]:
+        named: Counter[str] = Counter()
+        for path, size in sizes.items():
+            named[os.path.basename(path)] += size
+        return named
+
+    rises, steps = by_name(after[1]) - by_name(before[1]), max(1, after[0] - before[0])
+    return _top({name: round(rise / steps, 1) for name, rise in rises.items() if rise >= _LEAST_MAPPING_RISE})
+
+
+def difference(more: Sequence[Site], less: Sequence[Site]) -> tuple[Site, ...]:
+    """Offsets and version numbers differ between builds, so they are left out of the match."""
+
+    def key(site: Site) -> tuple[str, str, str | None]:
+        return re.sub(r"[\d.]+", "", site.library), site.function * (site.function[0] != "+"), site.python
+
+    left: dict[object, float] = {}
+    for site in less:
+        left[key(site)] = left.get(key(site), 0) + site.bytes_per_iteration
+    sites = []
+    for site in more:
+        shared = min(site.bytes_per_iteration, left.get(key(site), 0))
+        left[key(site)] = left.get(key(site), 0) - shared
+        if shared < 0.8 * site.bytes_per_iteration:
+            sites.append(replace(site, bytes_per_iteration=round(site.bytes_per_iteration - shared, 1)))
+    return _largest_first(sites)
+
+
+def owner_of(library: str) -> str:
+    if re.search(
+        r"onnxruntime_providers_(?!shared)|openvino|libcu(da|blas|dnn|fft|rand)|nvinfer|vulkan|DirectML|libtbb",
+        library,
+    ):
+        return "the provider's library"
+    if "onnxruntime" in library:
+        return "ONNX Runtime"
+    return "Python" if re.match(r"(lib)?python|_multiarray", library) else "another library"
+
+
+def _largest_first(sites: list[Site]) -> tuple[Site, ...]:
+    return tuple(sorted(sites, key=lambda site: -site.bytes_per_iteration))
+
+
+def _top(rates: dict[str, float]) -> dict[str, float]:
+    return dict(sorted(rates.items(), key=lambda pair: -pair[1])[:_MOST_LISTED])

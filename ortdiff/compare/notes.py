@@ -1,0 +1,41 @@
+"""What a reader must know to trust a matrix, beyond its verdicts and transitions."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from ortdiff.compare.transitions import Edge, columns_of
+from ortdiff.results.model import Cell
+
+
+def notes_on(cells: Sequence[Cell], doubtful: Sequence[Edge]) -> tuple[str, ...]:
+    notes = [note for column in columns_of(cells) for note in _unequal_conditions(column)]
+    notes += _likely_typos(cells)
+    if len({replace(cell.machine, memory_bytes=0) for cell in cells if cell.machine}) > 1:
+        notes.append("These cells come from unlike machines; the result file describes that of each.")
+    notes += [
+        f"{edge.after.scenario} on {edge.after.provider}: {edge.before.name} and {edge.after.name} differed "
+        f"({edge.kind}), but no second measurement established it."
+        for edge in doubtful
+    ]
+    return tuple(dict.fromkeys(notes))
+
+
+def _unequal_conditions(column: Sequence[Cell]) -> Iterator[str]:
+    for what in ("Python", "numpy"):
+        builds: dict[str, list[str]] = {}
+        for cell in column:
+            if version := getattr(cell.build, what.lower()):
+                builds.setdefault(version, []).append(cell.name)
+        if len(builds) > 1:
+            groups = "; ".join(f"{version} for {', '.join(names)}" for version, names in builds.items())
+            yield f"{what} differs on {column[0].provider}, so ORT is not all that changes: {groups}."
+
+
+def _likely_typos(cells: Sequence[Cell]) -> Iterator[str]:
+    lacking: dict[str, set[str | None]] = {}
+    for cell in (cell for cell in cells if cell.traces):
+        lacking.setdefault(cell.scenario, set()).add(cell.missing_attribute)
+    for scenario, missing in lacking.items():
+        if len(missing) == 1 and (name := missing.pop()):
+            yield f"{scenario}: no build tried has '{name}'; is it a typo, or newer than all of them?"

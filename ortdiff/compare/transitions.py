@@ -1,0 +1,212 @@
+"""Where in a column a leak or a footprint changes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from ortdiff.model.verdict import Verdict
+from ortdiff.results.model import Cell, Change, Finding, Memory, Transition, without_figures
+from ortdiff.results.trace import Signal
+from ortdiff.units import MIB
+from ortdiff.verdict.axis import by_step
+from ortdiff.verdict.estimate.growth import COUNT_SCALE, FULL_RUN
+from ortdiff.verdict.stop import Demand
+from ortdiff.verdict.wording import length_of
+
+RATE_FACTOR = 3
+RULED_OUT_SHARE = 0.1  # of the other side's rate, which a side without a leak must have been able to show
+# Releases always differ by a few MiB.
+FOOTPRINT_BYTES = 16 * MIB
+FOOTPRINT_FACTOR = 1.25
+MOST_REPEATS = 2  # the second is for when the first gave no verdict, or too weak a one
+
+
+def compare(before: Finding, after: Finding) -> Change | None:
+    """The change that two findings suggest. `is_established` says whether it may be reported."""
+    before, after = by_step(before), by_step(after)
+    leaked, leaks = before.verdict is Verdict.LEAK, after.verdict is Verdict.LEAK
+    if not (before.verdict.is_evidence and after.verdict.is_evidence):
+        return None
+    if leaked != leaks:
+        return Change.APPEARED if leaks else Change.FIXED
+    if leaks:
+        return (
+            Change.WORSENED if _faster(after, before) else Change.IMPROVED if _faster(before, after) else None
+        )
+    if _larger(after, before):
+        return Change.FOOTPRINT_UP
+    return Change.FOOTPRINT_DOWN if _larger(before, after) else None
+
+
+def _faster(one: Finding, other: Finding) -> bool:
+    if one.axis is not other.axis:
+        return False
+    if one.bytes_per_iteration and other.bytes_per_iteration and one.interval and other.interval:
+        much = one.bytes_per_iteration >= RATE_FACTOR * other.bytes_per_iteration
+        return much and one.interval[0] > other.interval[1]
+    if one.signal == other.signal and one.count_per_iteration and other.count_per_iteration:
+        return one.count_per_iteration >= RATE_FACTOR * other.count_per_iteration
+    return False
+
+
+def _larger(one: Finding, other: Finding) -> bool:
+    if not (one.footprint and other.footprint):
+        return False
+    large, small = one.footprint.steady_bytes, other.footprint.steady_bytes
+    return large - small >= FOOTPRINT_BYTES and large >= FOOTPRINT_FACTOR * small
+
+
+def demand_against(leak: Finding) -> Demand:
+    """What a run must reach before its lack of growth says anything about this leak."""
+    leak = by_step(leak)
+    # The leak may start late, but it was under way by the start of its window.
+    iterations = min(2 * leak.window[0], FULL_RUN) if leak.window else 0
+    if _by_sanitizer(leak):
+        return Demand()
+    if leak.count_per_iteration:
+        shows_one = 2 * COUNT_SCALE.flat_rise / (RULED_OUT_SHARE * leak.count_per_iteration)
+        return Demand(max(iterations, round(shows_one)))
+    tenth = RULED_OUT_SHARE * (leak.bytes_per_iteration or 0)
+    if leak.memory is Memory.GPU:
+        return Demand(iterations, gpu_limit_bytes=tenth)
+    return Demand(iterations, tenth, tenth if leak.signal is Signal.RSS else float("inf"))
+
+
+def limit_against(quiet: Finding, leak: Finding) -> float:
+    """The limit of the signal that this leak shows in."""
+    quiet = by_step(quiet)
+    limits = [quiet.limit_bytes_per_iteration]
+    limits += [quiet.rss_limit_bytes_per_iteration] if leak.signal is Signal.RSS else []
+    if leak.memory is Memory.GPU:
+        limits = [quiet.gpu.limit_bytes_per_iteration if quiet.gpu else None]
+    return max(float("inf") if limit is None else limit for limit in limits)
+
+
+def _by_sanitizer(leak: Finding) -> bool:
+    """Its count is exact, and was fitted to no window. A side that passed the same check has no such loss."""
+    return leak.window is None
+
+
+def rules_out(quiet: Finding, leak: Finding) -> bool:
+    demand = demand_against(leak)
+    if leak.axis is not quiet.axis or _by_sanitizer(leak):
+        return quiet.verdict.rules_out_leak and _by_sanitizer(leak)
+    long_enough = by_step(quiet).iterations >= demand.iterations
+    sharp_enough = limit_against(quiet, leak) <= min(demand.limit_bytes, demand.gpu_limit_bytes)
+    return quiet.verdict.rules_out_leak and long_enough and sharp_enough
+
+
+@dataclass(frozen=True)
+class Edge:
+    """Two neighbouring cells that differ."""
+
+    kind: Change
+    before: Cell
+    after: Cell
+    skipped: tuple[str, ...] = ()
+
+    @property
+    def was_repeated(self) -> bool:
+        return bool(self.before.repeats and self.after.repeats)
+
+    @property
+    def quiet_and_leaking(self) -> tuple[Cell, Cell] | None:
+        sides = {Change.APPEARED: (self.before, self.after), Change.FIXED: (self.after, self.before)}
+        return sides.get(self.kind)
+
+    @property
+    def is_established(self) -> bool:
+        """Whether fresh processes showed the same change, and the side without a leak ran long enough."""
+        repeated = (compare(b, a) for b in self.before.repeats for a in self.after.repeats)
+        return self.kind in repeated and self.is_long_enough
+
+    @property
+    def is_long_enough(self) -> bool:
+        if self.quiet_and_leaking is None:
+            return True
+        quiet, leak = self.quiet_and_leaking
+        return any(rules_out(found, leak) for found in (quiet, *quiet.repeats))
+
+    def as_transition(self) -> Transition:
+        machines = self.before.machine, self.after.machine
+        return Transition(
+            scenario=self.after.scenario,
+            provider=self.after.provider,
+            kind=self.kind,
+            before=self.before.version,
+            after=self.after.version,
+            before_cell=self.before.id,
+            after_cell=self.after.id,
+            skipped=self.skipped,
+            unlike_machines=bool(machines[0] and machines[1] and not machines[0].is_like(machines[1])),
+            repeated=self.was_repeated,
+        )
+
+
+def columns_of(cells: Iterable[Cell]) -> list[list[Cell]]:
+    columns: dict[object, list[Cell]] = {}
+    for cell in cells:
+        columns.setdefault(cell.column, []).append(cell)
+    return list(columns.values())
+
+
+@dataclass(frozen=True)
+class Metric:
+    """What is followed along a column: which cells count, and when two of them differ."""
+
+    counts: Callable[[Finding], bool]
+    differ: Callable[[Finding, Finding], Change | None]
+
+
+def _leak_change(before: Finding, after: Finding) -> Change | None:
+    kind = compare(before, after)
+    return None if kind and kind.is_footprint else kind
+
+
+EVERYTHING = Metric(lambda found: found.verdict.is_evidence, compare)
+METRICS = {
+    "leak": Metric(EVERYTHING.counts, _leak_change),
+    "footprint": Metric(lambda found: found.verdict.rules_out_leak, compare),
+}
+
+
+def edges_along(cells: Sequence[Cell], metric: Metric) -> Iterator[Edge]:
+    judged = [i for i, cell in enumerate(cells) if metric.counts(cell)]
+    for i, j in pairwise(judged):
+        if kind := metric.differ(cells[i], cells[j]):
+            yield Edge(kind, cells[i], cells[j], tuple(cell.name for cell in cells[i + 1 : j]))
+
+
+def find_edges(cells: Sequence[Cell], metric: Metric = EVERYTHING) -> list[Edge]:
+    """`cells` must be in the order of their builds."""
+    return [edge for column in columns_of(cells) for edge in edges_along(column, metric)]
+
+
+def demands_of(edges: Iterable[Edge]) -> dict[str, Demand]:
+    """The cells to measure again before these edges can be reported, by id."""
+    demands: dict[str, Demand] = {}
+    for edge in edges:
+        for cell in (edge.before, edge.after):
+            unanswered = not any(repeat.verdict.is_evidence for repeat in cell.repeats)
+            if unanswered and len(cell.repeats) < MOST_REPEATS:
+                demands.setdefault(cell.id, Demand())
+        if edge.quiet_and_leaking:
+            quiet, leak = edge.quiet_and_leaking
+            too_short = not any(rules_out(found, leak) for found in (quiet, *quiet.repeats))
+            if too_short and len(quiet.repeats) < MOST_REPEATS:
+                demands[quiet.id] = demand_against(leak)
+    return demands
+
+
+def with_repeat(cell: Cell, repeat: Finding) -> Cell:
+    """A cell that leaks in one process and not in another is evidence of neither."""
+    cell = replace(cell, repeats=(*cell.repeats, repeat))
+    if not (cell.verdict.is_evidence and repeat.verdict.is_evidence):
+        return cell
+    if cell.verdict.rules_out_leak == repeat.verdict.rules_out_leak:
+        return cell
+    runs = " and then ".join(f"{found.verdict} over {length_of(by_step(found))}" for found in (cell, repeat))
+    reason = f"Two fresh processes disagreed, {runs}; raise --iterations or --timeout."
+    return without_figures(cell, Verdict.INCONCLUSIVE, reason)

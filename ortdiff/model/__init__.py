@@ -1,0 +1,1 @@
+"""The values that the rest of ortdiff passes around. `results` holds their file format."""

@@ -1,0 +1,1 @@
+"""The machine: child processes, platforms and GPUs."""

@@ -1,0 +1,106 @@
+"""Windows: memory is private bytes, since the system trims working sets, and a job object is the tree."""
+
+import contextlib
+import msvcrt
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from ortdiff.results.trace import Sample, Signal
+from ortdiff.system.platforms import job_object
+
+assert sys.platform == "win32"
+
+_CREATE_SUSPENDED = 0x4
+_EXCEPTIONS = {
+    0x80000003: "a breakpoint",
+    0xC0000005: "an access violation",
+    0xC000001D: "an illegal instruction",
+    0xC0000094: "a division by zero",
+    0xC00000FD: "a stack overflow",
+    0xC0000374: "heap corruption",
+    0xC0000409: "an abort",
+    0xE06D7363: "an uncaught C++ exception",
+}
+_ERROR_STATUSES = range(0xC0000000, 0xD0000000)
+
+
+class JobTree:
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int], folder: Path | None
+    ) -> None:
+        self._job = job_object.Job()
+        # Windows would search our own PATH and folder, and not the child's.
+        named = os.path.join(folder or "", command[0]) if os.path.dirname(command[0]) else command[0]
+        program = shutil.which(named, path=env.get("PATH"))
+        # Suspended, so that it is in the job before it can start anything. Its own group ignores Ctrl-C.
+        self.process = subprocess.Popen(
+            [program or command[0], *command[1:]],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            env=env,
+            cwd=folder,
+            startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": list(handles)}),
+            creationflags=_CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP,
+        )
+        try:
+            self._job.adopt_and_resume(self.process.pid)
+        except OSError:
+            self.process.kill()
+            raise
+        threading.Thread(target=self._kill_the_rest_at_its_end, daemon=True).start()
+
+    def _kill_the_rest_at_its_end(self) -> None:
+        self.process.wait()
+        self.kill()
+
+    def pids(self, worker_pid: int | None) -> list[int]:
+        # A venv's python.exe only launches the interpreter.
+        launcher = None if worker_pid in (None, self.process.pid) else self.process.pid
+        others = (pid for pid in self._job.pids() if pid != launcher)
+        return [pid for pid in others if pid == worker_pid or not _is_console(pid)]
+
+    def kill(self) -> None:
+        self._job.close()
+
+
+def _is_console(pid: int) -> bool:
+    with contextlib.suppress(OSError, psutil.Error):
+        return psutil.Process(pid).name().lower() == "conhost.exe"
+    return False
+
+
+class Windows:
+    library_path = "PATH"
+
+    def start(
+        self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int], folder: Path | None
+    ) -> JobTree:
+        return JobTree(command, env, handles, folder)
+
+    def inheritable(self, descriptor: int) -> int:
+        os.set_inheritable(descriptor, True)
+        return msvcrt.get_osfhandle(descriptor)
+
+    def sample(self, pid: int) -> Sample:
+        process = psutil.Process(pid)
+        memory = process.memory_info()
+        return {
+            Signal.RSS: memory.pagefile,  # the commit charge, which is the same figure as private bytes
+            Signal.RSS_PEAK: memory.peak_pagefile,
+            Signal.THREADS: process.num_threads(),
+            Signal.DESCRIPTORS: process.num_handles(),
+        }
+
+    def crash(self, status: int) -> str | None:
+        if status in _EXCEPTIONS:
+            return _EXCEPTIONS[status]
+        return f"exception {status:#010x}" if status in _ERROR_STATUSES else None

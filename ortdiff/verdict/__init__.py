@@ -1,0 +1,1 @@
+"""From recordings to a finding. All of it is pure."""

@@ -1,0 +1,1 @@
+"""Further evidence, which can overturn what the main recording shows."""

@@ -1,0 +1,1 @@
+"""How fast each series grows, and how sure that is."""

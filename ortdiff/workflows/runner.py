@@ -1,0 +1,215 @@
+"""What every measuring command shares: measure cells, repeat them, and keep the result saved."""
+
+import contextlib
+import os
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from ortdiff import __version__
+from ortdiff.builds.environments.cache import Environments
+from ortdiff.builds.index.catalog import Catalog
+from ortdiff.builds.resolve import Resolver
+from ortdiff.compare.notes import notes_on
+from ortdiff.compare.transitions import Edge, demands_of, find_edges, with_repeat
+from ortdiff.errors import InputError
+from ortdiff.measure.cell import Measured
+from ortdiff.measure.exit_check import find_sanitizer
+from ortdiff.measure.pool import LocalPool, Pool
+from ortdiff.measure.site import Site, this_machine
+from ortdiff.plan.cells import CellSpec
+from ortdiff.plan.options import Options
+from ortdiff.plan.outputs import writable_file
+from ortdiff.plan.request import Request
+from ortdiff.plan.shards import parse_shard
+from ortdiff.results.file import save_result
+from ortdiff.results.model import Cell, Finding, Result, Scenario
+from ortdiff.results.privacy import without_secrets
+from ortdiff.storage import cache_dir, file_sha256
+from ortdiff.system.processes.launch import FORCED_VARIABLES, TELEMETRY_OFF
+from ortdiff.system.processes.supervisor import Supervisor
+from ortdiff.verdict.stop import Demand
+from ortdiff.workflows.journal import Entry, Journal, open_journal
+from ortdiff.workflows.observer import Observer
+from ortdiff.workflows.repro import cell_to_reproduce, export_repro, repro_folder
+
+
+class Runner:
+    def __init__(
+        self, request: Request, options: Options, command: tuple[str, ...], observer: Observer
+    ) -> None:
+        self.request = request
+        self.observer = observer
+        self._path = _result_path(request, options)
+        self._fresh = options.fresh
+        self._repro = None if options.export_repro is None else repro_folder(options.export_repro)
+        if options.shard is not None and command[1] != "run":
+            raise InputError(
+                f"--shard: only 'run' takes it, since '{command[1]}' chooses each cell by the last"
+            )
+        if options.scheduler is not None and command[1] in ("advise", "explain"):
+            raise InputError(
+                f"--scheduler: '{command[1]}' compares processes on one machine, so run it there"
+            )
+        if request.exit_check and options.scheduler is None:
+            find_sanitizer()
+        catalog = Catalog(observer.say, options.nightly_index or os.environ.get("ORTDIFF_NIGHTLY_INDEX"))
+        environments = Environments(Supervisor(), catalog, observer.say, options.python_downloads)
+        self.resolver = Resolver(environments, [provider.package for provider in request.providers])
+        self.site = Site(environments)
+        self._scheduler, self._python_downloads = options.scheduler, options.python_downloads
+        self._specs: dict[str, CellSpec] = {}
+        self._entries: dict[str, Entry] = {}
+        self._journal = Journal(None)
+        self._hashes: dict[str, str] = {}
+        self._header = Result(
+            cells=(),
+            command=command,
+            ortdiff_version=__version__,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            machine=this_machine(),
+            limits=request.limits,
+            seed=request.seed,
+            shard=None if options.shard is None else parse_shard(options.shard),
+            child_environment=TELEMETRY_OFF
+            if all(each.command for each in request.targets)
+            else FORCED_VARIABLES,
+        )
+
+    @contextlib.contextmanager
+    def working_on(self, specs: Sequence[CellSpec]) -> Iterator[None]:
+        """`specs` is every cell that may be measured, in the order of the result."""
+        self._specs = {spec.id: spec for spec in specs}
+        identity = msgspec.json.encode([__version__, os.getcwd(), self._header.command, specs])
+        with (
+            open_journal(identity, self._fresh) as self._journal,
+            contextlib.closing(self._open_pool()) as self._pool,
+        ):
+            self._entries = {entry.cell.id: entry for entry in self._journal.entries()}
+            if self._entries:
+                self.observer.say(f"resuming after {len(self._entries)} finished cells; --fresh starts again")
+            self._save(self.result(complete=False))
+            yield
+
+    def _open_pool(self) -> Pool:
+        if self._scheduler is None:
+            return LocalPool(self.site, self.request.jobs, self.observer.advanced)
+        from ortdiff.cluster.pool import DaskPool  # slow to import
+
+        nightly_index = self.site.environments.catalog.nightly_index
+        return DaskPool(self._scheduler, self.observer.say, self._python_downloads, nightly_index)
+
+    def add(self, specs: Sequence[CellSpec]) -> None:
+        """More cells that may be measured, after the others."""
+        self._specs |= {spec.id: spec for spec in specs}
+
+    def cell(self, spec: CellSpec) -> Cell:
+        return self._entries[spec.id].cell
+
+    def measured(self, specs: Sequence[CellSpec]) -> dict[int, Cell]:
+        """By position in `specs`."""
+        return {i: self.cell(spec) for i, spec in enumerate(specs) if spec.id in self._entries}
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [self._entries[cell_id].cell for cell_id in self._specs if cell_id in self._entries]
+
+    def measure(self, specs: Sequence[CellSpec], demand: Demand | None = None) -> None:
+        """Cells that are already measured are left alone."""
+        self._run([(spec, demand or Demand()) for spec in specs if spec.id not in self._entries])
+
+    def repeat(self, demands: dict[str, Demand]) -> None:
+        self._run([(self._specs[cell_id], demand) for cell_id, demand in demands.items()])
+
+    def confirm(self, edges: Callable[[], Iterable[Edge]]) -> None:
+        """A repeat that disagrees takes its cell out of the evidence, which can make new neighbours."""
+        while demands := demands_of(edges()):
+            self.repeat(demands)
+
+    def _run(self, jobs: Sequence[tuple[CellSpec, Demand]]) -> None:
+        if jobs:
+            self.observer.queued(len(jobs))
+            self._pool.measure(jobs, self._record)
+
+    def _record(self, batch: Sequence[Measured]) -> None:
+        for measured in batch:
+            self._enter(measured)
+        self._save(self.result(complete=False))
+
+    def _enter(self, measured: Measured) -> None:
+        cell = without_secrets(measured.cell)
+        first = self._entries.get(cell.id)
+        self.observer.finished(cell, is_repeat=first is not None)
+        if first:
+            attempt = len(first.cell.repeats) + 1
+            traces = (*first.cell.traces, *(replace(trace, attempt=attempt) for trace in cell.traces))
+            repeat = Finding(**{name: getattr(cell, name) for name in Finding.__struct_fields__})
+            entry = Entry(with_repeat(replace(first.cell, traces=traces), repeat), first.models)
+        else:
+            entry = Entry(cell, self._hash_models(measured.model_paths))
+        self._entries[cell.id] = entry
+        self._journal.add(entry)
+
+    def _hash_models(self, paths: Sequence[str]) -> dict[str, str]:
+        for path in set(paths) - self._hashes.keys():
+            with contextlib.suppress(OSError):  # a scenario may load a temporary file
+                self._hashes[path] = file_sha256(Path(path))
+        return {path: self._hashes[path] for path in paths if path in self._hashes}
+
+    def _models(self) -> dict[str, dict[str, str]]:
+        """By scenario: name to SHA-256, for the model files that it was seen to load."""
+        models: dict[str, dict[str, str]] = {target.name: {} for target in self.request.targets}
+        for entry in self._entries.values():
+            models[entry.cell.scenario] |= {Path(path).name: sha256 for path, sha256 in entry.models.items()}
+        return models
+
+    def result(self, complete: bool = True, edges: Sequence[Edge] | None = None) -> Result:
+        cells, models = self.cells, self._models()
+        edges = find_edges(cells) if edges is None else edges
+        doubtful = [edge for edge in edges if edge.was_repeated and not edge.is_established]
+        scenarios = [
+            Scenario(
+                name=target.name,
+                sha256=target.sha256,
+                kind=target.kind,
+                models=models[target.name],
+            )
+            for target in self.request.targets
+        ]
+        return replace(
+            self._header,
+            cells=tuple(cells),
+            transitions=tuple(edge.as_transition() for edge in edges if edge.is_established),
+            complete=complete,
+            notes=notes_on(cells, doubtful),
+            scenarios=tuple(scenarios),
+        )
+
+    def finish(self, result: Result) -> Result:
+        self._save(result)
+        if self._repro:
+            cell = cell_to_reproduce(result)
+            if cell is None:
+                self.observer.say("--export-repro: nothing was measured, so there is nothing to reproduce")
+            else:
+                models = list(self._entries[cell.id].models)
+                files = export_repro(self._repro, self._specs[cell.id], cell, models)
+                self.observer.say(f"wrote {', '.join(files)} in {self._repro}, to reproduce {cell.id}")
+        return result
+
+    def _save(self, result: Result) -> None:
+        save_result(result, self._path)
+        self.observer.saved(self._path)
+
+
+def _result_path(request: Request, options: Options) -> Path:
+    if options.json is not None:
+        return writable_file(options.json, "--json", request.input_files)
+    name = re.sub(r"\W+", "_", request.targets[0].name)[:60]
+    return cache_dir("results") / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}.json"

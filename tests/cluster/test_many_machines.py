@@ -1,0 +1,154 @@
+"""Shards, joined results, and a real Dask cluster on loopback."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fake_builds import LEAKS_AS_TOLD, fake_ort
+from fake_gpu import compile_standins, fake_gpu_ort
+from ortdiff import InputError
+from ortdiff.cluster.placing import Placer, Worker
+from ortdiff.plan.shards import share_of
+from ortdiff.results.file import save_result
+from ortdiff.results.model import Machine, Result, Scenario
+from ortdiff.workflows.merge import load_results
+from support import is_running, wait_until
+from synthetic import cell
+
+
+@given(st.integers(0, 200), st.integers(1, 40))
+def test_shards_take_each_cell_once_and_evenly(count, parts):
+    shares = [share_of(range(count), part, parts) for part in range(1, parts + 1)]
+    assert [i for share in shares for i in share] == list(range(count))
+    assert max(map(len, shares)) - min(map(len, shares)) <= 1
+
+
+@pytest.mark.wheels
+def test_a_transition_across_two_shards_is_found_and_was_repeated(cli, tmp_path):
+    for part in (1, 2):
+        cli.run("string_inputs", "--shard", f"{part}/2", "--iterations", 3000, versions="1.20.1,1.21.0")
+        cli.saved.rename(f"{part}.json")
+    assert (
+        "fixed in 1.21.0 (last leaking: 1.20.1)"
+        in cli("report", "2.json", "1.json", "--json", "all.json").out
+    )
+    assert json.loads((tmp_path / "all.json").read_text())["transitions"][0]["repeated"]
+    assert "Missing shards: 2/2" in cli("report", "1.json", "1.json").out
+
+
+def test_joined_results_flag_what_weakens_a_transition(cli, tmp_path):
+    gpu_less = (cell("1.0", 4000, repeated=False), cell("1.0", "unavailable", provider="cuda"))
+    other = (cell("2.0", "clean", repeated=False), cell("1.0", "clean", provider="cuda"))
+    save_result(Result(cells=gpu_less, machine=Machine(libc="glibc 2.36")), tmp_path / "a.json")
+    save_result(Result(cells=other, machine=Machine(libc="glibc 2.41")), tmp_path / "b.json")
+    joined = load_results(["b.json", "a.json"])
+    (edge,) = joined.transitions
+    assert (edge.kind, edge.unlike_machines, edge.repeated) == ("fixed", True, False)
+    assert joined.cell("case/1.0/cuda").verdict == "clean"
+    assert "on unlike machines" in " ".join(cli("report", "a.json", "b.json").out.split())
+
+
+def test_joining_neither_drops_a_leak_nor_compares_two_models(tmp_path):
+    for name, what, model in (("a", 4000, "1"), ("b", "clean", "1"), ("c", "clean", "2")):
+        scenario = Scenario(name="case", sha256="", models={"m.onnx": model})
+        save_result(Result(cells=(cell("1.0", what),), scenarios=(scenario,)), tmp_path / name)
+    assert load_results(["a", "b"]).cells[0].verdict == "inconclusive"
+    with pytest.raises(InputError, match="another model"):
+        load_results(["a", "c"])
+
+
+def test_a_column_waits_for_its_kind_of_machine_until_none_is_left():
+    arm, x86, twin = (Worker(name, Machine(cpu=name[:3]), slots=1) for name in ("arm", "x86", "x86 too"))
+    placer = Placer()
+    assert placer.choose("column", [x86, arm]) is x86
+    x86.running = 1
+    assert placer.choose("column", [x86, arm]) is None
+    assert placer.choose("column", [x86, arm, twin]) is twin
+    assert placer.choose("column", [arm]) is arm
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler's address, and a function that adds a worker with a folder of its own."""
+    with contextlib.ExitStack() as stack:
+
+        def start(module, *arguments, folder=tmp_path, **variables):
+            command = [
+                sys.executable,
+                "-m",
+                f"distributed.cli.{module}",
+                "--host",
+                "127.0.0.1",
+                "--no-dashboard",
+            ]
+            command += ["--dashboard-address", "127.0.0.1:0", *map(str, arguments)]
+            process = subprocess.Popen(
+                command, cwd=folder, env=os.environ | variables, stderr=subprocess.DEVNULL
+            )
+            stack.callback(process.wait)
+            stack.callback(process.kill)
+            return process
+
+        def add_worker(name, **variables):
+            (folder := tmp_path / name).mkdir()
+            flags = ("--no-nanny", "--nthreads", 1, "--local-directory", folder)
+            return start("dask_worker", address, *flags, folder=folder, WORKER=name, **variables)
+
+        file = tmp_path / "scheduler.json"
+        start("dask_scheduler", "--port", 0, "--scheduler-file", file)
+        wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        yield address, add_worker
+
+
+@pytest.mark.wheels
+@pytest.mark.linux
+def test_files_travel_and_a_lost_workers_cell_runs_again(cli, cluster, tmp_path):
+    address, add_worker = cluster
+    workers = {name: add_worker(name) for name in ("one", "two")}
+    (tmp_path / "helper.py").write_text("")
+    setup = f"""
+        import helper
+        assert "file_transfer" in str(HERE) and (HERE / "dense.onnx").exists()
+        if ort.LEAK and not os.path.exists({str(tmp_path / "victim")!r}):
+            Path({str(tmp_path / "victim")!r}).write_text(f"{{os.environ['WORKER']}} {{os.getpid()}}.")
+            time.sleep(600)
+    """
+    versions = f"{fake_ort(tmp_path, '1.0', leak=4000)},{fake_ort(tmp_path, '2.0')}"
+    arguments = ["run", cli.scenario(LEAKS_AS_TOLD, setup), "--versions", versions, "--iterations", 1000]
+    with cli.start(*arguments, "--scheduler", address) as running:
+        wait_until(lambda: (tmp_path / "victim").exists() and "." in (tmp_path / "victim").read_text())
+        name, pid = (tmp_path / "victim").read_text().rstrip(".").split()
+        workers[name].send_signal(signal.SIGKILL)
+        assert running.wait(300) == 0
+    result = json.loads(cli.saved.read_text())
+    assert [(edge["kind"], edge["unlike_machines"]) for edge in result["transitions"]] == [("fixed", False)]
+    assert all(cell["machine"]["cores"] for cell in result["cells"])
+    assert not is_running(int(pid))
+
+
+@pytest.mark.wheels
+@pytest.mark.linux
+def test_a_cell_goes_only_to_a_worker_with_its_provider(cli, cluster, tmp_path):
+    address, add_worker = cluster
+    add_worker("plain")
+    add_worker(
+        "gpu",
+        LD_LIBRARY_PATH=str(compile_standins(tmp_path)),
+        GPU_STATE=str(tmp_path),
+        DASK_DISTRIBUTED__DIAGNOSTICS__NVML="False",
+    )
+    roll = f"import distributed; distributed.Client({address!r}).wait_for_workers(2, 180)"
+    subprocess.run([sys.executable, "-c", roll], check=True)
+    setup = "assert os.environ['WORKER'] == 'gpu'; ort.InferenceSession('model', providers=ctx.providers)"
+    flags = ("--providers", "cuda,coreml", "--iterations", 100, "--scheduler", address)
+    outcome = cli.run(cli.scenario("pass", setup), *flags, versions=fake_gpu_ort(tmp_path))
+    assert outcome.verdicts == ["clean", "unavailable"]
+    assert "No worker can run it" in outcome.result["cells"][1]["reason"]

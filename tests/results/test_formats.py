@@ -1,0 +1,159 @@
+"""Properties and limits of specs, matrix files and result files."""
+
+import json
+import sys
+import tomllib
+from pathlib import Path
+
+import jsonschema
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from packaging.version import Version
+
+import ortdiff
+from ortdiff.builds.specs import parse_spec, select
+from ortdiff.compare.transitions import find_edges
+from ortdiff.plan.matrix_file import KEYS
+from ortdiff.plan.request import make_request
+from ortdiff.results.file import MOST_RESULT_BYTES, save_result
+from ortdiff.results.model import Result
+from schemas import FOLDER, schemas
+from synthetic import cell, simulate
+
+ROOT = Path(__file__).parents[2]
+RELEASES = [Version(f"1.{minor}.{patch}") for minor in range(15, 33) for patch in range(minor % 3 + 1)]
+TRACE = simulate(lambda n: 100 * n, most=50)
+
+
+@given(
+    st.lists(st.sampled_from(RELEASES), min_size=2, max_size=2).map(sorted), st.sampled_from(["", "v", " V"])
+)
+def test_a_range_means_the_same_in_both_spellings(ends, prefix):
+    low, high = ends
+    spellings = (f"{prefix}{low} .. {prefix}{high}", f">={low}, <={high}")
+    chosen = [select(*parse_spec(text, "", Path()), RELEASES) for text in spellings]
+    assert chosen == [[version for version in RELEASES if low <= version <= high]] * 2
+
+
+@given(st.text("0123456789.,<>=!~*vx /\\-al\0é", max_size=14))
+def test_any_spec_is_read_or_refused_in_one_line(text):
+    try:
+        assert parse_spec(text, "here", Path())
+    except ortdiff.InputError as error:
+        assert str(error).startswith("here: ")  # noqa: PT017
+
+
+VALUES = st.recursive(
+    st.booleans()
+    | st.integers(-2, 10**20)
+    | st.sampled_from(["", "run_loop", "1.20", "cpu", "2m", "\0", "é", "("]),
+    lambda inner: st.lists(inner, max_size=2),
+    max_leaves=3,
+)
+
+
+@given(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3))
+def test_any_matrix_is_read_or_refused_by_name(tmp_path, table):
+    lines = (f"{key} = {json.dumps(value)}" for key, value in ({"scenarios": "run_loop"} | table).items())
+    (tmp_path / "m.toml").write_text("\n".join(lines))
+    try:
+        assert make_request("m.toml", None, None, ortdiff.Options()).targets
+    except ortdiff.InputError as error:
+        assert str(error).startswith(("m.toml", "--"))  # noqa: PT017
+
+
+@given(
+    st.lists(
+        st.integers(1, 10**9) | st.sampled_from([v for v in ortdiff.Verdict if v != "leak"]), max_size=6
+    ),
+    st.text(max_size=20),
+)
+def test_a_result_survives_its_file_and_fits_its_schema(tmp_path, outcomes, name):
+    cells = tuple(cell(f"1.{i}", what, scenario=name, traces=(TRACE,)) for i, what in enumerate(outcomes))
+    result = Result(cells=cells, transitions=tuple(edge.as_transition() for edge in find_edges(cells)))
+    save_result(result, tmp_path / "r.json")
+    assert ortdiff.load_result(tmp_path / "r.json") == result
+    jsonschema.validate(json.loads((tmp_path / "r.json").read_bytes()), schemas()["result"])
+
+
+def test_the_shipped_schemas_are_current_and_accept_the_shipped_files():
+    shipped = {name: json.loads((FOLDER / f"{name}.schema.json").read_text()) for name in schemas()}
+    assert shipped == json.loads(json.dumps(schemas())), "run scripts/schemas.py"
+    jsonschema.validate(
+        json.loads((ROOT / "tests" / "data" / "schema1.json").read_bytes()), shipped["result"]
+    )
+    for path in (ROOT / "matrices").glob("*.toml"):
+        jsonschema.validate(tomllib.loads(path.read_text()), shipped["matrix"])
+    assert not jsonschema.Draft202012Validator(shipped["matrix"]).is_valid(
+        {"scenarios": "a", "verions": "all"}
+    )
+
+
+@pytest.mark.linux
+def test_files_and_matrices_beyond_the_limits_are_refused(cli, tmp_path):
+    for name in ("r.json", "m.toml"):
+        with (tmp_path / name).open("wb") as file:
+            file.truncate(MOST_RESULT_BYTES + 1)  # sparse
+    axes = [f"--set=session.key{i}=a,b" for i in range(60)]
+    for words in (["report", "r.json"], ["run", "m.toml"], ["run", "run_loop", *axes]):
+        outcome = cli(*words)
+        assert (outcome.code, outcome.err.count("\n")) == (2, 1)
+        assert "limit" in outcome.err
+
+
+@pytest.mark.parametrize("format", ["terminal", "markdown", "html", "csv", "junit"])
+def test_ten_times_the_cells_take_ten_times_the_work_to_report(format):
+    """Counted in lines of Python run, which no other load on the machine changes."""
+
+    def lines_run(scenarios):
+        outcomes = [4000, 4000, "clean", "error"]
+        cells = [
+            cell(f"1.{i}", what, scenario=f"s{n}")
+            for n in range(scenarios)
+            for i, what in enumerate(outcomes)
+        ]
+        count, previous = 0, sys.gettrace()
+
+        def counting(frame, event, argument):
+            nonlocal count
+            count += 1
+            return counting
+
+        sys.settrace(counting)
+        try:
+            edges = tuple(edge.as_transition() for edge in find_edges(cells))
+            ortdiff.render(Result(cells=tuple(cells), transitions=edges), format)
+        finally:
+            sys.settrace(previous)
+        return count
+
+    lines_run(1)  # imports
+    assert lines_run(200) <= 10.2 * lines_run(20)
+
+
+def test_shell_completion_offers_the_commands(cli):
+    outcome = cli(_ORTDIFF_COMPLETE="complete_bash", COMP_WORDS="ortdiff bi", COMP_CWORD="1")
+    assert outcome.out.split() == ["bisect"]
+
+
+@given(st.data())
+def test_a_recorded_verdict_does_not_hang_on_its_baseline_or_on_one_sample(data):
+    from ortdiff.verdict.decide import judge_trace
+
+    stored = ortdiff.load_result(ROOT / "tests" / "data" / "schema1.json")
+    trace = data.draw(st.sampled_from([trace for each in stored.cells for trace in each.traces]))
+    shift, dropped = data.draw(st.integers(0, 1 << 32)), data.draw(st.integers(1, len(trace.at) - 2))
+
+    def without(values):
+        return values[:dropped] + values[dropped + 1 :]
+
+    signals = {name: without(values) for name, values in trace.signals.items()}
+    signals |= {name: [value + shift for value in signals[name]] for name in ("heap", "rss")}
+    changed = msgspec.structs.replace(
+        trace, at=without(trace.at), seconds=without(trace.seconds), signals=signals
+    )
+    before, after = judge_trace(trace, 0), judge_trace(changed, 0)
+    assert after.verdict is before.verdict
+    assert (after.bytes_per_iteration or 0) == pytest.approx(before.bytes_per_iteration or 0, rel=0.02)

@@ -1,0 +1,251 @@
+"""The analysis, on traces made from formulas."""
+
+import math
+import random
+from itertools import accumulate
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from ortdiff.measure.schedule import MAX_SAMPLES
+from ortdiff.results.trace import Role, Stop, Trace
+from ortdiff.units import KIB, MIB
+from ortdiff.verdict.cross_checks import choose as cross_checks
+from synthetic import simulate, verdict_of
+
+rates = st.integers(32, 100_000)
+few = settings(max_examples=12)
+
+
+def flat(n):
+    return 0
+
+
+def noise(size, seed):
+    return lambda n: random.Random(n * 1000 + seed).random() * size
+
+
+def fixed_run(at, signals, steps_per_s):
+    seconds = [n / steps_per_s for n in at]
+    return Trace(role=Role.MAIN, at=at, seconds=seconds, signals=signals, stopped_by=Stop.ITERATIONS)
+
+
+def assert_leak(found, rate):
+    assert found.verdict == "leak", found.reason
+    assert found.bytes_per_iteration == pytest.approx(rate, rel=0.1)
+
+
+@given(rates, st.integers(1, 1100), st.integers(0, 2000))
+def test_a_leak_is_found_however_late_and_rare(rate, every, start):
+    found = verdict_of(simulate(lambda n: max(0, n - start) // every * every * rate))
+    assert_leak(found, rate)
+    assert found.iterations > 10_000
+
+
+@few
+@given(rates, st.integers(2, 1100), st.integers(0, 4 * MIB))
+def test_a_leak_is_found_under_a_sawtooth(rate, period, height):
+    assert_leak(verdict_of(simulate(lambda n: rate * n + n % period * height / period)), rate)
+
+
+@few
+@given(rates, st.integers(0, 2 * MIB), st.integers(0, 999))
+def test_a_leak_is_found_under_noise(rate, size, seed):
+    assert_leak(verdict_of(simulate(lambda n: rate * n + noise(size, seed)(n))), rate)
+
+
+@given(rates, st.integers(1, 5000), st.integers(100, 20_000))
+def test_a_leak_behind_a_cache_has_its_own_rate(rate, entries, size):
+    assert_leak(verdict_of(simulate(lambda n: rate * n + size * min(n, entries))), rate)
+
+
+@given(st.integers(1, 5000), st.integers(16, 100_000), st.sampled_from([1, 2]))
+def test_a_cache_that_fills_is_no_leak(entries, size, every):
+    found = verdict_of(simulate(lambda n: size * min(n // every, entries)))
+    assert found.verdict in ("clean", "bounded")
+    assert found.verdict == "bounded" or size * (entries - 1) < 4 * MIB
+
+
+@given(st.integers(10, 10_000), st.integers(16, 20_000))
+def test_slow_saturation_is_no_leak(entries, size):
+    found = verdict_of(simulate(lambda n: size * entries * (1 - math.exp(-n / entries))))
+    assert found.verdict in ("clean", "bounded")
+
+
+@given(st.integers(2, 11_000), st.integers(5 * MIB, 500 * MIB))
+def test_one_late_step_is_bounded(at, size):
+    assert verdict_of(simulate(lambda n: size * (n >= at))).verdict == "bounded"
+
+
+@few
+@given(st.integers(2, 5000), st.integers(0, 2 * MIB), st.integers(0, 999))
+def test_sawtooth_and_noise_are_no_leak(period, size, seed):
+    found = verdict_of(simulate(lambda n: n % period * size / period + noise(size, seed)(n)))
+    assert found.verdict == "clean"
+
+
+@given(st.floats(0.05, 1), st.floats(0.05, 0.85), st.integers(KIB, MIB))
+def test_a_cache_that_stops_before_the_time_limit_is_never_a_leak(step_s, share, size):
+    entries = int(share * 60 / step_s)
+    assert verdict_of(simulate(lambda n: size * min(n, entries), step_s=step_s)).verdict != "leak"
+
+
+@given(st.floats(0.05, 1), st.integers(32, MIB), st.floats(0, 10), st.floats(0, 5))
+def test_a_leak_on_slow_steps_is_never_ruled_out(step_s, rate, start_s, every_s):
+    start, every = int(start_s / step_s), max(1, int(every_s / step_s))
+    found = verdict_of(simulate(lambda n: max(0, n - start) // every * every * rate, step_s=step_s))
+    assert found.verdict in ("leak", "inconclusive")
+
+
+def test_clean_states_its_limit_and_its_length():
+    found = verdict_of(simulate(flat))
+    assert found.verdict == "clean"
+    assert found.bytes_per_iteration is None
+    assert f"under 3 B an iteration over {found.iterations:,} iterations" in found.reason
+
+
+def test_a_leak_cut_short_says_that_a_cache_would_look_the_same():
+    found = verdict_of(simulate(lambda n: 12_000 * n, step_s=0.5))
+    assert_leak(found, 12_000)
+    assert found.stopped_by == "time"
+    assert "a larger cache would look the same" in found.reason
+    assert "at 30 runs a second, 1 GiB in 50 minutes" in found.reason
+
+
+def test_growth_too_small_to_judge_says_what_to_raise():
+    found = verdict_of(simulate(lambda n: 100 * n, step_s=0.5))
+    assert found.verdict == "inconclusive"
+    assert "raise --timeout" in found.reason
+
+
+def test_a_few_pages_that_come_and_go_do_not_hold_up_a_verdict():
+    at = [1, 711, 755, 802, 852, 905, 961, 1021, 1084, 1151, 1222, 1298, 1379, 1465, 1556, 1653, 1756, 1865]
+    at += [1981, 2104, 2150, 2278, 2420, 2571, 2731, 2901, 3000]
+    pages = [0, 7, 7, 2, 1, 2, 2, 3, 3, 3, 2, 3, 3, 2, 2, 2, 2, 4, 4, 4, 2, 3, 3, 3, 5, 6, 4]  # recorded
+    signals = {"heap": [50 * MIB] * len(at), "rss": [60 * MIB + 4096 * n for n in pages]}
+    trace = fixed_run(at, signals, steps_per_s=4000)
+    assert verdict_of(trace).verdict == "clean"
+
+
+@pytest.mark.parametrize(("every", "verdict"), [(120, "clean"), (40, "inconclusive")])
+def test_three_pages_are_jitter_but_more_are_not(every, verdict):
+    at = list(range(10, 401, 10))
+    signals = {"heap": [50 * MIB] * len(at), "rss": [60 * MIB + 4096 * (n // every) for n in at]}
+    trace = fixed_run(at, signals, steps_per_s=4000)
+    assert verdict_of(trace).verdict == verdict
+
+
+@pytest.mark.parametrize(("each", "verdict"), [(0, "clean"), (32, "inconclusive")])
+def test_a_few_small_blocks_in_a_short_run_are_jitter_but_one_a_step_is_not(each, verdict):
+    rises = [0, 528, 112, 64, 160, 112, 112, *[0] * 8, 48, 48, 0, 0, 0, 48, 0, 48, 0]  # recorded
+    heap = [50 * MIB + level + each * n for n, level in enumerate(accumulate(rises))]
+    at = list(range(1, 25))
+    signals = {"heap": heap, "rss": [60 * MIB] * len(at)}
+    trace = fixed_run(at, signals, steps_per_s=30)
+    assert verdict_of(trace).verdict == verdict
+
+
+def test_too_few_steps_are_a_timeout():
+    assert verdict_of(simulate(lambda n: MIB * n, step_s=10)).verdict == "timeout"
+
+
+def test_reaching_the_memory_limit_is_never_clean():
+    assert verdict_of(replace(simulate(flat, most=500), stopped_by=Stop.MEMORY)).verdict == "inconclusive"
+
+
+def test_a_threshold_lets_smaller_growth_pass():
+    small, large = (simulate(lambda n, r=rate: r * n, threshold=1000) for rate in (700, 1300))
+    passed = verdict_of(small, threshold=1000)
+    assert passed.verdict.rules_out_leak
+    assert passed.limit_bytes_per_iteration == 1000
+    assert_leak(verdict_of(large, threshold=1000), 1300)
+
+
+def test_the_rate_is_that_of_the_largest_signal_and_not_a_sum():
+    found = verdict_of(simulate(lambda n: 500 * n, rss=lambda n: 9000 * n))
+    assert_leak(found, 9000)
+    assert (found.signal, found.memory) == ("rss", "mappings")
+
+
+def test_touching_free_heap_is_not_a_leak():
+    trace = simulate(flat, rss=lambda n: 4096 * min(n, 5000), step_s=0.1, heap_free=lambda n: 80 * MIB)
+    assert verdict_of(trace).verdict != "leak"
+
+
+@pytest.mark.parametrize("signal", ["descriptors", "threads"])
+def test_a_count_leaks_without_a_rate_in_bytes(signal):
+    found = verdict_of(simulate(flat, **{signal: lambda n: n // 1000}))
+    assert (found.verdict, found.signal, found.bytes_per_iteration) == ("leak", signal, None)
+    assert found.count_per_iteration == pytest.approx(0.001, rel=0.1)
+
+
+def test_a_soak_keeps_a_bounded_trace_with_both_ends():
+    trace = simulate(lambda n: noise(8 * MIB, 0)(n), step_s=1e-6, most=50_000_000)
+    assert len(trace.at) == MAX_SAMPLES
+    assert (trace.at[0], trace.at[-1]) == (1, 50_000_000)
+
+
+class TestCrossChecks:
+    def test_the_arena_is_checked_only_when_it_has_room_to_hide_growth(self):
+        small = replace(simulate(lambda n: MIB), arena_used=True, heap_at_first_session=50 * MIB)
+        large = replace(simulate(lambda n: 100 * MIB), arena_used=True, heap_at_first_session=50 * MIB)
+        assert cross_checks.wanted(small, verdict_of(small)) == []
+        assert cross_checks.wanted(large, verdict_of(large)) == [Role.ARENA_OFF]
+
+    def test_arena_off_reveals_hidden_growth(self):
+        found = verdict_of(simulate(flat), simulate(lambda n: 12_000 * n, role=Role.ARENA_OFF))
+        assert_leak(found, 12_000)
+        assert found.memory == "arena"
+
+    def test_a_short_check_does_not_turn_a_cache_into_a_leak(self):
+        def cache(n):
+            return 12_000 * min(n, 3000)
+
+        found = verdict_of(simulate(cache), simulate(cache, most=2000, role=Role.ARENA_OFF))
+        assert found.verdict == "bounded"
+
+    @pytest.mark.parametrize("role", [Role.ARENA_OFF, Role.PATTERN_OFF])
+    def test_a_check_never_erases_growth_under_the_users_settings(self, role):
+        main = simulate(lambda n: 1000 * n, shapes=lambda n: n)
+        assert_leak(verdict_of(main, simulate(flat, role=role)), 1000)
+
+    def test_plans_for_shapes_that_are_running_out_are_not_called_a_leak(self):
+        main = simulate(lambda n: 9000 * n, step_s=0.2, shapes=lambda n: 250 * (1 - math.exp(-n / 150)))
+        found = verdict_of(main, simulate(flat, role=Role.PATTERN_OFF))
+        assert found.verdict == "inconclusive"
+        assert "enable_mem_pattern=false" in found.reason
+
+    @pytest.mark.parametrize(
+        ("trimmed_mib", "collected_mib", "verdict", "cure"),
+        [
+            (20, 20, "retained", "malloc_trim"),
+            (99, 20, "retained", "garbage"),
+            (95, 90, "clean", "No growth"),
+        ],
+    )
+    def test_retained_names_what_gives_it_back(self, trimmed_mib, collected_mib, verdict, cure):
+        marks = {"trimmed": {"rss": trimmed_mib * MIB}, "collected": {"rss": collected_mib * MIB}}
+        untouched = Trace(role=Role.UNTOUCHED, at=[9], signals={"rss": [100 * MIB]}, marks=marks)
+        found = verdict_of(simulate(flat), untouched)
+        assert found.verdict == verdict
+        assert cure in found.reason
+
+
+@pytest.mark.parametrize(("rate", "heap_mib"), [(400, 20), (100_000, 2000)])
+def test_a_short_run_does_not_take_first_touches_for_a_leak(rate, heap_mib):
+    def rss(n):
+        return rate * n
+
+    touching = simulate(lambda n: heap_mib * MIB, rss, most=1800, mapped=flat)
+    mapping = simulate(lambda n: heap_mib * MIB, rss, most=1800, mapped=rss)
+    assert [verdict_of(trace).verdict for trace in (touching, mapping)] == ["inconclusive", "leak"]
+
+
+def test_a_check_that_ended_while_a_cache_filled_reveals_nothing():
+    def filling(n):
+        return min(n, 64) * 30 * MIB
+
+    main = simulate(lambda n: filling(n) + 50 * n, most=400)
+    assert verdict_of(main, simulate(filling, most=30, role=Role.ARENA_OFF)).verdict == "inconclusive"
