@@ -1,0 +1,1 @@
+"""The replay corpus: result files of real runs whose right answer is known."""
