@@ -27,14 +27,15 @@ __all__ = [
 if TYPE_CHECKING:
     from ortdiff.api import advise, bisect, explain, run, verify
     from ortdiff.errors import InputError, OrtdiffError
+    from ortdiff.model.result import Transition
     from ortdiff.model.verdict import Verdict
     from ortdiff.plan.options import Options
     from ortdiff.reports.formats import render
     from ortdiff.results.file import load_result
-    from ortdiff.results.model import Cell, Result, Transition
+    from ortdiff.results.schema1 import Cell, Result
 else:
     # Loaded on first use, so that `ortdiff --help` does not wait for them.
-    _HOMES = ("errors", "model.verdict", "plan.options", "results.model", "results.file", "reports.formats", "api")
+    _HOMES = ("errors", "plan.options", "results.schema1", "results.file", "reports.formats", "api")
 
     def __getattr__(name: str) -> object:
         for home in _HOMES if name in __all__ else ():

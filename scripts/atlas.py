@@ -6,16 +6,19 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from ortdiff import Cell, Result, Verdict, load_result
+from ortdiff import Verdict, load_result
+from ortdiff.model.cell import Cell
+from ortdiff.model.result import Result
 from ortdiff.reports import text
 from ortdiff.reports.conditions import command_of
+from ortdiff.results.convert import from_saved
 from ortdiff.scenarios.builtin import summary
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "atlas.md"
 
 
 def page(result: Result) -> Iterator[str]:
-    machine, ran = result.machine, [cell for cell in result.cells if cell.traces]
+    machine, ran = result.machine, [cell for cell in result.cells if cell.recordings]
     counts = Counter(cell.verdict for cell in result.cells)
     absent = [
         name
@@ -57,7 +60,7 @@ def entries(result: Result, column: Sequence[Cell]) -> list[str]:
     for (is_leak, _), group in groupby(zip(eras, judged, strict=True), key=lambda pair: pair[0]):
         cells = [cell for _, cell in group]
         if is_leak:
-            ends = sorted(cells, key=lambda cell: cell.bytes_per_iteration or 0)
+            ends = sorted(cells, key=lambda cell: cell.byte_rate or 0)
             rates = " to ".join(dict.fromkeys(map(text.rate_of, (ends[0], ends[-1]))))
             leaks.append(f"**{span(cells)}** ({rates})")
         else:
@@ -78,4 +81,4 @@ def span(cells: Sequence[Cell]) -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text("\n".join(page(load_result(sys.argv[1]))) + "\n", encoding="utf-8")
+    PAGE.write_text("\n".join(page(from_saved(load_result(sys.argv[1])))) + "\n", encoding="utf-8")

@@ -11,13 +11,15 @@ from multiprocessing.connection import Connection
 from msgspec.structs import replace
 
 from ortdiff.agents.python.cuda import Cuda
-from ortdiff.measure.course import append
+from ortdiff.model.recording import Facts, Recording, Stop
 from ortdiff.model.verdict import Verdict
-from ortdiff.results.trace import Stop, Trace
+from ortdiff.plan.limits import make_limits
 from ortdiff.system.gpu.driver import describe_gpus, find_driver
 from ortdiff.system.gpu.sampler import GpuSampler
 from ortdiff.units import KIB, MIB, format_rate
-from ortdiff.verdict.cross_checks.gpu import judge_gpu
+from ortdiff.verdict.estimate.sides import gpu_signal
+from ortdiff.verdict.gpu import judge_gpu
+from ortdiff.verdict.wording import describe
 
 CHECKPOINTS, STEPS = 50, 20
 LEAKS = (MIB, 64 * KIB, 0)  # bytes a step; the second is far below one step of the driver's figure
@@ -37,7 +39,7 @@ def loop(leak_bytes: int, parent: Connection) -> None:
 
 
 def check(leak_bytes: int) -> bool:
-    sampler, trace, began = GpuSampler(), Trace(), time.monotonic()
+    sampler, recording, began = GpuSampler(), Recording(), time.monotonic()
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     child = context.Process(target=loop, args=(leak_bytes, theirs))
@@ -46,17 +48,20 @@ def check(leak_bytes: int) -> bool:
     for number in range(1, CHECKPOINTS + 1):
         ours.send(True)
         devices = ours.recv()
-        append(trace, number * STEPS, time.monotonic() - began, sampler.sample([child.pid or 0], devices))
+        recording.add(number * STEPS, time.monotonic() - began, sampler.sample([child.pid or 0], devices), {})
     ours.send(False)
     child.join()
-    side = judge_gpu(replace(trace, stopped_by=Stop.ITERATIONS, gpu_fault=sampler.fault), 0)
-    found, rate = side.found, side.found.bytes_per_iteration or 0
+    recording = replace(recording, stopped_by=Stop.ITERATIONS, facts=Facts(gpu_fault=sampler.fault))
+    found = judge_gpu(recording, make_limits({}))
+    rate = found.byte_rate or 0
     is_right = (
         found.verdict is Verdict.LEAK and abs(rate / leak_bytes - 1) < 0.1
         if leak_bytes
         else (found.verdict.rules_out_leak)
     )
-    outcome = f"{found.verdict} {format_rate(rate) if rate else found.reason}, read by {side.reading}"
+    outcome = (
+        f"{found.verdict} {format_rate(rate) if rate else describe(found)}, read as {gpu_signal(recording)}"
+    )
     print(f"{'ok' if is_right else 'WRONG':5}  planted {format_rate(leak_bytes)}: {outcome}, on {devices}")
     return is_right and bool(devices)
 

@@ -8,7 +8,7 @@ import msgspec
 
 from ortdiff.plan import matrix_file
 from ortdiff.plan.limits import PARSERS
-from ortdiff.results.model import Result
+from ortdiff.results.schema1 import Result
 
 FOLDER = Path(__file__).resolve().parent.parent / "ortdiff" / "schemas"
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}

@@ -10,8 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+from msgspec.structs import replace
 
+from ortdiff.model.finding import Finding
+from ortdiff.model.verdict import Verdict
+from ortdiff.results.convert import from_saved, to_saved
+from ortdiff.results.file import load_result
 from ortdiff.scenarios.models import build_model
+from ortdiff.workflows.rejudge import rejudge
 
 RELEASE = "1.22.0"  # for tests where any release will do
 COMMAND = [sys.executable, "-m", "ortdiff"]
@@ -62,7 +68,10 @@ class Cli:
 
     def measure(self, command, *arguments, **variables):
         self.saved.unlink(missing_ok=True)
-        return self(command, "--json", self.saved, *arguments, **variables)
+        outcome = self(command, "--json", self.saved, *arguments, **variables)
+        if self.saved.exists():
+            assert_is_judged_alike_again(load_result(self.saved))
+        return outcome
 
     def run(self, target, *arguments, versions=RELEASE, **variables):
         return self.measure("run", *filter(None, [target]), "--versions", versions, *arguments, **variables)
@@ -82,6 +91,15 @@ class Cli:
         path = self.folder / f"{name}.py"
         path.write_text(_SCENARIO.format(setup=_body(setup), step=_body(step)))
         return path
+
+
+def assert_is_judged_alike_again(stored):
+    """From the recordings and the checks alone: the stored findings are wiped first."""
+    result, blank = from_saved(stored), Finding(verdict=Verdict.ERROR)
+    wiped = [replace(cell.with_finding(blank), repeats=(blank,) * len(cell.repeats)) for cell in result.cells]
+    assert to_saved(rejudge(replace(result, cells=tuple(wiped)))).cells == stored.cells
+    if stored.complete:
+        assert to_saved(rejudge(result)) == stored
 
 
 def _body(text):

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from enum import IntEnum
 
 from ortdiff.errors import unknown
+from ortdiff.model.result import Change, Conclusion, Result
 from ortdiff.model.verdict import Verdict
-from ortdiff.results.model import Change, Conclusion, Result
 
 
 class Exit(IntEnum):

@@ -10,7 +10,7 @@ from ortdiff.cli.flags import Format, Outputs, Provider, Providers, Versions, wi
 from ortdiff.plan.options import Options
 
 if TYPE_CHECKING:
-    from ortdiff.results.model import Result
+    from ortdiff.model.result import Result
     from ortdiff.workflows.observer import Observer
 
 _BUILD = "a release, latest, nightly, a wheel, or the python of an environment"

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ortdiff.errors import InputError, OrtdiffError
+from ortdiff.model.result import Result
 from ortdiff.plan.outputs import writable_file
-from ortdiff.reports.formats import FORMATS, TERMINAL, find_format, format_of_suffix, render
+from ortdiff.reports.formats import FORMATS, TERMINAL, find_format, format_of_suffix, render_result
 from ortdiff.reports.text import one_line
-from ortdiff.results.model import Result
 from ortdiff.storage import write_atomically
 
 
@@ -39,7 +39,7 @@ class Destinations:
     def write_files(self, result: Result) -> None:
         for path, name in self.files.items():
             try:
-                write_atomically(path, render(result, name).encode())
+                write_atomically(path, render_result(result, name).encode())
             except OSError as error:
                 raise OrtdiffError(f"cannot write {path}: {error.strerror}") from error
             sys.stderr.write(f"Report: {one_line(str(path))}\n")
@@ -56,7 +56,7 @@ class Destinations:
             _show_terminal(result)
             sys.stdout.write(saved and f"\n{saved}")
         else:
-            sys.stdout.buffer.write(render(result, self.on_stdout).encode())
+            sys.stdout.buffer.write(render_result(result, self.on_stdout).encode())
             sys.stderr.write(saved)
         sys.stdout.flush()
 

@@ -7,9 +7,9 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from ortdiff.model.cell import Cell
+from ortdiff.model.recording import Axis, Role
 from ortdiff.reports.text import one_line, rate_of
-from ortdiff.results.model import Cell
-from ortdiff.results.trace import Role
 from ortdiff.workflows.observer import Observer
 
 
@@ -30,7 +30,11 @@ class LogProgress(Observer):
     def finished(self, cell: Cell, is_repeat: bool) -> None:
         self._finished += 1
         outcome = f"{cell.verdict} {rate_of(cell)}".strip()
-        effort = f" ({cell.iterations:,} iterations, {cell.seconds:.1f} s)" if cell.iterations else ""
+        effort = (
+            f" ({cell.length:,} iterations, {cell.seconds:.1f} s)"
+            if cell.length and cell.axis is not Axis.SECOND
+            else ""
+        )
         self.say(f"[{self._finished}/{self._queued}] {cell.id}{' again' * is_repeat}: {outcome}{effort}")
 
     def saved(self, path: Path) -> None:

@@ -13,19 +13,27 @@ def report(
     ],
     format: Format = None,
     output: Outputs = None,
-    json: Annotated[str | None, Option("--json", metavar="FILE", help="Save the joined result.")] = None,
+    json: Annotated[
+        str | None, Option("--json", metavar="FILE", help="Save the joined or rejudged result.")
+    ] = None,
+    rejudge: Annotated[
+        bool, Option("--rejudge", help="Judge the stored recordings again, by this release's rule.")
+    ] = False,
 ) -> None:
     """Draw a saved result, without measuring."""
     from ortdiff.cli.output import Destinations
     from ortdiff.plan.outputs import writable_file
-    from ortdiff.results.file import save_result
-    from ortdiff.workflows.merge import load_results
+    from ortdiff.results.convert import from_saved
+    from ortdiff.results.file import load_result, save_result
+    from ortdiff.workflows.merge import join_results
+    from ortdiff.workflows.rejudge import rejudge as judge_again
 
     destinations = Destinations.checked(format, output or (), results)
-    joined = None if json is None else writable_file(json, "--json", results)
-    result = load_results(results)
-    if joined:
-        save_result(result, joined)
+    saved = None if json is None else writable_file(json, "--json", results)
+    loaded = [from_saved(load_result(path)) for path in results]
+    result = join_results(results, [judge_again(each) for each in loaded] if rejudge else loaded)
+    if saved:
+        save_result(result, saved)
     destinations.write_files(result)
     if not destinations.files:
         destinations.show(result)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
-from ortdiff.results.model import Machine
+from ortdiff.model.machine import Machine
 
 
 @dataclass

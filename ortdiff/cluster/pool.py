@@ -15,12 +15,12 @@ from ortdiff import __version__
 from ortdiff.cluster import file_transfer, remote
 from ortdiff.cluster.placing import Placer, Worker
 from ortdiff.errors import InputError, OrtdiffError
-from ortdiff.measure.cell import Measured, blank_cell
+from ortdiff.measure.cell import Measured, failed_cell
 from ortdiff.measure.pool import Job
+from ortdiff.model.cell import format_settings
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.privacy import without_credentials
-from ortdiff.results.model import failed, format_settings
 
 _POLL_S = 0.2
 _CONNECT_S = 10
@@ -64,17 +64,17 @@ class DaskPool:
             done = []
             for entry in [entry for entry in running if entry[2].done() or self._is_lost(entry[1])]:
                 running.remove(entry)
-                (spec, demand), worker, future = entry
+                (spec, required), worker, future = entry
                 worker.running -= 1
                 if measured := self._outcome(spec, worker, future):
                     done.append(measured)
                 elif attempts[spec.id] < _MOST_ATTEMPTS:
                     self._say(f"lost the worker of {spec.id}; it will run again")
-                    waiting.insert(0, (spec, demand))
+                    waiting.insert(0, (spec, required))
                 else:
                     done.append(_failure(spec, Verdict.ERROR, f"Its worker was lost {_MOST_ATTEMPTS} times."))
             left = []
-            for spec, demand in waiting:
+            for spec, required in waiting:
                 obstacles = [each.obstacles.get(_needs(spec), "") for each in self._workers.values()]
                 able = [
                     each
@@ -87,10 +87,10 @@ class DaskPool:
                     attempts[spec.id] += 1
                     chosen.running += 1
                     running.append(
-                        ((spec, demand), chosen, self._send((spec, demand), packed[spec.id], chosen))
+                        ((spec, required), chosen, self._send((spec, required), packed[spec.id], chosen))
                     )
                 else:
-                    left.append((spec, demand))
+                    left.append((spec, required))
             waiting = left
             if done:
                 on_done(done)
@@ -143,7 +143,7 @@ class DaskPool:
         return self._client.run(function, *arguments, workers=[address])[address]
 
     def _send(self, job: Job, manifest: file_transfer.Manifest, worker: Worker) -> Any:
-        (spec, demand), address, upload = job, worker.address, uuid.uuid4().hex
+        (spec, required), address, upload = job, worker.address, uuid.uuid4().hex
         paths = {sha256: manifest.origins[place] for place, sha256 in manifest.hashes.items()}
         with contextlib.suppress(OSError, KeyError):  # the cell then fails for want of the file, or is lost
             for sha256 in self._on(address, file_transfer.lacking, list(paths)):
@@ -151,7 +151,7 @@ class DaskPool:
                     while chunk := file.read(_CHUNK_BYTES):
                         self._on(address, file_transfer.receive, sha256, upload, chunk)
                 self._on(address, file_transfer.receive, sha256, upload, b"")
-        task = functools.partial(remote.measure, self._options, spec, manifest, demand)
+        task = functools.partial(remote.measure, self._options, spec, manifest, required)
         return self._client.submit(
             task, key=f"ortdiff-{upload}", workers=[address], allow_other_workers=False
         )
@@ -182,4 +182,4 @@ def _column(spec: CellSpec) -> Hashable:
 
 
 def _failure(spec: CellSpec, verdict: Verdict, reason: str) -> Measured:
-    return Measured(failed(blank_cell(spec), Failure(verdict, reason)))
+    return Measured(failed_cell(spec, Failure(verdict, reason)))

@@ -1,4 +1,4 @@
-"""What runs on a Dask worker. Each command of a client gets a site of its own there."""
+"""What runs on a Dask worker. Each command of a client gets a host of its own there."""
 
 import threading
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from ortdiff.builds.resolve import Resolver
 from ortdiff.cluster.file_transfer import Manifest, unpack
 from ortdiff.errors import OrtdiffError
 from ortdiff.measure.cell import Measured, measure_cell
-from ortdiff.measure.site import Site, obstacle_to, this_machine
+from ortdiff.measure.host import Host, obstacle_to, this_machine
+from ortdiff.model.machine import Machine
 from ortdiff.plan.cells import CellSpec
-from ortdiff.results.model import Machine
 from ortdiff.results.privacy import without_secrets
 from ortdiff.system.processes.supervisor import Cancelled, Supervisor
-from ortdiff.verdict.stop import Demand
+from ortdiff.verdict.stop import Requirement
 
-_SITES: dict[str, Site] = {}
+_HOSTS: dict[str, Host] = {}
 _LOCK = threading.Lock()
 
 
@@ -40,16 +40,16 @@ def obstacles(specs: list[CellSpec]) -> list[str | None]:
     return [obstacle.reason if obstacle else None for obstacle in map(obstacle_to, specs)]
 
 
-def measure(options: ClientOptions, spec: CellSpec, manifest: Manifest, demand: Demand) -> Measured:
+def measure(options: ClientOptions, spec: CellSpec, manifest: Manifest, required: Requirement) -> Measured:
     with _LOCK:
-        if options.id not in _SITES:
+        if options.id not in _HOSTS:
             catalog = Catalog(_ignore, options.nightly_index)
-            _SITES[options.id] = Site(Environments(Supervisor(), catalog, _ignore, options.python_downloads))
-        site = _SITES[options.id]
+            _HOSTS[options.id] = Host(Environments(Supervisor(), catalog, _ignore, options.python_downloads))
+        host = _HOSTS[options.id]
     spec, origins = unpack(spec, manifest)
-    spec = replace(spec, recipe=Resolver(site.environments, [spec.recipe.package]).fitted(spec.recipe))
+    spec = replace(spec, recipe=Resolver(host.environments, [spec.recipe.package]).fitted(spec.recipe))
     try:
-        measured = measure_cell(spec, site, demand, _ignore)
+        measured = measure_cell(spec, host, required, _ignore)
     except Cancelled:  # Dask would take what is not an Exception for the end of the worker
         raise OrtdiffError("cancelled") from None
     cell = replace(without_secrets(measured.cell), machine=this_machine())
@@ -58,10 +58,10 @@ def measure(options: ClientOptions, spec: CellSpec, manifest: Manifest, demand: 
 
 def close(options: ClientOptions) -> None:
     with _LOCK:
-        site = _SITES.pop(options.id, None)
-    if site:
-        site.supervisor.cancel()
-        site.close()
+        host = _HOSTS.pop(options.id, None)
+    if host:
+        host.supervisor.cancel()
+        host.close()
 
 
 def _ignore(*_: object) -> None:

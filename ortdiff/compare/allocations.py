@@ -3,12 +3,11 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ortdiff.agents.protocol import Allocations
 from ortdiff.model.advice import Site
 from ortdiff.units import KIB
 
@@ -19,23 +18,22 @@ _MOST_LISTED = 8
 _Key = tuple[str, str, str | None, str | None]
 
 
-@dataclass(frozen=True)
-class Stretch:
-    steps: int
-    sites: Sequence[Mapping[str, Any]]
-    types: Mapping[str, int]
-
-    def total(self, figure: str) -> Counter[_Key]:
-        totals: Counter[_Key] = Counter()
-        for site in self.sites:
-            totals[site["library"], site["function"], site["python"], site["code"]] += site[figure]
-        return totals
+def _totals(stretch: Allocations) -> tuple[Counter[_Key], Counter[_Key]]:
+    """The bytes and the blocks of each site."""
+    sizes: Counter[_Key] = Counter()
+    blocks: Counter[_Key] = Counter()
+    for site in stretch.sites:
+        key = site.library, site.function, site.python, site.code
+        sizes[key] += site.bytes
+        blocks[key] += site.blocks
+    return sizes, blocks
 
 
-def growing_sites(short: Stretch, long: Stretch) -> tuple[Site, ...]:
+def growing_sites(short: Allocations, long: Allocations) -> tuple[Site, ...]:
     added, sites = long.steps - short.steps, []
-    sizes, blocks = short.total("bytes"), long.total("blocks") - short.total("blocks")
-    for key, size in long.total("bytes").items():
+    (sizes, short_blocks), (long_sizes, long_blocks) = _totals(short), _totals(long)
+    blocks = long_blocks - short_blocks
+    for key, size in long_sizes.items():
         # More blocks, or one that grows as a list's does. One new block alone may be chance.
         if added > 0 and size > 1.25 * sizes[key] and (blocks[key] > 1 or sizes[key]):
             rate = round((size - sizes[key]) / added, 1)
@@ -45,7 +43,7 @@ def growing_sites(short: Stretch, long: Stretch) -> tuple[Site, ...]:
     return _largest_first([site for site in sites if site.bytes_per_iteration >= 1])
 
 
-def growing_types(short: Stretch, long: Stretch) -> dict[str, float]:
+def growing_types(short: Allocations, long: Allocations) -> dict[str, float]:
     """Only what grew in step in both, since the tracing itself leaves some objects."""
     rates = {
         name: min(count / long.steps, (count - short.types[name]) / max(1, long.steps - short.steps))
@@ -55,15 +53,19 @@ def growing_types(short: Stretch, long: Stretch) -> dict[str, float]:
     return _top({name: round(rate, 2) for name, rate in rates.items() if rate >= _LEAST_OBJECTS})
 
 
-def growing_mappings(before: tuple[int, Counter[str]], after: tuple[int, Counter[str]]) -> dict[str, float]:
+def growing_mappings(
+    before: tuple[float, Counter[str]], after: tuple[float, Counter[str]]
+) -> dict[str, float]:
     def by_name(sizes: Counter[str]) -> Counter[str]:
         named: Counter[str] = Counter()
         for path, size in sizes.items():
             named[os.path.basename(path)] += size
         return named
 
-    rises, steps = by_name(after[1]) - by_name(before[1]), max(1, after[0] - before[0])
-    return _top({name: round(rise / steps, 1) for name, rise in rises.items() if rise >= _LEAST_MAPPING_RISE})
+    rises, length = by_name(after[1]) - by_name(before[1]), after[0] - before[0] or 1
+    return _top(
+        {name: round(rise / length, 1) for name, rise in rises.items() if rise >= _LEAST_MAPPING_RISE}
+    )
 
 
 def difference(more: Sequence[Site], less: Sequence[Site]) -> tuple[Site, ...]:

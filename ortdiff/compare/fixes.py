@@ -1,15 +1,19 @@
 """Whether a build fixes the leak of another."""
 
 import math
+from collections.abc import Sequence
 
 from msgspec.structs import replace
+from packaging.version import Version
 
-from ortdiff.compare.transitions import compare, limit_against, rules_out
+from ortdiff.compare.transitions import METRICS, Edge, compare, find_edges, limit_against, rules_out
+from ortdiff.model.cell import Cell
+from ortdiff.model.finding import Finding, Memory
+from ortdiff.model.recording import Stop
+from ortdiff.model.result import Change, Claim, Conclusion
 from ortdiff.model.verdict import Verdict
-from ortdiff.results.model import Cell, Change, Claim, Conclusion, Finding, Memory
-from ortdiff.results.trace import Stop
-from ortdiff.verdict.axis import by_step
-from ortdiff.verdict.wording import each, pace, under_limit
+from ortdiff.verdict.wording import describe
+from ortdiff.verdict.wording.figures import pace, per_unit, under_limit
 
 
 def conclude(broken: Cell, fixed: Cell | None) -> tuple[Conclusion, Claim]:
@@ -31,10 +35,10 @@ def conclude(broken: Cell, fixed: Cell | None) -> tuple[Conclusion, Claim]:
         for found in (cell, *cell.repeats):
             if not found.verdict.is_evidence:
                 return answer(
-                    Conclusion.INCONCLUSIVE, f"{cell.name} gave no evidence ({found.verdict}). {found.reason}"
+                    Conclusion.INCONCLUSIVE,
+                    f"{cell.name} gave no evidence ({found.verdict}). {describe(found)}",
                 )
-    runs = ([by_step(found) for found in (cell, *cell.repeats)] for cell in (broken, fixed))
-    pairs = list(zip(*runs, strict=False))
+    pairs = list(zip((broken, *broken.repeats), (fixed, *fixed.repeats), strict=False))
     leak = f"{broken.name} leaks {_pace(broken)}"
     if fixed.verdict is Verdict.LEAK:
         if all(compare(before, after) is Change.IMPROVED for before, after in pairs):
@@ -46,29 +50,33 @@ def conclude(broken: Cell, fixed: Cell | None) -> tuple[Conclusion, Claim]:
         )
         return answer(Conclusion.INCONCLUSIVE, reason)
     share = min(_ruled_out(before, after) for before, after in pairs)
-    limit = (
-        limit_against(fixed, broken) if broken.memory is Memory.GPU else pairs[0][1].limit_bytes_per_iteration
-    )
-    quiet = f"{fixed.name} does not ({under_limit(replace(pairs[0][1], limit_bytes_per_iteration=limit))})"
+    limit = limit_against(fixed, broken) if broken.memory is Memory.GPU else pairs[0][1].byte_limit
+    quiet = f"{fixed.name} does not ({under_limit(replace(pairs[0][1], byte_limit=limit))})"
     return answer(Conclusion.CONFIRMED, f"{leak}; {quiet}, which rules out {share:.1%} of it.", share)
 
 
 def _is_as_long(quiet: Finding, leak: Finding) -> bool:
     """A program that ends by itself does so at the same place, wherever its last sample fell."""
-    return quiet.iterations >= leak.iterations * (0.9 if quiet.stopped_by is Stop.ENDED else 1)
+    return quiet.length >= leak.length * (0.9 if quiet.stopped_by is Stop.ENDED else 1)
 
 
 def _pace(found: Finding) -> str:
-    if count := found.count_per_iteration or found.count_per_second:
-        return f"{count:.3g} {found.signal} {each(found)}"
-    return pace(found, by_step(found).bytes_per_iteration)
+    if count := found.count_rate:
+        return f"{count:.3g} {found.signal} {per_unit(found.axis)}"
+    return pace(found.byte_rate, found.axis)
 
 
 def _ruled_out(leak: Finding, quiet: Finding) -> float:
     if leak.window is None:  # LeakSanitizer counts exactly
         return 1.0
-    if leak.count_per_iteration:  # not one more in the second half of the run
-        left = 2 / quiet.iterations / leak.count_per_iteration
+    if leak.count_rate:  # not one more in the second half of the run
+        left = 2 / quiet.length / leak.count_rate
     else:
-        left = limit_against(quiet, leak) / (leak.bytes_per_iteration or 1)
+        left = limit_against(quiet, leak) / (leak.byte_rate or 1)
     return math.floor(1000 * (1 - left)) / 1000
+
+
+def edges_of_claim(cells: Sequence[Cell]) -> list[Edge]:
+    """A downgrade that cures a leak is a confirmed claim, but no release "fixed" anything."""
+    edges = find_edges(cells, METRICS["leak"])
+    return [edge for edge in edges if Version(edge.before.version) <= Version(edge.after.version)]

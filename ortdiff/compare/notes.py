@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from ortdiff.compare.transitions import Edge, columns_of
-from ortdiff.results.model import Cell
+from ortdiff.model.cell import Cell
 
 
 def notes_on(cells: Sequence[Cell], doubtful: Sequence[Edge]) -> tuple[str, ...]:
@@ -34,7 +34,7 @@ def _unequal_conditions(column: Sequence[Cell]) -> Iterator[str]:
 
 def _likely_typos(cells: Sequence[Cell]) -> Iterator[str]:
     lacking: dict[str, set[str | None]] = {}
-    for cell in (cell for cell in cells if cell.traces):
+    for cell in (cell for cell in cells if cell.recordings):
         lacking.setdefault(cell.scenario, set()).add(cell.missing_attribute)
     for scenario, missing in lacking.items():
         if len(missing) == 1 and (name := missing.pop()):

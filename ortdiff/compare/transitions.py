@@ -6,14 +6,15 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from ortdiff.model.cell import Cell
+from ortdiff.model.finding import Finding, Memory
+from ortdiff.model.reasons import RepeatDisagrees
+from ortdiff.model.result import Change, Transition
+from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
-from ortdiff.results.model import Cell, Change, Finding, Memory, Transition, without_figures
-from ortdiff.results.trace import Signal
 from ortdiff.units import MIB
-from ortdiff.verdict.axis import by_step
-from ortdiff.verdict.estimate.growth import COUNT_SCALE, FULL_RUN
-from ortdiff.verdict.stop import Demand
-from ortdiff.verdict.wording import length_of
+from ortdiff.verdict.estimate.scales import COUNT_SCALE, FULL_RUN, steps_per_unit
+from ortdiff.verdict.stop import Requirement
 
 RATE_FACTOR = 3
 RULED_OUT_SHARE = 0.1  # of the other side's rate, which a side without a leak must have been able to show
@@ -25,7 +26,6 @@ MOST_REPEATS = 2  # the second is for when the first gave no verdict, or too wea
 
 def compare(before: Finding, after: Finding) -> Change | None:
     """The change that two findings suggest. `is_established` says whether it may be reported."""
-    before, after = by_step(before), by_step(after)
     leaked, leaks = before.verdict is Verdict.LEAK, after.verdict is Verdict.LEAK
     if not (before.verdict.is_evidence and after.verdict.is_evidence):
         return None
@@ -43,11 +43,11 @@ def compare(before: Finding, after: Finding) -> Change | None:
 def _faster(one: Finding, other: Finding) -> bool:
     if one.axis is not other.axis:
         return False
-    if one.bytes_per_iteration and other.bytes_per_iteration and one.interval and other.interval:
-        much = one.bytes_per_iteration >= RATE_FACTOR * other.bytes_per_iteration
+    if one.byte_rate and other.byte_rate and one.interval and other.interval:
+        much = one.byte_rate >= RATE_FACTOR * other.byte_rate
         return much and one.interval[0] > other.interval[1]
-    if one.signal == other.signal and one.count_per_iteration and other.count_per_iteration:
-        return one.count_per_iteration >= RATE_FACTOR * other.count_per_iteration
+    if one.signal == other.signal and one.count_rate and other.count_rate:
+        return one.count_rate >= RATE_FACTOR * other.count_rate
     return False
 
 
@@ -58,29 +58,27 @@ def _larger(one: Finding, other: Finding) -> bool:
     return large - small >= FOOTPRINT_BYTES and large >= FOOTPRINT_FACTOR * small
 
 
-def demand_against(leak: Finding) -> Demand:
+def requirement_against(leak: Finding) -> Requirement:
     """What a run must reach before its lack of growth says anything about this leak."""
-    leak = by_step(leak)
+    if leak.window is None:  # LeakSanitizer found it
+        return Requirement()
     # The leak may start late, but it was under way by the start of its window.
-    iterations = min(2 * leak.window[0], FULL_RUN) if leak.window else 0
-    if _by_sanitizer(leak):
-        return Demand()
-    if leak.count_per_iteration:
-        shows_one = 2 * COUNT_SCALE.flat_rise / (RULED_OUT_SHARE * leak.count_per_iteration)
-        return Demand(max(iterations, round(shows_one)))
-    tenth = RULED_OUT_SHARE * (leak.bytes_per_iteration or 0)
+    length = min(2 * leak.window[0], FULL_RUN / steps_per_unit(leak.axis))
+    if leak.count_rate:
+        shows_one = 2 * COUNT_SCALE.flat_rise / (RULED_OUT_SHARE * leak.count_rate)
+        return Requirement(max(length, round(shows_one, 3)))
+    tenth = RULED_OUT_SHARE * (leak.byte_rate or 0)
     if leak.memory is Memory.GPU:
-        return Demand(iterations, gpu_limit_bytes=tenth)
-    return Demand(iterations, tenth, tenth if leak.signal is Signal.RSS else float("inf"))
+        return Requirement(length, gpu_byte_limit=tenth)
+    return Requirement(length, tenth, tenth if leak.signal == Signal.RSS else float("inf"))
 
 
 def limit_against(quiet: Finding, leak: Finding) -> float:
     """The limit of the signal that this leak shows in."""
-    quiet = by_step(quiet)
-    limits = [quiet.limit_bytes_per_iteration]
-    limits += [quiet.rss_limit_bytes_per_iteration] if leak.signal is Signal.RSS else []
+    limits = [quiet.byte_limit]
+    limits += [quiet.rss_byte_limit] if leak.signal == Signal.RSS else []
     if leak.memory is Memory.GPU:
-        limits = [quiet.gpu.limit_bytes_per_iteration if quiet.gpu else None]
+        limits = [quiet.gpu.byte_limit if quiet.gpu else None]
     return max(float("inf") if limit is None else limit for limit in limits)
 
 
@@ -90,11 +88,11 @@ def _by_sanitizer(leak: Finding) -> bool:
 
 
 def rules_out(quiet: Finding, leak: Finding) -> bool:
-    demand = demand_against(leak)
+    required = requirement_against(leak)
     if leak.axis is not quiet.axis or _by_sanitizer(leak):
         return quiet.verdict.rules_out_leak and _by_sanitizer(leak)
-    long_enough = by_step(quiet).iterations >= demand.iterations
-    sharp_enough = limit_against(quiet, leak) <= min(demand.limit_bytes, demand.gpu_limit_bytes)
+    long_enough = quiet.length >= required.length
+    sharp_enough = limit_against(quiet, leak) <= min(required.byte_limit, required.gpu_byte_limit)
     return quiet.verdict.rules_out_leak and long_enough and sharp_enough
 
 
@@ -128,6 +126,11 @@ class Edge:
             return True
         quiet, leak = self.quiet_and_leaking
         return any(rules_out(found, leak) for found in (quiet, *quiet.repeats))
+
+    @property
+    def holds_across_results(self) -> bool:
+        """Sides from separate commands were not measured again for this, and the transition says so."""
+        return self.is_established if self.was_repeated else self.is_long_enough
 
     def as_transition(self) -> Transition:
         machines = self.before.machine, self.after.machine
@@ -184,20 +187,20 @@ def find_edges(cells: Sequence[Cell], metric: Metric = EVERYTHING) -> list[Edge]
     return [edge for column in columns_of(cells) for edge in edges_along(column, metric)]
 
 
-def demands_of(edges: Iterable[Edge]) -> dict[str, Demand]:
+def repeats_needed(edges: Iterable[Edge]) -> dict[str, Requirement]:
     """The cells to measure again before these edges can be reported, by id."""
-    demands: dict[str, Demand] = {}
+    needed: dict[str, Requirement] = {}
     for edge in edges:
         for cell in (edge.before, edge.after):
             unanswered = not any(repeat.verdict.is_evidence for repeat in cell.repeats)
             if unanswered and len(cell.repeats) < MOST_REPEATS:
-                demands.setdefault(cell.id, Demand())
+                needed.setdefault(cell.id, Requirement())
         if edge.quiet_and_leaking:
             quiet, leak = edge.quiet_and_leaking
             too_short = not any(rules_out(found, leak) for found in (quiet, *quiet.repeats))
             if too_short and len(quiet.repeats) < MOST_REPEATS:
-                demands[quiet.id] = demand_against(leak)
-    return demands
+                needed[quiet.id] = requirement_against(leak)
+    return needed
 
 
 def with_repeat(cell: Cell, repeat: Finding) -> Cell:
@@ -207,6 +210,4 @@ def with_repeat(cell: Cell, repeat: Finding) -> Cell:
         return cell
     if cell.verdict.rules_out_leak == repeat.verdict.rules_out_leak:
         return cell
-    runs = " and then ".join(f"{found.verdict} over {length_of(by_step(found))}" for found in (cell, repeat))
-    reason = f"Two fresh processes disagreed, {runs}; raise --iterations or --timeout."
-    return without_figures(cell, Verdict.INCONCLUSIVE, reason)
+    return cell.without_figures(Verdict.INCONCLUSIVE, RepeatDisagrees(cell.finding, repeat))

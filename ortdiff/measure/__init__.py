@@ -1,1 +1,1 @@
-"""Runs one cell: starts and supervises its children, and samples them into traces."""
+"""Runs targets and records them. One recorder drives every kind of source."""

@@ -1,47 +1,47 @@
-"""Takes the GPU's part of each checkpoint of one worker."""
+"""Adds the GPU's readings to each checkpoint of one process."""
 
 import time
-from collections.abc import Callable
 
-from ortdiff.results.model import Device
-from ortdiff.results.trace import Role, Sample, Signal, Trace
+from ortdiff.measure.sources.base import Process, RunPlan
+from ortdiff.model.measurement import Device
+from ortdiff.model.recording import Role
+from ortdiff.model.signals import Sample, Signal
 from ortdiff.system.gpu.sampler import GpuSampler
-from ortdiff.verdict.cross_checks.gpu import IDLE_MARK, IDLE_SHARE, wants_idle_mark
 
-GPU_SIGNALS: set[str] = {Signal.GPU, Signal.GPU_DEVICE, Signal.GPU_UNOWNED, Signal.GPU_FREE}
-_REST_S = (0.5, 5.0)  # the least and the most
+_REST_SHARE = 0.25  # of the run's time
+_LEAST_REST_S, _MOST_REST_S = 0.5, 5.0
 
 
 class GpuWatch:
-    """Create it before the worker. On a host provider it goes on only if the scenario itself uses a GPU."""
+    """Create it before the process. On a host provider it goes on only if the target itself uses a GPU."""
 
-    def __init__(self, device: Device, role: Role) -> None:
+    def __init__(self, device: Device, plan: RunPlan) -> None:
         self._is_expected = device is Device.NVIDIA
-        wanted = device is not Device.UNMEASURED and role in (Role.MAIN, Role.GPU_ARENA_EXACT)
-        self._sampler = GpuSampler() if wanted else None
+        is_judged = plan.role in (Role.MAIN, Role.GPU_ARENA_EXACT) and not plan.as_in_production
+        self._sampler = GpuSampler() if is_judged and device is not Device.UNMEASURED else None
         self._devices: list[str] = []
 
     @property
     def fault(self) -> str | None:
         return self._sampler.fault if self._sampler and self._is_expected else None
 
-    def sample(self, pids: Callable[[], list[int]], wait_for_gpu: Callable[[], list[str]] = list) -> Sample:
+    def sample(self, process: Process) -> Sample:
         if self._sampler is None or not self._sampler.has_devices:
             return {}
-        self._devices = wait_for_gpu()
-        sample = self._sampler.sample(pids(), self._devices)
+        self._devices = process.wait_for_gpu()
+        sample = self._sampler.sample(process.pids(), self._devices)
         if self._is_expected:
             return sample
         if not sample.get(Signal.GPU):
             self._sampler = None
             return {}
-        # No claim is held on the device, so other cells may be moving its total.
+        # The device is not reserved for this cell, so other cells may be moving its total.
         return {signal: sample[signal] for signal in (Signal.GPU, Signal.GPU_FREE) if signal in sample}
 
-    def mark_idle(self, pids: Callable[[], list[int]], trace: Trace, threshold_bytes: float) -> None:
-        """Growth that goes on while the worker rests is not the scenario's."""
-        if self._sampler and wants_idle_mark(trace, threshold_bytes):
-            rest_s = min(max(IDLE_SHARE * trace.seconds[-1], _REST_S[0]), _REST_S[1])
-            time.sleep(rest_s)
-            rested = self._sampler.sample(pids(), self._devices)
-            trace.marks[IDLE_MARK] = rested | {"rested_ms": round(1000 * rest_s)}
+    def sample_after_rest(self, process: Process, run_s: float) -> Sample:
+        """Growth that goes on while the target rests is not the target's."""
+        if self._sampler is None:
+            return {}
+        rest_s = min(max(_REST_SHARE * run_s, _LEAST_REST_S), _MOST_REST_S)
+        time.sleep(rest_s)
+        return self._sampler.sample(process.pids(), self._devices) | {"rested_ms": round(1000 * rest_s)}

@@ -9,17 +9,17 @@ from typing import Protocol, TypeVar
 
 from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.measure.cell import Measured, measure_cell
-from ortdiff.measure.site import Site, obstacle_to
+from ortdiff.measure.host import Host, obstacle_to
 from ortdiff.model.build import Origin
+from ortdiff.model.recording import Role
 from ortdiff.plan.cells import CellSpec
-from ortdiff.results.trace import Role
-from ortdiff.verdict.stop import Demand
+from ortdiff.verdict.stop import Requirement
 
 PARALLEL_INSTALLS = 4  # they mostly wait for the network
 _WAKE_S = 0.5
 
 T = TypeVar("T")
-Job = tuple[CellSpec, Demand]
+Job = tuple[CellSpec, Requirement]
 
 
 class Pool(Protocol):
@@ -30,14 +30,14 @@ class Pool(Protocol):
 
 
 class LocalPool:
-    def __init__(self, site: Site, jobs: int, on_progress: Callable[[str, Role, int], None]) -> None:
-        self._site = site
-        self._environments = site.environments
+    def __init__(self, host: Host, jobs: int, on_progress: Callable[[str, Role, int], None]) -> None:
+        self._host = host
+        self._environments = host.environments
         self._jobs = jobs
         self._on_progress = on_progress
 
     def close(self) -> None:
-        self._site.close()
+        self._host.close()
 
     def measure(self, jobs: Sequence[Job], on_done: Callable[[list[Measured]], None]) -> None:
         blocked = [obstacle_to(spec) is not None for spec, _ in jobs]
@@ -71,5 +71,5 @@ class LocalPool:
         with contextlib.suppress(BuildError, OSError), self._environments.provide(recipe):
             pass  # a failure is met again by each cell that needs the build, and reported there
 
-    def _measure(self, spec: CellSpec, demand: Demand) -> Measured:
-        return measure_cell(spec, self._site, demand, partial(self._on_progress, spec.id))
+    def _measure(self, spec: CellSpec, required: Requirement) -> Measured:
+        return measure_cell(spec, self._host, required, partial(self._on_progress, spec.id))

@@ -1,16 +1,16 @@
 """Spaces the checkpoints, so that any moment at which a run ends has enough of them behind it."""
 
-from bisect import bisect_left
 from itertools import pairwise
 
-from ortdiff.results.trace import Signal, Trace
+from ortdiff.model.recording import Recording
+from ortdiff.model.signals import Signal
 from ortdiff.units import KIB
 
 DENSE_SHARE = 1 / 40  # of the iterations so far: 28 checkpoints for each doubling
 SMOOTH_SHARE = 1 / 16  # while the samples lie on a line
 _SMOOTHNESS = {Signal.HEAP: 4 * KIB, Signal.RSS: 128 * KIB, Signal.DESCRIPTORS: 0, Signal.THREADS: 0}
 SPARSE_SHARE = 1 / 2  # while the end is so far off that these samples will never be fitted
-WIDEST_DENSE_SHARE = 1 / 12  # still one checkpoint for each block of the fit, when checkpoints are dear
+WIDEST_DENSE_SHARE = 1 / 12  # still one checkpoint for each block of the fit, when checkpoints are costly
 SHORTEST_SEGMENT_S = 0.05
 LONGEST_SEGMENT_S = 10.0
 SEGMENT_SHARE = 1 / 64  # of the time so far
@@ -21,39 +21,38 @@ MAX_SAMPLES = 1500
 
 
 def next_segment(
-    trace: Trace, earliest_end: int, max_memory_bytes: int, seconds_left: float, checkpoint_s: float
+    recording: Recording, earliest_end: int, max_memory_bytes: int, seconds_left: float, checkpoint_s: float
 ) -> tuple[int, float]:
     """The most steps, and the most seconds, to go before the next checkpoint."""
-    done = trace.iterations
-    if len(trace.at) < 2:
+    done = recording.length
+    if len(recording.at) < 2:
         return 1, 0.0
-    step_s = max(trace.signals[Signal.STEP_NS][-1], 1) / 1e9
-    rss = trace.signals[Signal.RSS]
-    growth = (rss[-1] - rss[-2]) / (done - trace.at[-2])
+    step_s = max(recording.values(Signal.STEP_NS)[-1], 1) / 1e9
+    rss = recording.values(Signal.RSS)
+    growth = (rss[-1] - rss[-2]) / (done - recording.at[-2])
     steps_to_full = (max_memory_bytes - rss[-1]) / growth if growth > 0 else float("inf")
     end = min(earliest_end, done + seconds_left / step_s, done + steps_to_full)
     least_s = CHECKPOINT_COST_FACTOR * checkpoint_s
     if done * (1 + SPARSE_SHARE) < end / 4:
         steps = done * SPARSE_SHARE
     else:
-        share = SMOOTH_SHARE if _is_smooth(trace) else DENSE_SHARE
+        share = SMOOTH_SHARE if _is_smooth(recording) else DENSE_SHARE
         steps = max(done * share, min(least_s / step_s, done * WIDEST_DENSE_SHARE))
     if done < earliest_end:
         steps = min(steps, earliest_end - done)
-    seconds = min(max(SHORTEST_SEGMENT_S, trace.seconds[-1] * SEGMENT_SHARE), LONGEST_SEGMENT_S)
-    recent = trace.signals.get(Signal.HEAP, rss)[-24:]
+    seconds = min(max(SHORTEST_SEGMENT_S, recording.seconds[-1] * SEGMENT_SHARE), LONGEST_SEGMENT_S)
+    recent = (recording.values(Signal.HEAP) or rss)[-24:]
     if sum(a - b > NOISE_BYTES for a, b in pairwise(recent)) >= 2:
         seconds /= NOISY_DENSITY
     return max(1, int(min(steps, steps_to_full / 8))), min(max(seconds, least_s), seconds_left)
 
 
-def _is_smooth(trace: Trace) -> bool:
-    first = bisect_left(trace.at, trace.iterations / 3)
-    at = trace.at[first:][-32:]
+def _is_smooth(recording: Recording) -> bool:
     for signal, tolerance in _SMOOTHNESS.items():
-        values = trace.signals.get(signal, [])[first:][-32:]
-        if len(values) > 1:
-            rise = values[-1] - values[0]
+        series = recording.series.get(signal)
+        values = series.since(recording.length / 3)[-32:] if series else []
+        if series and len(values) > 1:
+            at, rise = series.at[-len(values) :], values[-1] - values[0]
             strays = (
                 y - values[0] - rise * (x - at[0]) / (at[-1] - at[0]) for x, y in zip(at, values, strict=True)
             )
@@ -62,11 +61,10 @@ def _is_smooth(trace: Trace) -> bool:
     return True
 
 
-def thin(trace: Trace) -> None:
-    """Keep a soak's trace at a fixed size, by dropping the sample that its neighbours crowd most."""
-    if len(trace.at) > MAX_SAMPLES:
-        at = trace.at
-        index = min(range(1, len(at) - 1), key=lambda i: (at[i + 1] - at[i - 1]) / (at[i] + at[-1] / 16))
-        del trace.seconds[index]
-        for values in (at, *trace.signals.values()):
-            del values[index]
+def thin(recording: Recording) -> None:
+    """Keeps a long recording at a fixed size, by dropping the checkpoint that its neighbours crowd most."""
+    at = recording.at
+    if len(at) > MAX_SAMPLES:
+        recording.remove(
+            min(range(1, len(at) - 1), key=lambda i: (at[i + 1] - at[i - 1]) / (at[i] + at[-1] / 16))
+        )

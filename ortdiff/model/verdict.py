@@ -28,6 +28,8 @@ class Verdict(StrEnum):
 
 
 class Failure(Struct, frozen=True):
+    """Something that went wrong, with a message in whole sentences, as an exception would have."""
+
     verdict: Verdict
     reason: str
     traceback: str | None = None

@@ -11,11 +11,12 @@ from ortdiff.builds.requirements import Extra
 from ortdiff.builds.resolve import Resolver, Row, with_libraries
 from ortdiff.errors import InputError
 from ortdiff.model.build import Origin
+from ortdiff.model.cell import Settings, format_settings
+from ortdiff.model.measurement import Limits
 from ortdiff.plan.limits import check_cell_count
 from ortdiff.plan.request import Request
 from ortdiff.plan.target import Command, Target
 from ortdiff.providers.model import Provider
-from ortdiff.results.model import Limits, Settings, format_settings
 
 
 class CellSpec(Struct, frozen=True, kw_only=True):

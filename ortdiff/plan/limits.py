@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ortdiff.errors import InputError
-from ortdiff.results.model import Limits
+from ortdiff.model.measurement import Limits
 from ortdiff.system.machine import usable_cores, usable_memory_bytes
 from ortdiff.units import GIB, parse_seconds, parse_size
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from ortdiff.errors import InputError, unknown
 from ortdiff.plan.flag_value import FlagValue
 from ortdiff.plan.limits import PARSERS
-from ortdiff.settings import parse_settings
+from ortdiff.settings.parse import parse_settings
 from ortdiff.text_files import read_text
 
 LISTS: tuple[str, ...] = (

@@ -9,6 +9,8 @@ from pathlib import Path
 from ortdiff.builds.requirements import Extra, parse_requirement, read_requirements
 from ortdiff.builds.specs import Term, parse_spec
 from ortdiff.errors import InputError
+from ortdiff.model.cell import Settings
+from ortdiff.model.measurement import Limits
 from ortdiff.plan.flag_value import FlagValue
 from ortdiff.plan.limits import PARSERS, check_cell_count, default_jobs, make_limits, parse_count
 from ortdiff.plan.matrix_file import read_matrix
@@ -19,8 +21,8 @@ from ortdiff.plan.targets import KEYS as TARGET_KEYS
 from ortdiff.plan.targets import find_targets
 from ortdiff.providers.model import Provider
 from ortdiff.providers.naming import find_provider
-from ortdiff.results.model import Limits, Settings
-from ortdiff.settings import combinations, is_of_the_process, parse_settings
+from ortdiff.settings.parse import combinations, parse_settings
+from ortdiff.settings.table import setting_named
 
 Names = str | Sequence[str]
 What = str | Path | Sequence[str]  # a TARGET: a name, a path, or the words of a command
@@ -134,7 +136,7 @@ def _check_command(
         )
     if (command := target.command) is None:
         return
-    if name := next((name for name in settings if not is_of_the_process(name)), None):
+    if name := next((name for name in settings if not setting_named(name).is_set_from_outside), None):
         raise InputError(f"--set: {name} cannot be set inside a command; 'allocator' and MALLOC_* can")
     if variant := next((p for p in providers if ":" in p.name or (p.options and not p.device_option)), None):
         raise InputError(f"--providers: the options of {variant.name} cannot be set inside a command")

@@ -6,7 +6,7 @@ from msgspec import Struct
 from packaging.version import Version
 
 from ortdiff.builds.compatibility import BASE_PACKAGE
-from ortdiff.results.model import Device
+from ortdiff.model.measurement import Device
 
 CPU = "CPUExecutionProvider"
 

@@ -7,9 +7,9 @@ from packaging.utils import canonicalize_name
 
 from ortdiff.builds.compatibility import BASE_PACKAGE
 from ortdiff.errors import InputError, unknown
+from ortdiff.model.measurement import Device
 from ortdiff.providers.model import Option, Provider
 from ortdiff.providers.table import FIRST_WITH_PLUGINS, PROVIDERS
-from ortdiff.results.model import Device
 
 _FORM = re.compile(r"([\w-]+)(?:\s*([@+])\s*([A-Za-z0-9][\w.-]*))?")
 _SUFFIX = "ExecutionProvider"

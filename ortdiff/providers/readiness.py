@@ -11,10 +11,10 @@ from packaging.version import Version
 from ortdiff.builds.cuda import stack_for
 from ortdiff.builds.recipe import Recipe
 from ortdiff.model.build import Origin
+from ortdiff.model.measurement import Device
 from ortdiff.providers.model import Need, Provider
 from ortdiff.providers.tensorrt import find_tensorrt, library_name
 from ortdiff.providers.vulkan import find_vulkan, own_prefix
-from ortdiff.results.model import Device
 from ortdiff.system.gpu.driver import find_driver
 
 _PLATFORM_NAMES = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}

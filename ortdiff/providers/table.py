@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from ortdiff.builds.compatibility import GPU_PACKAGE
+from ortdiff.model.measurement import Device
 from ortdiff.providers.model import CPU, Need, Option, Provider
-from ortdiff.results.model import Device
 
 CUDA = "CUDAExecutionProvider"
 FIRST_WITH_PLUGINS = "1.23.0"

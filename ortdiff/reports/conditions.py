@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Iterable
 
 from ortdiff.model.build import Origin
+from ortdiff.model.cell import Cell
+from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.providers.table import PROVIDERS
 from ortdiff.reports.text import describe_build
-from ortdiff.results.model import Cell, Result
 
 _ARCHITECTURES = {"x86_64": "X64", "amd64": "X64", "aarch64": "ARM64", "arm64": "ARM64"}
 _INSTALLATIONS = {
@@ -21,7 +22,7 @@ _INSTALLATIONS = {
 
 
 def conditions_of(result: Result) -> list[tuple[str, str]]:
-    ran = [cell for cell in result.cells if cell.traces or cell.build.python] or result.cells
+    ran = [cell for cell in result.cells if cell.recordings or cell.build.python] or result.cells
     machines = list(dict.fromkeys(cell.machine or result.machine for cell in ran)) or [result.machine]
     models = (f"{name} sha256 {sha256}" for each in result.scenarios for name, sha256 in each.models.items())
     kinds = {each.kind for each in result.scenarios}

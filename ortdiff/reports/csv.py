@@ -3,9 +3,14 @@
 import csv
 import io
 
+from msgspec.structs import replace
+
+from ortdiff.model.cell import format_settings
+from ortdiff.model.result import Result
 from ortdiff.reports.sections import plain_lines
 from ortdiff.reports.text import one_line
-from ortdiff.results.model import Cell, Result, format_settings
+from ortdiff.results import schema1
+from ortdiff.results.convert import saved_cell
 
 _OF_THE_CELL = (
     "scenario",
@@ -47,12 +52,16 @@ def render_csv(result: Result) -> str:
     writer = csv.DictWriter(buffer, _COLUMNS, lineterminator="\n")
     writer.writeheader()
     for cell in result.cells:
-        row = _row(cell) | {"transition": changes.get(cell.id), "advice": advice if cell is subject else None}
+        row = _row(saved_cell(replace(cell, measurements=()))) | {
+            "transition": changes.get(cell.id),
+            "advice": advice if cell is subject else None,
+        }
         writer.writerow({name: _inert(value) for name, value in row.items()})
     return buffer.getvalue()
 
 
-def _row(cell: Cell) -> dict[str, object]:
+def _row(cell: schema1.Cell) -> dict[str, object]:
+    """The columns are named as the keys of the result file are."""
     row: dict[str, object] = {name: getattr(cell, name) for name in (*_OF_THE_CELL, *_OF_THE_RUN, "reason")}
     row |= {name: getattr(cell.build, name) for name in _OF_THE_BUILD}
     row |= {name: getattr(cell.footprint, name, None) for name in _OF_THE_FOOTPRINT}

@@ -6,17 +6,19 @@ from typing import Any
 
 import jinja2
 
+from ortdiff.model.cell import Cell
+from ortdiff.model.recording import Mark, Recording
+from ortdiff.model.result import Result
+from ortdiff.model.signals import Signal, Unit
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
 from ortdiff.reports.conditions import command_of, conditions_of, key_cells
-from ortdiff.reports.sparkline import telling_trace
-from ortdiff.results.model import Cell, Result
-from ortdiff.results.trace import Signal, Trace
+from ortdiff.reports.sparkline import telling_recording
 from ortdiff.units import MIB
-from ortdiff.verdict.estimate.evidence import gpu_signal
+from ortdiff.verdict.estimate.sides import gpu_signal
+from ortdiff.verdict.wording import describe
 
 _BYTE_CURVES: dict[str, str] = {Signal.RSS: "RSS", Signal.HEAP: "live heap"}
-_COUNT_CURVES = (Signal.DESCRIPTORS, Signal.THREADS)
 _MOST_POINTS = 400
 # The verdict is also told by its word and this sign, so that colour is never needed.
 _SIGNS = {Verdict.LEAK: "▲", Verdict.RETAINED: "◆", Verdict.BOUNDED: "■", Verdict.CLEAN: "●"}
@@ -48,6 +50,7 @@ def render_html(result: Result) -> str:
     first = pairs[0]["cells"] if pairs else [number[cell.id] for cell in key_cells(result)[:1]]
     return environment.get_template("report.html").render(
         text=text,
+        describe=describe,
         headlines=text.headlines_of(result),
         sections=sections.sections_of(result),
         remarks=text.remarks_on(result),
@@ -66,38 +69,40 @@ def render_html(result: Result) -> str:
 
 def _heat(cell: Cell) -> int:
     """1 to 3: under 1 KB an iteration, under 100 KB, or more."""
-    return 1 + sum((cell.bytes_per_iteration or cell.bytes_per_second or 0) >= bound for bound in (1e3, 1e5))
+    return 1 + sum((cell.byte_rate or 0) >= bound for bound in (1e3, 1e5))
 
 
 def _cell_data(cell: Cell) -> dict[str, Any]:
-    trace = telling_trace(cell)
+    recording = telling_recording(cell)
     words = {
         "name": text.row_of(cell),
         "title": f"{cell.scenario}, {text.row_of(cell)} on {text.heading_of(cell)}: {cell.verdict}",
-        "reason": cell.reason,
+        "reason": describe(cell),
         "footprint": text.describe_footprint(cell) or "",
         "build": text.describe_build(cell),
         "traceback": cell.traceback or "",
     }
-    shows_fit = trace and cell.verdict is not Verdict.RETAINED
+    shows_fit = recording and cell.verdict is not Verdict.RETAINED
     return {name: text.printable(value) for name, value in words.items()} | {
-        "axis": f"{trace.axis if trace else cell.axis}s",
+        "axis": f"{recording.axis if recording else cell.axis}s",
         "window": cell.window if shows_fit else None,
-        "curves": _curves(cell, trace) if trace else [],
+        "curves": _curves(cell, recording) if recording else [],
     }
 
 
-def _curves(cell: Cell, trace: Trace) -> list[dict[str, Any]]:
-    kept = sorted({*range(0, len(trace.at), math.ceil(len(trace.at) / _MOST_POINTS)), len(trace.at) - 1})
-    imported = trace.marks.get("imported", {})
-    on_gpu = gpu_signal(trace)
-    names: dict[str, str] = {**_BYTE_CURVES, on_gpu or Signal.GPU: "GPU"}
+def _curves(cell: Cell, recording: Recording) -> list[dict[str, Any]]:
+    """The main sizes, and whichever signal gave the verdict."""
+    imported = recording.marks.get(Mark.IMPORTED, {})
+    names: dict[str, str] = {**_BYTE_CURVES, gpu_signal(recording) or Signal.GPU: "GPU"}
     curves = []
-    for signal, values in trace.signals.items():
-        is_count = signal in _COUNT_CURVES and signal == cell.signal
-        if is_count or signal in names:
-            unit = 1 if is_count else MIB
-            y = [round((values[i] - imported.get(signal, 0)) / unit, 3) for i in kept]
-            name = names.get(signal, signal)
-            curves.append({"name": name, "isCount": is_count, "x": [trace.at[i] for i in kept], "y": y})
+    for signal, series in recording.series.items():
+        if signal in names or signal == cell.signal:
+            count, is_count = len(series.at), series.meter.unit is not Unit.BYTES
+            kept = sorted({*range(0, count, math.ceil(count / _MOST_POINTS)), count - 1})
+            y = [
+                round((series.values[i] - imported.get(signal, 0)) / (1 if is_count else MIB), 3)
+                for i in kept
+            ]
+            x = [series.at[i] for i in kept]
+            curves.append({"name": names.get(signal, signal), "isCount": is_count, "x": x, "y": y})
     return curves

@@ -2,9 +2,11 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from ortdiff.model.cell import Cell
+from ortdiff.model.result import Conclusion, Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
-from ortdiff.results.model import Cell, Conclusion, Result
+from ortdiff.verdict.wording import describe
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -35,7 +37,7 @@ def render_junit(result: Result) -> str:
 def _cell(suite: Element, cell: Cell) -> None:
     name = text.one_line(f"{text.row_of(cell)} {text.heading_of(cell)}")
     case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name, time=str(cell.seconds))
-    reason = text.one_line(cell.reason)
+    reason = text.one_line(describe(cell))
     if cell.verdict.rules_out_leak:
         SubElement(case, "system-out").text = f"{cell.verdict}: {reason}"
     elif cell.verdict in (Verdict.UNAVAILABLE, Verdict.UNSUPPORTED):
@@ -54,5 +56,5 @@ def _claim(suite: Element, result: Result, conclusion: Conclusion) -> None:
     if conclusion is not Conclusion.CONFIRMED:
         tag = "failure" if conclusion in (Conclusion.REFUTED, Conclusion.PARTIAL) else "error"
         SubElement(case, tag, type=conclusion, message=text.one_line(" ".join(text.claim_findings(result))))
-    lines = [*text.claim_findings(result), *(f"{c.id}: {c.verdict}. {c.reason}" for c in result.cells)]
+    lines = [*text.claim_findings(result), *(f"{c.id}: {c.verdict}. {describe(c)}" for c in result.cells)]
     SubElement(case, "system-out").text = "\n".join(map(text.one_line, lines))

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from ortdiff.model.cell import Cell
+from ortdiff.model.finding import Finding
+from ortdiff.model.recording import Axis
+from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
 from ortdiff.reports.conditions import command_of, conditions_of
 from ortdiff.reports.sparkline import sparkline
-from ortdiff.results.model import Cell, Finding, Result
 from ortdiff.units import format_rate
+from ortdiff.verdict.wording.figures import length_of
 
 _TRACEBACK_LINES = 20
 # An underscore inside a word is literal already, and escaping it would spoil the raw text.
@@ -54,7 +58,7 @@ def _scenario(result: Result, grid: text.Grid) -> Iterator[str]:
             number,
             found.verdict,
             _spread(found),
-            f"{found.iterations:,}",
+            length_of(found) if found.axis is Axis.SECOND else f"{found.length:,}",
         ]
         for cell in grid.cells.values()
         for number, found in enumerate((cell, *cell.repeats), start=1)
@@ -77,12 +81,10 @@ def _entry(cell: Cell | None) -> str:
 
 
 def _spread(found: Finding) -> str:
-    if found.interval and not (found.count_per_iteration or found.count_per_second):
+    if found.interval and not (found.count_rate):
         return f"{text.rate_of(found)} ({found.interval[0]:,.0f} to {found.interval[1]:,.0f} B)"
-    if found.limit_bytes_per_iteration is not None:
-        return f"(under {format_rate(found.limit_bytes_per_iteration)})"
-    if found.limit_bytes_per_second is not None:
-        return f"(under {format_rate(found.limit_bytes_per_second)}/s)"
+    if found.byte_limit is not None:
+        return f"(under {format_rate(found.byte_limit)}{'/s' if found.axis is Axis.SECOND else ''})"
     return text.rate_of(found)
 
 

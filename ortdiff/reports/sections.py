@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from ortdiff.compare.allocations import owner_of
 from ortdiff.model.advice import Advice, Candidate, Cost, Explanation, Remedy, Site
+from ortdiff.model.cell import Cell
+from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
-from ortdiff.results.model import Cell, Result
 from ortdiff.units import format_rate, format_size, format_step
-from ortdiff.verdict.wording import each
+from ortdiff.verdict.wording import describe, describe_as_clause
+from ortdiff.verdict.wording.figures import per_unit
 
 _MOST_SITES = 10
 _CAUTION = "This is where it was allocated, which is not always the code that fails to free it."
@@ -43,7 +45,7 @@ def headline_of(result: Result) -> str | None:
         return f"On {cell.name}, no growing allocation was traced. {first.gap or ''}".strip()
     library, rate = by_library.most_common(1)[0]
     line = next((site.python for site in first.sites if site.library == library), None)
-    share = f"{min(1, rate / cell.bytes_per_iteration):.0%} of the leak" if cell.bytes_per_iteration else ""
+    share = f"{min(1, rate / cell.byte_rate):.0%} of the leak" if cell.byte_rate else ""
     amount = share if first.share is not None else f"{format_rate(rate)} an iteration"
     under = f", under {line}" if line else ""
     return f"On {cell.name}, {amount} is allocated in {library} ({owner_of(library)}){under}."
@@ -59,7 +61,7 @@ def _of_advice(result: Result, advice: Advice) -> Iterator[Section]:
         return
     current, base = result.cell(advice.candidates[0].cell), advice.candidates[0].cost
     yield Section("Pin", [Entry("In your requirements:", code=advice.pin)] if advice.pin else [])
-    yield Section("Diagnosis", [Entry(f"{current.name}: {current.verdict}. {current.reason}")])
+    yield Section("Diagnosis", [Entry(f"{current.name}: {current.verdict}. {describe(current)}")])
     yield Section("Builds", [_candidate(each, result.cell(each.cell), base) for each in advice.candidates])
     spans = (
         (f"{a.versions[0]} to {a.versions[-1]}" if a.versions[1:] else a.versions[0], a) for a in advice.avoid
@@ -70,13 +72,17 @@ def _of_advice(result: Result, advice: Advice) -> Iterator[Section]:
 
 def _candidate(candidate: Candidate, cell: Cell, base: Cost | None) -> Entry:
     is_current = candidate.role == "current"
-    rate = cell.bytes_per_iteration or cell.bytes_per_second
+    rate = cell.byte_rate
     state = (
-        f"leaks {format_rate(rate)} {each(cell)}" if cell.verdict is Verdict.LEAK and rate else cell.verdict
+        f"leaks {format_rate(rate)} {per_unit(cell.axis)}"
+        if cell.verdict is Verdict.LEAK and rate
+        else cell.verdict
     )
     details = [_cost(candidate.cost, None if is_current else base)] if candidate.cost else []
     if not is_current:
-        details.append("It loads and runs" if candidate.loads else f"It does not run: {cell.reason[:-1]}")
+        details.append(
+            "It loads and runs" if candidate.loads else f"It does not run: {describe_as_clause(cell)}"
+        )
     if candidate.outputs_agree is not None:
         gap = candidate.largest_difference
         details[-1] += f", and its outputs {'agree' if candidate.outputs_agree else 'differ'}"
@@ -135,7 +141,7 @@ def _explanation(found: Explanation, cell: Cell, with_sites: bool) -> list[Entry
         entries.append(Entry(f"Python objects that pile up, an iteration: {counts}."))
     if found.mappings:
         sizes = ", ".join(f"{format_rate(rate)} in {name}" for name, rate in found.mappings.items())
-        entries.append(Entry(f"Mappings that grow, {each(cell)}: {sizes}."))
+        entries.append(Entry(f"Mappings that grow, {per_unit(cell.axis)}: {sizes}."))
     return entries
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from rich.cells import cell_len
 from rich.text import Text
 
+from ortdiff.model.cell import Cell
+from ortdiff.model.result import Change, Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
 from ortdiff.reports.sparkline import ASCII, BLOCKS, sparkline
-from ortdiff.results.model import Cell, Change, Result
 
 VERDICT_STYLES = {
     Verdict.LEAK: "bold red",

@@ -5,13 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ortdiff.model.build import Origin
+from ortdiff.model.cell import Cell, format_settings
+from ortdiff.model.finding import Finding, Memory
+from ortdiff.model.recording import Axis
+from ortdiff.model.result import Change, Result, Transition
+from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections
-from ortdiff.results.model import Cell, Change, Finding, Memory, Result, Transition, format_settings
-from ortdiff.results.trace import Axis
 from ortdiff.units import format_rate, format_size, format_step
+from ortdiff.verdict.wording import describe
 
 UPSTREAM = "https://github.com/microsoft/onnxruntime"
+_COUNTED: dict[str | None, str] = {Signal.DESCRIPTORS: "fd", Signal.THREADS: "thread"}
 _NOTABLE_DRIFT = 0.5  # on a shared machine, step times wander by a good part of this
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # Control characters, bidirectional overrides, and what XML cannot hold.
@@ -30,10 +35,10 @@ def rate_of(found: Finding) -> str:
     """Short enough for a cell of the matrix; empty if nothing leaks."""
     if found.verdict is not Verdict.LEAK:
         return ""
-    unit = {Axis.MILLISECOND: "/s", Axis.ROUND: "/round"}.get(found.axis, "")
-    if count := found.count_per_iteration or found.count_per_second:
-        return f"{count:.2g} {'fd' if found.signal == 'descriptors' else 'thread'}{unit}"
-    rate = format_rate(found.bytes_per_iteration or found.bytes_per_second or 0)
+    unit = {Axis.SECOND: "/s", Axis.ROUND: "/round"}.get(found.axis, "")
+    if count := found.count_rate:
+        return f"{count:.2g} {_COUNTED.get(found.signal, found.signal)}{unit}"
+    rate = format_rate(found.byte_rate or 0)
     return rate + unit + (" GPU" if found.memory is Memory.GPU else "")
 
 
@@ -120,9 +125,9 @@ class Stretch:
 
     @property
     def reason(self) -> str:
-        if len({cell.reason for cell in self.cells}) == 1:
-            return self.example.reason
-        return f"On {self.example.name}: {self.example.reason}"
+        if len({describe(cell) for cell in self.cells}) == 1:
+            return describe(self.example)
+        return f"On {self.example.name}: {describe(self.example)}"
 
 
 def stretches_of(result: Result, column: Sequence[Cell]) -> Iterator[Stretch]:
@@ -137,7 +142,7 @@ def stretches_of(result: Result, column: Sequence[Cell]) -> Iterator[Stretch]:
 
 
 def _gist(cell: Cell) -> tuple[object, ...]:
-    cause = "" if cell.verdict.is_evidence else re.sub(r"[\d.,]+", "", cell.reason)
+    cause = "" if cell.verdict.is_evidence else re.sub(r"[\d.,]+", "", describe(cell))
     return cell.verdict, cell.build.source, cause, bool(cell.one_time_bytes), cell.ineffective_settings
 
 

@@ -5,7 +5,10 @@ from pathlib import Path
 import msgspec
 
 from ortdiff.errors import InputError, OrtdiffError
-from ortdiff.results.model import SCHEMA, Result
+from ortdiff.model.result import Result
+from ortdiff.results import schema1
+from ortdiff.results.convert import to_saved
+from ortdiff.results.schema1 import SCHEMA
 from ortdiff.storage import write_atomically
 from ortdiff.text_files import read_at_most
 from ortdiff.units import GIB
@@ -19,12 +22,12 @@ class _Header(msgspec.Struct):
 
 def save_result(result: Result, path: Path) -> None:
     try:
-        write_atomically(path, msgspec.json.encode(result) + b"\n")
+        write_atomically(path, msgspec.json.encode(to_saved(result)) + b"\n")
     except OSError as error:
         raise OrtdiffError(f"cannot save the result to {path}: {error.strerror}") from error
 
 
-def load_result(path: str | Path) -> Result:
+def load_result(path: str | Path) -> schema1.Result:
     """Read a result file. Raises InputError if it is missing, damaged, foreign or too new."""
     try:
         content = read_at_most(Path(path), MOST_RESULT_BYTES).removeprefix(b"\xef\xbb\xbf")
@@ -33,7 +36,7 @@ def load_result(path: str | Path) -> Result:
             raise InputError(f"{path}: not an ortdiff result file (schema {schema})")
         if schema > SCHEMA:
             raise InputError(f"{path}: written by a newer ortdiff (schema {schema}); upgrade to read it")
-        result = msgspec.json.decode(content, type=Result)
+        result = msgspec.json.decode(content, type=schema1.Result)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -43,7 +46,7 @@ def load_result(path: str | Path) -> Result:
     return result
 
 
-def _inconsistency(result: Result) -> str | None:
+def _inconsistency(result: schema1.Result) -> str | None:
     ids = {cell.id for cell in result.cells}
     if any(not {edge.before_cell, edge.after_cell} <= ids for edge in result.transitions):
         return "a transition names a cell that is not there"
@@ -54,7 +57,11 @@ def _inconsistency(result: Result) -> str | None:
     if not ids.issuperset(subjects):
         return "the advice or an explanation names a cell that is not there"
     for cell in result.cells:
+        if cell.attempts and len(cell.attempts) != 1 + len(cell.repeats):
+            return f"the attempts of {cell.id!r} do not match its repeats"
         for trace in cell.traces:
-            if any(len(values) != len(trace.at) for values in trace.signals.values()):
+            lists = [(trace.at, values) for values in trace.signals.values()]
+            lists += [(points.at, points.values) for points in trace.partial_signals.values()]
+            if any(len(at) != len(values) for at, values in lists):
                 return f"the signals of {cell.id!r} differ in length"
     return None

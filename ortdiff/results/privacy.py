@@ -3,29 +3,26 @@
 import os
 import re
 import zlib
-from typing import cast
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from ortdiff.model.cell import Cell
+from ortdiff.model.measurement import Measurement
+from ortdiff.model.result import Result
+from ortdiff.model.signals import Meter
 from ortdiff.privacy import scrubbed, without_folders
-from ortdiff.results.model import Cell, Result
-from ortdiff.results.trace import Trace
 
+_T = TypeVar("_T")
 _IMPERSONAL_USERS = ("root", "user", "admin", "runner", "ubuntu", "debian", "test", "python", "ort", "onnx")
 
 
 def without_secrets(cell: Cell) -> Cell:
     """A child inherits the environment, so its errors and its output may quote a token."""
-    traces = []
-    for trace in cell.traces:
-        if failure := trace.failure:
-            failure = replace(
-                failure, reason=scrubbed(failure.reason), traceback=scrubbed(failure.traceback or "")
-            )
-        traces.append(replace(trace, output=scrubbed(trace.output), failure=failure))
-    traceback = cell.traceback and scrubbed(cell.traceback)
-    return replace(cell, reason=scrubbed(cell.reason), traceback=traceback, traces=tuple(traces))
+    finding, measurements = _with_text((cell.finding, cell.measurements), scrubbed, Meter)
+    return replace(cell.with_finding(finding), measurements=measurements)
 
 
 def shareable(result: Result) -> Result:
@@ -38,17 +35,25 @@ def shareable(result: Result) -> Result:
             return text
         return re.sub(rf"(?<![\w.-]){re.escape(user)}(?![\w-])", "USER", text)
 
-    def cleaned(value: object) -> object:
-        if isinstance(value, Struct) and not isinstance(value, Trace):
-            return replace(value, **{name: cleaned(each) for name, each in asdict(value).items()})
+    return _with_text(result, clean, Measurement, Meter)
+
+
+def _with_text(whole: _T, change: Callable[[str], str], *left_alone: type) -> _T:
+    """A copy in which `change` has been applied to every string, however deep it lies."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, Struct) and not isinstance(value, left_alone):
+            return replace(value, **{name: changed(each) for name, each in asdict(value).items()})
         if isinstance(value, tuple):
-            return tuple(map(cleaned, value))
-        if isinstance(value, dict):  # settings, of which two must not become the same column
-            return {name: _marked(cleaned(each), each) for name, each in value.items()}
-        return clean(value) if type(value) is str else value
+            return tuple(map(changed, value))
+        if isinstance(value, dict):
+            return {name: _distinct(changed(each), each) for name, each in value.items()}
+        return change(value) if type(value) is str else value
 
-    return cast(Result, cleaned(result))
+    copy: _T = changed(whole)
+    return copy
 
 
-def _marked(shown: object, value: object) -> object:
+def _distinct(shown: object, value: object) -> object:
+    """Adds a checksum to a changed value, so that two settings cannot become the same column."""
     return value if shown == value else f"{shown}#{zlib.crc32(str(value).encode()) % 65536:04x}"

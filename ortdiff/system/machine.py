@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from ortdiff.results.model import Machine
+from ortdiff.model.machine import Machine
 
 _CGROUP_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

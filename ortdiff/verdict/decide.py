@@ -1,126 +1,145 @@
-"""The finding of one trace, before any cross-check."""
+"""The decision rule: the finding for one side of one recording, before any cross-check."""
 
 from msgspec.structs import replace
 
+from ortdiff.model.finding import Finding, Memory
+from ortdiff.model.measurement import Limits
+from ortdiff.model.reasons import Creeping, Grows, LevelledOff, Noisy, Note, Plain, Reason
+from ortdiff.model.recording import Axis, Capability, Mark, Recording, Stop
+from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
-from ortdiff.results.model import Finding, Memory
-from ortdiff.results.trace import Axis, Signal, Stop, Trace
 from ortdiff.units import MIB
-from ortdiff.verdict import wording as reasons
-from ortdiff.verdict.estimate.evidence import EXHAUSTED, Evidence, settled_level, weigh
-from ortdiff.verdict.estimate.growth import FULL_RUN, HEAP_SCALE, Growth, State
+from ortdiff.verdict.estimate.evidence import Evidence, settled_level, weigh
+from ortdiff.verdict.estimate.growth import Growth, State
+from ortdiff.verdict.estimate.scales import FULL_RUN, HEAP_SCALE, rounded_rate, steps_in
+from ortdiff.verdict.estimate.sides import Side
 from ortdiff.verdict.estimate.trend import Trend, fit
-from ortdiff.verdict.stop import FEWEST_ITERATIONS_WHEN_PATIENT
+from ortdiff.verdict.stop import FEWEST_STEPS_TO_STOP
 
-FEWEST_ITERATIONS = 16  # in fewer, warm-up cannot be told from growth
+_FEWEST_STEPS = 16  # in fewer, warm-up cannot be told from growth
 _FEWEST_SECONDS = 5
-_ITERATIONS_TO_CLEAR, _SECONDS_TO_CLEAR = 900, 20  # a loop of 1,000 has its last checkpoint before its end
-BOUNDED_RISE_BYTES = 3.8 * MIB  # "about 4 MiB": 4 MB counts
+_STEPS_TO_CLEAR, _SECONDS_TO_CLEAR = 900, 20  # a loop of 1,000 has its last checkpoint before its end
+_BOUNDED_RISE_BYTES = 3.8 * MIB  # "about 4 MiB": 4 MB counts
+_READ_SHARE = 0.9  # of the run: a signal whose readings stopped earlier cannot rule out a leak
 # Of a heap leak. tracemalloc sees what was asked for: for the smallest objects, half of what they cost.
 _PYTHON_SHARE = (0.4, 1.3)
 
 
-def judge_trace(trace: Trace, threshold_bytes: float) -> Finding:
-    base = Finding(
+def undecided(recording: Recording) -> Finding:
+    """A finding that says only how long the recording is, and why it ended."""
+    return Finding(
         verdict=Verdict.INCONCLUSIVE,
-        axis=trace.axis,
-        iterations=trace.iterations,
-        stopped_by=trace.stopped_by,
+        axis=recording.axis,
+        length=recording.length,
+        stopped_by=recording.stopped_by,
     )
-    if trace.failure:
-        return replace(base, verdict=trace.failure.verdict, reason=trace.failure.reason)
-    exhausted = trace.stopped_by in EXHAUSTED
-    evidence = weigh(trace, threshold_bytes)
-    if ended_too_soon(trace, leaks=bool(evidence and (evidence.leaking_bytes or evidence.leaking_count))) or (
-        evidence is None and trace.stopped_by is Stop.ENDED
-    ):
-        return replace(base, reason=reasons.ended_early(base, trace.outside))
-    if evidence is None or (trace.iterations < FEWEST_ITERATIONS and not exhausted):
-        verdict = Verdict.TIMEOUT if trace.stopped_by is Stop.TIME else Verdict.INCONCLUSIVE
-        return replace(base, verdict=verdict, reason=reasons.too_short(base))
-    if evidence.leaking_bytes or evidence.leaking_count:
-        return _leak(base, trace, evidence)
-    for signal, growth in evidence.signals.items():
-        if not has_stopped(growth, trace):
-            found = replace(base, signal=signal, window=(growth.trend.start, growth.trend.end))
-            return replace(found, reason=reasons.unsettled(found, growth))
-    if exhausted:  # the samples missed whatever used it up
-        return replace(base, reason=reasons.sudden(base))
-    return _no_leak(base, trace, evidence)
 
 
-def ended_too_soon(trace: Trace, leaks: bool) -> bool:
-    """No limit cut it short, and nobody chose its length for measuring."""
-    if trace.stopped_by is not Stop.ENDED:
+def decide(recording: Recording, side: Side, limits: Limits) -> Finding:
+    base, evidence = undecided(recording), weigh(recording, side, limits.threshold_bytes)
+    if _ended_too_soon(recording, evidence):
+        is_watched = recording.can(Capability.WATCH_SESSIONS)
+        return replace(base, reason=Plain.SCRIPT_ENDED_EARLY if is_watched else Plain.COMMAND_ENDED_EARLY)
+    if evidence is None or (_steps(recording) < _FEWEST_STEPS and not side.is_exhausted(recording)):
+        verdict = Verdict.TIMEOUT if recording.stopped_by is Stop.TIME else Verdict.INCONCLUSIVE
+        return replace(base, verdict=verdict, reason=Plain.TOO_SHORT)
+    if evidence.leaks:
+        return _leak(replace(base, reason=Grows(limits.rate_per_s)), recording, side, evidence)
+    for signal, growth in evidence.growths.items():
+        series = recording.series[signal]
+        if reason := _doubt(growth, recording):
+            return replace(base, reason=reason, meter=series.meter, window=_window(growth.trend))
+    if recording.stopped_by in side.own_limits:  # the samples missed whatever used it up
+        return replace(base, reason=Plain.SUDDEN_LIMIT)
+    return _no_leak(base, recording, evidence)
+
+
+def _steps(recording: Recording) -> int:
+    return steps_in(recording.length, recording.axis)
+
+
+def _window(trend: Trend) -> tuple[float, float]:
+    return trend.start, trend.end
+
+
+def _ended_too_soon(recording: Recording, evidence: Evidence | None) -> bool:
+    """Whether the target ended by itself, at a length that nobody chose for measuring."""
+    if recording.stopped_by is not Stop.ENDED:
         return False
-    seconds = trace.seconds[-1] if trace.at else 0
-    if trace.axis is Axis.MILLISECOND:
+    if evidence is None:
+        return True
+    seconds, steps = recording.seconds[-1], _steps(recording)
+    if recording.axis is Axis.SECOND:
         return seconds < _FEWEST_SECONDS
-    is_long = leaks or trace.iterations >= _ITERATIONS_TO_CLEAR or seconds >= _SECONDS_TO_CLEAR
-    return trace.iterations < FEWEST_ITERATIONS_WHEN_PATIENT or not is_long
+    is_long = evidence.leaks or steps >= _STEPS_TO_CLEAR or seconds >= _SECONDS_TO_CLEAR
+    return steps < FEWEST_STEPS_TO_STOP or not is_long
 
 
-def has_stopped(growth: Growth, trace: Trace) -> bool:
+def _doubt(growth: Growth, recording: Recording) -> Reason | None:
+    """Why a signal that does not leak cannot be said to have stopped growing."""
+    if growth.trend.end < _READ_SHARE * recording.length:
+        return Plain.READINGS_STOPPED
     if growth.state is State.NOISY:  # over a short run, the limit would be too high to mean much
-        return trace.iterations >= FULL_RUN
-    return growth.state in (State.FLAT, State.QUIET)
+        return None if _steps(recording) >= FULL_RUN else Noisy(growth.limit)
+    if growth.state is State.CREEPING:
+        return Creeping(growth.trend.slope)
+    return Plain.UNSETTLED if growth.state is State.UNSETTLED else None
 
 
-def _no_leak(base: Finding, trace: Trace, evidence: Evidence) -> Finding:
-    tail = evidence.in_bytes[Signal.RSS].trend
-    rises = {s: (settled_level(trace, s) or 0) - trace.signals[s][0] for s in evidence.in_bytes}
-    signal = next((s for s, rise in rises.items() if rise >= BOUNDED_RISE_BYTES), None)
-    found = replace(
-        base,
-        verdict=Verdict.BOUNDED if signal else Verdict.CLEAN,
-        signal=signal,
-        limit_bytes_per_iteration=round(evidence.limit_bytes, 1),
-        rss_limit_bytes_per_iteration=round(evidence.rss_limit_bytes, 1),
-        window=(tail.start, tail.end),
+def _no_leak(base: Finding, recording: Recording, evidence: Evidence) -> Finding:
+    limit, rss_limit = (
+        None if rate is None else rounded_rate(rate, recording.axis)
+        for rate in (evidence.byte_limit, evidence.rss_byte_limit)
     )
-    reason = reasons.bounded(found, rises[signal]) if signal else reasons.clean(found)
-    return replace(found, reason=reason)
+    window = _window(next(iter(evidence.growths.values())).trend)
+    found = replace(base, byte_limit=limit, rss_byte_limit=rss_limit, window=window)
+    for signal in evidence.in_bytes:
+        series = recording.series[signal]
+        if (rise := settled_level(recording, signal) - series.values[0]) >= _BOUNDED_RISE_BYTES:
+            reason = LevelledOff(series.meter, rise, limit, recording.length)
+            return replace(found, verdict=Verdict.BOUNDED, reason=reason, meter=series.meter)
+    return replace(found, verdict=Verdict.CLEAN, reason=Plain.NO_GROWTH)
 
 
-def _leak(base: Finding, trace: Trace, evidence: Evidence) -> Finding:
+def _leak(base: Finding, recording: Recording, side: Side, evidence: Evidence) -> Finding:
     found = replace(base, verdict=Verdict.LEAK)
     if signal := evidence.leaking_bytes:
-        trend = evidence.in_bytes[signal].trend
-        # Pages, and a heap's jitter, make the true rate a little less sure than a perfect line suggests.
-        margin = max(trend.margin, HEAP_SCALE.flat_rise / trend.length)
+        trend, meter = evidence.in_bytes[signal].trend, recording.series[signal].meter
+        # Coarse readings, and a heap's jitter, make the rate less sure than a perfect line suggests.
+        margin = max(trend.margin, max(meter.resolution, HEAP_SCALE.flat_rise) / trend.length)
+        rate, low, high = (rounded_rate(trend.slope + off, recording.axis) for off in (0, -margin, margin))
+        memory = side.memory or _which_memory(recording, signal, trend)
         found = replace(
-            found,
-            signal=signal,
-            memory=_which_memory(trace, signal, trend),
-            bytes_per_iteration=round(trend.slope, 1),
-            interval=(round(trend.slope - margin, 1), round(trend.slope + margin, 1)),
-            window=(trend.start, trend.end),
+            found, meter=meter, memory=memory, byte_rate=rate, interval=(low, high), window=_window(trend)
         )
     if signal := evidence.leaking_count:
-        trend = evidence.counts[signal].trend
-        count = float(f"{trend.slope:.4g}")
-        found = replace(found, signal=signal, count_per_iteration=count, window=(trend.start, trend.end))
-    return replace(found, reason=reasons.leak(found))
+        trend, meter = evidence.counts[signal].trend, recording.series[signal].meter
+        found = replace(found, meter=meter, count_rate=float(f"{trend.slope:.4g}"), window=_window(trend))
+    is_cut_short = recording.stopped_by is not Stop.EVIDENCE and _steps(recording) < FULL_RUN
+    return found.with_caveat(Note.CUT_SHORT) if is_cut_short else found
 
 
-def _which_memory(trace: Trace, signal: Signal, trend: Trend) -> Memory:
+def _which_memory(recording: Recording, signal: str, trend: Trend) -> Memory | None:
     def share(part: Signal) -> float:
-        values = trace.signals.get(part)
-        fitted = fit(trace.at, values, trend.start) if values else None
+        series = recording.series.get(part)
+        fitted = fit(series.at, series.values, trend.start) if series else None
         return fitted.slope / trend.slope if fitted else 0.0
 
-    if signal is Signal.HEAP:
+    if signal == Signal.HEAP:
         # Python objects are in the heap, so when in doubt "heap" is still true.
-        matches = [_PYTHON_SHARE[0] <= rate / trend.slope <= _PYTHON_SHARE[1] for rate in trace.python_rates]
+        low, high = _PYTHON_SHARE
+        matches = [low <= rate / trend.slope <= high for rate in recording.facts.python_rates]
         return Memory.PYTHON_OBJECTS if matches and all(matches) and not trend.ever_falls else Memory.HEAP
+    if signal != Signal.RSS:
+        return None
     if share(Signal.RSS_CHILDREN) > 0.5:
         return Memory.CHILD_PROCESSES
     if share(Signal.RSS_FILE) + share(Signal.RSS_SHARED) > 0.5:
         return Memory.MAPPINGS
-    if Signal.HEAP not in trace.signals:
+    if Signal.HEAP not in recording.series:
         return Memory.RESIDENT
     if share(Signal.HEAP) > 0.5:
         return Memory.HEAP
     # Growth larger than the whole heap cannot be pages of the heap being touched for the first time.
-    heap = trace.signals[Signal.HEAP][-1] - trace.marks.get("imported", {}).get(Signal.HEAP, 0)
+    heap = recording.values(Signal.HEAP)[-1] - recording.marks.get(Mark.IMPORTED, {}).get(Signal.HEAP, 0)
     return Memory.MAPPINGS if trend.slope * trend.end > heap else Memory.RESIDENT

@@ -1,32 +1,37 @@
 """How much memory a scenario needs and how fast it runs, whether or not it leaks."""
 
-from ortdiff.results.model import Footprint
-from ortdiff.results.trace import Signal, Trace
+from statistics import median_high
+
+from ortdiff.model.finding import Footprint
+from ortdiff.model.recording import Mark, Recording
+from ortdiff.model.signals import Signal
 from ortdiff.verdict.estimate.evidence import settled_level
 
 _LIVE = (Signal.HEAP, Signal.RSS)
 
 
-def measure_footprint(trace: Trace) -> Footprint | None:
-    imported = trace.marks.get("imported")
-    if not imported or not trace.at:
+def measure_footprint(recording: Recording) -> Footprint | None:
+    imported = recording.marks.get(Mark.IMPORTED, {})
+    signals = [signal for signal in _LIVE if signal in recording.series and signal in imported]
+    if not signals:
         return None
-    signals = [signal for signal in _LIVE if signal in trace.signals]
-    peaks = [max(trace.signals[signal]) - imported[signal] for signal in signals]
-    peaks.append(trace.signals.get(Signal.RSS_PEAK, [0])[-1] - imported[Signal.RSS])
-    torn_down = trace.marks.get("torn_down")
-    early_ns, late_ns = _median_step_ns(trace, 0.25, 0.5), _median_step_ns(trace, 0.75, 1)
-    step_ns = _median_step_ns(trace, 0.25, 1)
+    peaks = [max(recording.values(signal)) - imported[signal] for signal in signals]
+    peaks += [peak - imported.get(Signal.RSS, 0) for peak in recording.values(Signal.RSS_PEAK)[-1:]]
+    torn_down = recording.marks.get(Mark.TORN_DOWN, {})
+    left = [torn_down[signal] - imported[signal] for signal in signals if signal in torn_down]
+    early_ns, late_ns = _median_step_ns(recording, 0.25, 0.5), _median_step_ns(recording, 0.75, 1)
+    step_ns = _median_step_ns(recording, 0.25, 1)
     return Footprint(
-        steady_bytes=max(0, *((settled_level(trace, signal) or 0) - imported[signal] for signal in signals)),
+        steady_bytes=max(0, *(settled_level(recording, signal) - imported[signal] for signal in signals)),
         peak_bytes=max(0, *peaks),
-        after_teardown_bytes=max(0, *(torn_down[s] - imported[s] for s in signals)) if torn_down else None,
+        after_teardown_bytes=max(0, *left) if left else None,
         step_seconds=step_ns / 1e9 if step_ns else None,
         step_drift=round(late_ns / early_ns - 1, 3) if early_ns and late_ns else None,
     )
 
 
-def _median_step_ns(trace: Trace, first_share: float, last_share: float) -> int | None:
-    pairs = zip(trace.at, trace.signals.get(Signal.STEP_NS, ()), strict=False)
-    steps = sorted(ns for x, ns in pairs if first_share < x / trace.iterations <= last_share)
-    return steps[len(steps) // 2] if steps else None
+def _median_step_ns(recording: Recording, first_share: float, last_share: float) -> int | None:
+    series = recording.series.get(Signal.STEP_NS)
+    points = zip(series.at, series.values, strict=True) if series else ()
+    steps = [ns for x, ns in points if first_share < x / recording.length <= last_share]
+    return median_high(steps) if steps else None

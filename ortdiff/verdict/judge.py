@@ -1,42 +1,65 @@
-"""One verdict from a main trace and its cross-checks."""
+"""The verdict of one measurement. Nothing changes it afterwards, and result files hold all that it reads."""
 
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ortdiff.model.finding import Finding
+from ortdiff.model.measurement import Checks, Limits
+from ortdiff.model.reasons import Note
+from ortdiff.model.recording import Capability, Recording, Role
 from ortdiff.model.verdict import Verdict
-from ortdiff.results.model import Device, Finding, Limits
-from ortdiff.results.trace import Role, Trace
-from ortdiff.verdict import wording as reasons
-from ortdiff.verdict.axis import by_second
-from ortdiff.verdict.cross_checks import choose as cross_checks
-from ortdiff.verdict.cross_checks import gpu
-from ortdiff.verdict.decide import judge_trace
+from ortdiff.verdict.cross_checks import arena, choose, gpu_arena, retention, shape_cache
+from ortdiff.verdict.cross_checks.exit_check import with_exit_check
+from ortdiff.verdict.decide import undecided
 from ortdiff.verdict.footprint import measure_footprint
+from ortdiff.verdict.gpu import join_sides, judge_gpu
+from ortdiff.verdict.host import failure_of, judge_host
+from ortdiff.verdict.validity import with_validity
+
+_NO_CHECKS = Checks()
 
 
-def judge(traces: Sequence[Trace], limits: Limits, device: Device = Device.HOST) -> Finding:
-    by_role = {trace.role: trace for trace in traces}
-    main = by_role[Role.MAIN]
-    found = judge_trace(main, limits.threshold_bytes)
-    if found.verdict is Verdict.LEAK:
-        found = replace(found, reason=reasons.leak(found, limits.rate_per_s))
+def judge(recordings: Sequence[Recording], limits: Limits, checks: Checks = _NO_CHECKS) -> Finding:
+    """`recordings` are the main one and its cross-checks. There are none if a check failed beforehand."""
+    by_role = {recording.role: recording for recording in recordings}
+    main = by_role.get(Role.MAIN) or Recording()
+    if failure := checks.failure or failure_of(main, limits):
+        return undecided(main).failed(failure)
+    found = _with_cross_checks(judge_host(main, limits), main, by_role, limits)
+    if found.was_judged:
+        found = _with_gpu(found, main, by_role.get(Role.GPU_ARENA_EXACT), limits, checks)
+    if found.verdict.is_evidence and not main.can(Capability.TRIM):
+        is_leak = found.verdict is Verdict.LEAK
+        found = found.with_caveat(Note.LEAK_SEEN_FROM_OUTSIDE if is_leak else Note.LIMIT_SEEN_FROM_OUTSIDE)
+    found = replace(found, footprint=measure_footprint(main))
+    if found.was_judged:
+        found = with_validity(found, main, checks)
+    if found.was_judged:
+        found = with_exit_check(replace(found, caveats=found.caveats + checks.ineffective_settings), checks)
+    return found
+
+
+def _with_cross_checks(
+    found: Finding, main: Recording, by_role: dict[Role, Recording], limits: Limits
+) -> Finding:
     if check := by_role.get(Role.PATTERN_OFF):
-        found = cross_checks.with_pattern_off(found, main, judge_trace(check, limits.threshold_bytes))
+        found = shape_cache.with_pattern_off(found, main, judge_host(check, limits))
     if check := by_role.get(Role.ARENA_OFF):
-        shown = judge_trace(check, limits.threshold_bytes)
-        found = cross_checks.with_arena_off(found, main, shown, limits.rate_per_s)
+        found = arena.with_arena_off(found, main, judge_host(check, limits))
     if check := by_role.get(Role.UNTOUCHED):
-        found = cross_checks.with_untouched(found, check)
-    if found.verdict.is_evidence or found.verdict is Verdict.INCONCLUSIVE:
-        side = gpu.judge_gpu(main, limits.threshold_bytes)
-        if check := by_role.get(Role.GPU_ARENA_EXACT):
-            side = gpu.with_exact_arena(side, check, limits.threshold_bytes)
-        found = gpu.beside_host(found, side, device, limits.rate_per_s)
-    if main.outside and found.verdict.rules_out_leak and gpu.wants_exact_arena(main, limits.threshold_bytes):
-        found = replace(
-            found, reason=reasons.add_clause(found.reason, "the GPU's arena grew, and may hide a leak")
-        )
-    if main.outside and found.verdict.is_evidence:
-        found = replace(found, reason=reasons.from_outside(found))
-    return by_second(replace(found, footprint=None if main.failure else measure_footprint(main)))
+        found = retention.with_untouched(found, check)
+    return found
+
+
+def _with_gpu(
+    host: Finding, main: Recording, check: Recording | None, limits: Limits, checks: Checks
+) -> Finding:
+    gpu, recording = judge_gpu(main, limits), main
+    if check:
+        gpu, recording = gpu_arena.with_exact_arena(gpu, main, check, limits)
+    found = join_sides(host, gpu, recording, checks.device)
+    cannot_check = not choose.can_run(Role.GPU_ARENA_EXACT, main)
+    if found.verdict.rules_out_leak and cannot_check and gpu_arena.may_hide_growth(main, limits):
+        return found.with_caveat(Note.GPU_ARENA_UNCHECKED)
+    return found

@@ -3,28 +3,39 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 from packaging.version import Version
 
+from ortdiff.builds.recipe import BuildError
 from ortdiff.builds.resolve import Row
 from ortdiff.builds.upgrade_notes import changes_between
 from ortdiff.compare.advice import remedies
 from ortdiff.compare.advice.headline import headline_of, lacks_comparison
 from ortdiff.compare.advice.releases import Release, best_of, cures, to_avoid
 from ortdiff.compare.outputs import compare_outputs
-from ortdiff.compare.transitions import EVERYTHING, FOOTPRINT_BYTES, FOOTPRINT_FACTOR, compare, demand_against
-from ortdiff.measure.effects import find_allocator, providers_with
-from ortdiff.measure.trials import Trial, sample_outputs
+from ortdiff.compare.transitions import (
+    EVERYTHING,
+    FOOTPRINT_BYTES,
+    FOOTPRINT_FACTOR,
+    compare,
+    requirement_against,
+)
+from ortdiff.measure.cost import CostRun
+from ortdiff.measure.sources.base import Halted
 from ortdiff.model.advice import Advice, Candidate, Remedy
+from ortdiff.model.cell import Cell, Settings, format_settings
+from ortdiff.model.result import Change, Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec, plan_columns, with_settings
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import Names, What, make_request
 from ortdiff.plan.target import Kind
 from ortdiff.privacy import scrubbed
-from ortdiff.results.model import Cell, Change, Result, Settings, format_settings
-from ortdiff.settings import ALLOCATOR, is_of_the_process
+from ortdiff.settings.apply import find_allocator, providers_with
+from ortdiff.settings.table import ALLOCATOR, setting_named
+from ortdiff.verdict.wording.caveats import had_no_effect
 from ortdiff.workflows.command_line import command_line
 from ortdiff.workflows.costs import cost_of, measure_costs
 from ortdiff.workflows.observer import Observer
@@ -95,12 +106,13 @@ def _advised(runner: Runner, specs: Sequence[CellSpec], here: int) -> Result:
     chosen = sorted((spec for spec in specs if spec.id in roles), key=lambda spec: spec.id != current.id)
     tried = _try_remedies(runner, specs[here], current)
     runnable = [spec for spec in chosen if runner.cell(spec).footprint]
-    trials = measure_costs(runner, [*runnable, *(spec for spec, _ in tried)], current)
-    candidates = _candidates(runner, chosen, roles, trials)
+    runs = measure_costs(runner, [*runnable, *(spec for spec, _ in tried)], current)
+    candidates = _candidates(runner, chosen, roles, runs)
     if best is None and latest and _needs_less(current, latest, candidates):
         best = latest
-    cured = [_remedy(runner, spec, settings, current, trials) for spec, settings in tried]
-    cured.sort(key=lambda each: (not each.effective, "stops" not in each.effect, -(each.saved_bytes or 0)))
+    cured = [_remedy(runner, spec, settings, current, runs) for spec, settings in tried]
+    stopped = {cell.id for cell in runner.cells if cures(cell, current) and not cell.ineffective_settings}
+    cured.sort(key=lambda each: (not each.effective, each.cell not in stopped, -(each.saved_bytes or 0)))
     avoid = to_avoid(
         current, [Release(specs[i].recipe.version, cells.get(i)) for i in range(here + 1, len(specs))]
     )
@@ -130,7 +142,11 @@ def _try_remedies(runner: Runner, base: CellSpec, current: Cell) -> list[tuple[C
     possible = (
         s for s in remedies.worth_trying(current) if ALLOCATOR not in s or find_allocator(str(s[ALLOCATOR]))
     )
-    reachable = (s for s in possible if not base.target.command or all(map(is_of_the_process, s)))
+    reachable = (
+        s
+        for s in possible
+        if not base.target.command or all(setting_named(name).is_set_from_outside for name in s)
+    )
     tried = [(with_settings(base, settings), settings) for settings in reachable]
     if current.verdict is Verdict.LEAK:
         specs = [spec for spec, _ in tried]
@@ -139,18 +155,18 @@ def _try_remedies(runner: Runner, base: CellSpec, current: Cell) -> list[tuple[C
         hopeful = (
             cell for cell in map(runner.cell, specs) if compare(current, cell) in _BETTER and not cell.repeats
         )
-        runner.repeat(dict.fromkeys((cell.id for cell in hopeful), demand_against(current)))
+        runner.repeat(dict.fromkeys((cell.id for cell in hopeful), requirement_against(current)))
     return tried
 
 
 def _candidates(
-    runner: Runner, specs: Sequence[CellSpec], roles: Mapping[str, str], trials: Mapping[str, list[Trial]]
+    runner: Runner, specs: Sequence[CellSpec], roles: Mapping[str, str], runs: Mapping[str, list[CostRun]]
 ) -> tuple[Candidate, ...]:
     is_model, own = specs[0].target.kind is Kind.MODEL, specs[0].recipe
-    outputs = [sample_outputs(spec, runner.site) if is_model and len(specs) > 1 else None for spec in specs]
+    outputs = [_outputs_of(spec, runner) if is_model and len(specs) > 1 else None for spec in specs]
     found: list[Candidate] = []
     for spec, theirs in zip(specs, outputs, strict=True):
-        cell, catalog = runner.cell(spec), runner.site.environments.catalog
+        cell, catalog = runner.cell(spec), runner.host.environments.catalog
         agree, largest = (
             compare_outputs(outputs[0], theirs) if outputs[0] and theirs and found else (None, None)
         )
@@ -158,8 +174,8 @@ def _candidates(
             role=roles[spec.id],
             version=cell.version,
             cell=cell.id,
-            loads=any(trace.at for trace in cell.traces),
-            cost=cost_of(trials.get(spec.id, [])),
+            loads=any(recording.at for recording in cell.recordings),
+            cost=cost_of(runs.get(spec.id, [])),
             outputs_agree=agree,
             largest_difference=largest,
             changes=tuple(changes_between(catalog, own.package, own.version, cell.version)),
@@ -168,19 +184,27 @@ def _candidates(
     return tuple(found)
 
 
+def _outputs_of(spec: CellSpec, runner: Runner) -> list[Any] | None:
+    try:
+        with runner.host.source_for(spec) as source:
+            return source.sample_outputs()
+    except (BuildError, OSError, Halted):
+        return None
+
+
 def _remedy(
-    runner: Runner, spec: CellSpec, settings: Settings, current: Cell, trials: Mapping[str, list[Trial]]
+    runner: Runner, spec: CellSpec, settings: Settings, current: Cell, runs: Mapping[str, list[CostRun]]
 ) -> Remedy:
-    base, cost, trial = cost_of(trials[current.id]), cost_of(trials[spec.id]), trials[spec.id][0]
+    base, cost, run = cost_of(runs[current.id]), cost_of(runs[spec.id]), runs[spec.id][0]
     leaks = current.verdict is Verdict.LEAK
     if leaks:
         effective, effect = remedies.effect_on_leak(current, runner.cell(spec))
-    elif cause := next(filter(None, map(trial.ineffective.get, settings)), None):
-        effective, effect = False, f"did not take effect, as {cause}"
+    elif ignored := next((each for each in run.ineffective if each.name in settings), None):
+        effective, effect = False, had_no_effect(ignored)
     elif base and cost:
         effective, effect = remedies.effect_on_memory(base, cost)
     else:
-        effective, effect = False, f"could not be measured: {trial.failure or trials[current.id][0].failure}"
+        effective, effect = False, f"could not be measured: {run.failure or runs[current.id][0].failure}"
     providers = providers_with(spec.settings, spec.provider.for_session(current.version))
     library = find_allocator(str(settings[ALLOCATOR])) if ALLOCATOR in settings else None
     return Remedy(

@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from ortdiff.compare.transitions import METRICS
 from ortdiff.errors import InputError, unknown
+from ortdiff.model.result import Result
 from ortdiff.plan.cells import plan_columns
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import Names, What, make_request
-from ortdiff.results.model import Result
 from ortdiff.workflows.command_line import command_line
 from ortdiff.workflows.observer import Observer
 from ortdiff.workflows.runner import Runner

@@ -15,11 +15,11 @@ from ortdiff.builds.index.catalog import Catalog
 from ortdiff.builds.recipe import Recipe
 from ortdiff.errors import OrtdiffError
 from ortdiff.model.build import Origin
+from ortdiff.model.measurement import Device
 from ortdiff.providers.model import Need, Provider
 from ortdiff.providers.readiness import find_obstacle, set_up, vulkan_cure
 from ortdiff.providers.table import PROVIDERS
 from ortdiff.providers.vulkan import find_vulkan
-from ortdiff.results.model import Device
 from ortdiff.storage import cache_dir
 from ortdiff.system.gpu.driver import describe_gpus, visible_gpus
 from ortdiff.system.gpu.nvml import NoNvml, connect

@@ -4,17 +4,21 @@ import sys
 
 from msgspec.structs import replace
 
+from ortdiff.builds.recipe import BuildError
 from ortdiff.builds.requirements import Extra
 from ortdiff.compare.allocations import difference
 from ortdiff.compare.transitions import find_edges
 from ortdiff.errors import InputError, OrtdiffError
-from ortdiff.measure.tracing import explain_cell
+from ortdiff.measure.host import Host
+from ortdiff.measure.sources.base import Halted
 from ortdiff.model.advice import Explanation, Site
+from ortdiff.model.cell import Cell
+from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec, plan_columns
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import Names, What, make_request
-from ortdiff.results.model import Result
+from ortdiff.privacy import scrubbed
 from ortdiff.workflows.command_line import command_line
 from ortdiff.workflows.observer import Observer
 from ortdiff.workflows.runner import Runner
@@ -42,16 +46,31 @@ def explain(
         explanations = []
         for spec in specs:
             cell = runner.cell(spec)
-            if grows and (cell.verdict.is_evidence or cell.verdict is Verdict.INCONCLUSIVE):
+            if grows and cell.was_judged:
                 observer.say(f"tracing {spec.id}")
-                explanations.append(explain_cell(_with_tracer(spec), cell, runner.site))
-        explanations.sort(key=lambda each: -(runner.result().cell(each.cell).bytes_per_iteration or 0))
+                explanations.append(_explain_cell(_with_tracer(spec), cell, runner.host))
+        explanations.sort(key=lambda each: -(runner.result().cell(each.cell).byte_rate or 0))
         settled = all(each.gap is None or each.mappings for each in explanations)
         settled &= len(explanations) == len(specs) or all(
             cell.verdict.rules_out_leak for cell in runner.cells
         )
         found = replace(runner.result(), explanations=tuple(explanations), sites=_sites(explanations))
         return runner.finish(replace(found, settled=settled))
+
+
+def _explain_cell(spec: CellSpec, cell: Cell, host: Host) -> Explanation:
+    try:
+        with host.source_for(spec) as source:
+            return source.explain(cell)
+    except BuildError as error:
+        gap = str(error)
+    except Halted as halted:
+        gap = (
+            halted.failure.reason if halted.failure else f"The traced process stopped early ({halted.stop})."
+        )
+    if "No module named 'memray'" in gap:
+        gap = "Install memray in that environment, to trace it."
+    return Explanation(cell=cell.id, gap=scrubbed(gap))
 
 
 def _with_tracer(spec: CellSpec) -> CellSpec:

@@ -9,13 +9,20 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
-from ortdiff.results.model import Cell
+from ortdiff.model.cell import Cell
+from ortdiff.results import schema1
+from ortdiff.results.convert import cell_from_saved, saved_cell
 from ortdiff.storage import cache_dir, file_sha256, short_hash, write_atomically
 
 
 class Entry(msgspec.Struct, frozen=True):
     cell: Cell
     models: dict[str, str]  # path to SHA-256
+
+
+class _SavedEntry(msgspec.Struct, frozen=True):
+    cell: schema1.Cell
+    models: dict[str, str]
 
 
 class Journal:
@@ -25,16 +32,19 @@ class Journal:
     def entries(self) -> Iterator[Entry]:
         for path in self._folder.glob("*.json") if self._folder else ():
             with contextlib.suppress(OSError, msgspec.DecodeError):
-                entry = msgspec.json.decode(path.read_bytes(), type=Entry)
+                entry = msgspec.json.decode(path.read_bytes(), type=_SavedEntry)
                 if all(file_sha256(Path(model)) == sha256 for model, sha256 in entry.models.items()):
-                    yield entry
+                    yield Entry(cell_from_saved(entry.cell, None), entry.models)
 
     def add(self, entry: Entry) -> None:
         if self._folder and not entry.cell.install_failed:
             with contextlib.suppress(OSError):
                 self._folder.mkdir(exist_ok=True)
                 name = short_hash(entry.cell.id.encode())
-                write_atomically(self._folder / f"{name}.json", msgspec.json.encode(entry))
+                write_atomically(
+                    self._folder / f"{name}.json",
+                    msgspec.json.encode(_SavedEntry(saved_cell(entry.cell), entry.models)),
+                )
 
 
 EXPIRES_S = 7 * 24 * 3600  # by then it is a new question, not an interrupted one

@@ -6,17 +6,17 @@ from msgspec.structs import replace
 from packaging.version import InvalidVersion, Version
 
 from ortdiff.compare.notes import notes_on
-from ortdiff.compare.transitions import Edge, find_edges
+from ortdiff.compare.transitions import find_edges
 from ortdiff.errors import InputError
 from ortdiff.model.build import Origin
+from ortdiff.model.cell import Cell
+from ortdiff.model.reasons import ResultsDisagree
+from ortdiff.model.result import Result, Scenario
 from ortdiff.model.verdict import Verdict
-from ortdiff.results.file import load_result
-from ortdiff.results.model import Cell, Result, Scenario, without_figures
 
 
-def load_results(paths: Sequence[str]) -> Result:
-    """One file is returned as it is. For several, the transitions are worked out anew."""
-    results = [load_result(path) for path in paths]
+def join_results(paths: Sequence[str], results: Sequence[Result]) -> Result:
+    """One result is returned as it is. For several, the transitions are worked out anew."""
     if len(results) == 1:
         return results[0]
     scenarios: dict[str, Scenario] = {}
@@ -31,7 +31,10 @@ def load_results(paths: Sequence[str]) -> Result:
     replaced = len(set(judged)) < len(judged)
     cells = sorted(chosen.values(), key=_order)
     edges = find_edges(cells)
-    notes = [*notes_on(cells, [edge for edge in edges if not _stands(edge)]), *_missing_shards(results)]
+    notes = [
+        *notes_on(cells, [edge for edge in edges if not edge.holds_across_results]),
+        *_missing_shards(results),
+    ]
     if replaced:
         notes.append("Where several files have a verdict for the same cell, the last one is shown.")
     if len({(result.limits and result.limits.threshold_bytes, result.seed) for result in results}) > 1:
@@ -43,7 +46,7 @@ def load_results(paths: Sequence[str]) -> Result:
     return replace(
         results[0],
         cells=tuple(cells),
-        transitions=tuple(edge.as_transition() for edge in edges if _stands(edge)),
+        transitions=tuple(edge.as_transition() for edge in edges if edge.holds_across_results),
         conclusion=None,
         claim=None,
         advice=None,
@@ -75,16 +78,10 @@ def _of_two(earlier: Cell, later: Cell) -> Cell:
     if earlier.verdict.is_evidence and later.verdict.is_evidence:
         if earlier.verdict.rules_out_leak == later.verdict.rules_out_leak:
             return later
-        reason = f"Two results disagree, {earlier.verdict} and {later.verdict}; report them one at a time."
-        return without_figures(later, Verdict.INCONCLUSIVE, reason)
+        return later.without_figures(Verdict.INCONCLUSIVE, ResultsDisagree(earlier.verdict, later.verdict))
     return max(
         later, earlier, key=lambda cell: (cell.verdict.is_evidence, cell.verdict is not Verdict.UNAVAILABLE)
     )
-
-
-def _stands(edge: Edge) -> bool:
-    """Sides from separate commands were never measured again for this, and the transition then says so."""
-    return edge.is_established if edge.was_repeated else edge.is_long_enough
 
 
 def _missing_shards(results: Sequence[Result]) -> list[str]:

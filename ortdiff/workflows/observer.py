@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ortdiff.results.model import Cell
-from ortdiff.results.trace import Role
+from ortdiff.model.cell import Cell
+from ortdiff.model.recording import Role
 
 
 class Observer:

@@ -8,15 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ortdiff.errors import InputError
-from ortdiff.measure.effects import providers_with, variables_of
 from ortdiff.model.build import Origin
+from ortdiff.model.cell import Cell, Settings
+from ortdiff.model.finding import GpuReading, Memory
+from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.inputs import files_of
 from ortdiff.plan.outputs import writable_file
 from ortdiff.privacy import without_credentials
-from ortdiff.results.model import Cell, GpuReading, Memory, Result, Settings
-from ortdiff.settings import ARENA
+from ortdiff.settings.apply import providers_with, session_config, variables_of
+from ortdiff.settings.table import ARENA
 from ortdiff.units import GIB
 
 _SCRIPT = Path(__file__).with_name("repro_script.py")
@@ -45,7 +47,7 @@ def cell_to_reproduce(result: Result) -> Cell | None:
     sides = {cell_id for edge in result.transitions for cell_id in (edge.before_cell, edge.after_cell)}
     return max(
         (cell for cell in result.cells if cell.verdict.is_evidence),
-        key=lambda cell: (ranks.index(cell.verdict), cell.id in sides, cell.bytes_per_iteration or 0),
+        key=lambda cell: (ranks.index(cell.verdict), cell.id in sides, cell.byte_rate or 0),
         default=None,
     )
 
@@ -71,15 +73,15 @@ def _settings(spec: CellSpec, cell: Cell) -> Settings:
 
 def _script(spec: CellSpec, cell: Cell) -> str:
     step_s = (cell.footprint and cell.footprint.step_seconds) or 1e-6
-    most = min(_MOST_SECONDS / step_s, _MOST_GROWTH_BYTES / (cell.bytes_per_iteration or 1))
-    constants = {
+    most = min(_MOST_SECONDS / step_s, _MOST_GROWTH_BYTES / (cell.byte_rate or 1))
+    constants: dict[str, object] = {
         "SCENARIO": Path(spec.target.path).name,
         "PROVIDERS": providers_with(spec.settings, spec.provider.for_session(cell.version)),
         "PLUGIN": spec.provider.plugin_module or "",
         "OWN_VARIABLES": dict(spec.provider.variables) | variables_of(spec.settings),
         "READ_GPU": bool(cell.gpu and cell.gpu.reading is not GpuReading.NONE),
-        "SETTINGS": _settings(spec, cell),
-        "ITERATIONS": max(10, int(min(cell.iterations, most)) // 10 * 10),
+        "SETTINGS": dict(session_config(settings)) if (settings := _settings(spec, cell)) else {},
+        "ITERATIONS": max(10, int(min(cell.length, most)) // 10 * 10),
         "SEED": spec.seed,
         "TIDY": cell.verdict is not Verdict.RETAINED,
     }

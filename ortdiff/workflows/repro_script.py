@@ -72,13 +72,14 @@ def adapt_sessions(ort: Any) -> None:
     """Apply SETTINGS, find the copies of models, and refuse a silent fallback to the CPU."""
     create = ort.InferenceSession.__init__
     wanted = PROVIDERS[0] if isinstance(PROVIDERS[0], str) else PROVIDERS[0][0]
+    settings: Any = SETTINGS and importlib.import_module("session_settings").SessionSettings(ort, SETTINGS)
     if PLUGIN:
         ort.register_execution_provider_library(wanted, importlib.import_module(PLUGIN).get_library_path())
 
     def adapted(session: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **kw: Any) -> None:
         if isinstance(path_or_bytes, (str, Path)) and not os.path.exists(path_or_bytes):
             path_or_bytes = str(FOLDER / Path(path_or_bytes).name)
-        sess_options = sess_options or ort.SessionOptions()
+        sess_options = settings.configured(sess_options) if settings else sess_options or ort.SessionOptions()
         if PLUGIN:
             args, kw = (), {}
             if not sess_options.has_providers():
@@ -86,12 +87,12 @@ def adapt_sessions(ort: Any) -> None:
                 options = {} if isinstance(PROVIDERS[0], str) else PROVIDERS[0][1]
                 sess_options.add_provider_for_devices(devices[:1], options)
         create(session, path_or_bytes, sess_options, *args, **kw)
+        if settings:
+            settings.read_back(session)
         if wanted not in session.get_providers():
             sys.exit(f"{wanted} is not in use: the session has {session.get_providers()}")
 
     ort.InferenceSession.__init__ = adapted
-    if SETTINGS:
-        importlib.import_module("session_settings").SessionSettings(ort, SETTINGS).install()
 
 
 def variables() -> dict[str, str]:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from ortdiff.compare.transitions import columns_of, find_edges
+from ortdiff.model.cell import Cell
+from ortdiff.model.result import Result
 from ortdiff.plan.cells import plan_columns
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import Names, What, make_request
 from ortdiff.plan.shards import parse_shard, share_of
-from ortdiff.results.model import Cell, Result
-from ortdiff.verdict.stop import Demand
+from ortdiff.verdict.stop import Requirement
 from ortdiff.workflows.command_line import command_line
 from ortdiff.workflows.observer import Observer
 from ortdiff.workflows.runner import Runner
@@ -28,7 +29,7 @@ def run(
         runner.measure(specs)
         runner.confirm(lambda: find_edges(runner.cells))
         if options.shard is not None:
-            runner.repeat(dict.fromkeys(_at_the_cuts(runner.cells), Demand()))
+            runner.repeat(dict.fromkeys(_at_the_cuts(runner.cells), Requirement()))
         return runner.finish(runner.result())
 
 

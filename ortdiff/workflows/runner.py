@@ -17,24 +17,25 @@ from ortdiff.builds.environments.cache import Environments
 from ortdiff.builds.index.catalog import Catalog
 from ortdiff.builds.resolve import Resolver
 from ortdiff.compare.notes import notes_on
-from ortdiff.compare.transitions import Edge, demands_of, find_edges, with_repeat
+from ortdiff.compare.transitions import Edge, find_edges, repeats_needed, with_repeat
 from ortdiff.errors import InputError
 from ortdiff.measure.cell import Measured
-from ortdiff.measure.exit_check import find_sanitizer
+from ortdiff.measure.host import Host, this_machine
 from ortdiff.measure.pool import LocalPool, Pool
-from ortdiff.measure.site import Site, this_machine
+from ortdiff.measure.sources.sanitizer import find_sanitizer
+from ortdiff.model.cell import Cell
+from ortdiff.model.result import Result, Scenario
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.options import Options
 from ortdiff.plan.outputs import writable_file
 from ortdiff.plan.request import Request
 from ortdiff.plan.shards import parse_shard
 from ortdiff.results.file import save_result
-from ortdiff.results.model import Cell, Finding, Result, Scenario
 from ortdiff.results.privacy import without_secrets
 from ortdiff.storage import cache_dir, file_sha256
 from ortdiff.system.processes.launch import FORCED_VARIABLES, TELEMETRY_OFF
 from ortdiff.system.processes.supervisor import Supervisor
-from ortdiff.verdict.stop import Demand
+from ortdiff.verdict.stop import Requirement
 from ortdiff.workflows.journal import Entry, Journal, open_journal
 from ortdiff.workflows.observer import Observer
 from ortdiff.workflows.repro import cell_to_reproduce, export_repro, repro_folder
@@ -62,7 +63,7 @@ class Runner:
         catalog = Catalog(observer.say, options.nightly_index or os.environ.get("ORTDIFF_NIGHTLY_INDEX"))
         environments = Environments(Supervisor(), catalog, observer.say, options.python_downloads)
         self.resolver = Resolver(environments, [provider.package for provider in request.providers])
-        self.site = Site(environments)
+        self.host = Host(environments)
         self._scheduler, self._python_downloads = options.scheduler, options.python_downloads
         self._specs: dict[str, CellSpec] = {}
         self._entries: dict[str, Entry] = {}
@@ -99,10 +100,10 @@ class Runner:
 
     def _open_pool(self) -> Pool:
         if self._scheduler is None:
-            return LocalPool(self.site, self.request.jobs, self.observer.advanced)
+            return LocalPool(self.host, self.request.jobs, self.observer.advanced)
         from ortdiff.cluster.pool import DaskPool  # slow to import
 
-        nightly_index = self.site.environments.catalog.nightly_index
+        nightly_index = self.host.environments.catalog.nightly_index
         return DaskPool(self._scheduler, self.observer.say, self._python_downloads, nightly_index)
 
     def add(self, specs: Sequence[CellSpec]) -> None:
@@ -120,19 +121,19 @@ class Runner:
     def cells(self) -> list[Cell]:
         return [self._entries[cell_id].cell for cell_id in self._specs if cell_id in self._entries]
 
-    def measure(self, specs: Sequence[CellSpec], demand: Demand | None = None) -> None:
+    def measure(self, specs: Sequence[CellSpec], required: Requirement | None = None) -> None:
         """Cells that are already measured are left alone."""
-        self._run([(spec, demand or Demand()) for spec in specs if spec.id not in self._entries])
+        self._run([(spec, required or Requirement()) for spec in specs if spec.id not in self._entries])
 
-    def repeat(self, demands: dict[str, Demand]) -> None:
-        self._run([(self._specs[cell_id], demand) for cell_id, demand in demands.items()])
+    def repeat(self, needed: dict[str, Requirement]) -> None:
+        self._run([(self._specs[cell_id], required) for cell_id, required in needed.items()])
 
     def confirm(self, edges: Callable[[], Iterable[Edge]]) -> None:
         """A repeat that disagrees takes its cell out of the evidence, which can make new neighbours."""
-        while demands := demands_of(edges()):
-            self.repeat(demands)
+        while needed := repeats_needed(edges()):
+            self.repeat(needed)
 
-    def _run(self, jobs: Sequence[tuple[CellSpec, Demand]]) -> None:
+    def _run(self, jobs: Sequence[tuple[CellSpec, Requirement]]) -> None:
         if jobs:
             self.observer.queued(len(jobs))
             self._pool.measure(jobs, self._record)
@@ -147,10 +148,8 @@ class Runner:
         first = self._entries.get(cell.id)
         self.observer.finished(cell, is_repeat=first is not None)
         if first:
-            attempt = len(first.cell.repeats) + 1
-            traces = (*first.cell.traces, *(replace(trace, attempt=attempt) for trace in cell.traces))
-            repeat = Finding(**{name: getattr(cell, name) for name in Finding.__struct_fields__})
-            entry = Entry(with_repeat(replace(first.cell, traces=traces), repeat), first.models)
+            joined = replace(first.cell, measurements=first.cell.measurements + cell.measurements)
+            entry = Entry(with_repeat(joined, cell.finding), first.models)
         else:
             entry = Entry(cell, self._hash_models(measured.model_paths))
         self._entries[cell.id] = entry

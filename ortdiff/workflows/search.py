@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from packaging.version import Version
 
 from ortdiff.compare.bisection import next_probes
-from ortdiff.compare.transitions import Edge, Metric, demands_of, edges_along
+from ortdiff.compare.transitions import Edge, Metric, edges_along, repeats_needed
 from ortdiff.model.build import Origin
 from ortdiff.plan.cells import CellSpec
 from ortdiff.workflows.runner import Runner
@@ -25,8 +25,8 @@ def search(
         edges = list(edges_along(list(cells.values()), metric))
         if probes := next_probes(families, known, metric.differ):
             runner.measure([specs[i] for i in probes])
-        elif demands := demands_of(edges):
-            runner.repeat(demands)
+        elif needed := repeats_needed(edges):
+            runner.repeat(needed)
         else:
             return edges
 

@@ -9,16 +9,17 @@ from packaging.version import Version
 
 from ortdiff.builds.resolve import Resolver, Row
 from ortdiff.builds.specs import Keyword, Range, Term, parse_spec
-from ortdiff.compare.fixes import conclude
-from ortdiff.compare.transitions import METRICS, Edge, Metric, compare, demand_against, find_edges
+from ortdiff.compare.fixes import conclude, edges_of_claim
+from ortdiff.compare.transitions import METRICS, Metric, compare, requirement_against
 from ortdiff.errors import InputError
 from ortdiff.model.build import Origin
+from ortdiff.model.cell import Cell
+from ortdiff.model.finding import Finding
+from ortdiff.model.result import Change, Claim, Conclusion, Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec, plan_columns
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import What, make_request
-from ortdiff.results.model import Cell, Change, Claim, Conclusion, Finding, Result
-from ortdiff.verdict.axis import by_step
 from ortdiff.workflows.command_line import command_line
 from ortdiff.workflows.observer import Observer
 from ortdiff.workflows.runner import Runner
@@ -48,15 +49,16 @@ def verify(
     (specs,) = plan_columns(request, [first, *releases, last], runner.resolver)
     with runner.working_on(specs):
         conclusion, claim = conclude(*_alternate(runner, specs[0], specs[-1]))
-        result = runner.result(edges=_edges(runner.cells))
+        result = runner.result(edges=edges_of_claim(runner.cells))
         if find_release and conclusion in (Conclusion.CONFIRMED, Conclusion.PARTIAL):
             searched = specs if last.source is Origin.INDEX else specs[:-1]
             claim = _find_release(runner, searched, claim, conclusion)
             result = replace(
-                runner.result(edges=_edges(runner.cells)), not_measured=passed_over(runner, searched)
+                runner.result(edges=edges_of_claim(runner.cells)), not_measured=passed_over(runner, searched)
             )
-        settled = conclusion not in (Conclusion.NOT_REPRODUCED, Conclusion.INCONCLUSIVE)
-        return runner.finish(replace(result, conclusion=conclusion, claim=claim, settled=settled))
+        return runner.finish(
+            replace(result, conclusion=conclusion, claim=claim, settled=conclusion.is_an_answer)
+        )
 
 
 def one_build(text: str | Path, place: str) -> Term:
@@ -86,26 +88,18 @@ def _alternate(runner: Runner, broken: CellSpec, fixed: CellSpec) -> tuple[Cell,
         return runner.cell(broken), None
     for round_number in range(ROUNDS):
         if len(runner.cell(broken).repeats) < round_number:
-            runner.repeat({broken.id: demand_against(runner.cell(broken))})
+            runner.repeat({broken.id: requirement_against(runner.cell(broken))})
         leak = (runner.cell(broken), *runner.cell(broken).repeats)[round_number]
         if leak.verdict is not Verdict.LEAK:
             break
-        demand = demand_against(leak)
-        demand = dataclasses.replace(
-            demand, iterations=max(demand.iterations, by_step(leak).iterations), overtime=True
-        )
-        runner.measure([fixed], demand)
+        required = requirement_against(leak)
+        required = dataclasses.replace(required, length=max(required.length, leak.length), overtime=True)
+        runner.measure([fixed], required)
         if not runner.cell(fixed).verdict.is_evidence:
             break
         if len(runner.cell(fixed).repeats) < round_number:
-            runner.repeat({fixed.id: demand})
+            runner.repeat({fixed.id: required})
     return runner.cell(broken), runner.cell(fixed)
-
-
-def _edges(cells: Sequence[Cell]) -> list[Edge]:
-    """A downgrade that cures a leak is a confirmed claim, but no release "fixed" anything."""
-    edges = find_edges(cells, METRICS["leak"])
-    return [edge for edge in edges if Version(edge.before.version) <= Version(edge.after.version)]
 
 
 def _find_release(runner: Runner, specs: Sequence[CellSpec], claim: Claim, conclusion: Conclusion) -> Claim:

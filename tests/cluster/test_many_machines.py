@@ -15,12 +15,18 @@ from fake_builds import LEAKS_AS_TOLD, fake_ort
 from fake_gpu import compile_standins, fake_gpu_ort
 from ortdiff import InputError
 from ortdiff.cluster.placing import Placer, Worker
+from ortdiff.model.machine import Machine
+from ortdiff.model.result import Result, Scenario
 from ortdiff.plan.shards import share_of
-from ortdiff.results.file import save_result
-from ortdiff.results.model import Machine, Result, Scenario
-from ortdiff.workflows.merge import load_results
+from ortdiff.results.convert import from_saved
+from ortdiff.results.file import load_result, save_result
+from ortdiff.workflows.merge import join_results
 from support import is_running, wait_until
 from synthetic import cell
+
+
+def load_results(paths):
+    return join_results(paths, [from_saved(load_result(path)) for path in paths])
 
 
 @given(st.integers(0, 200), st.integers(1, 40))

@@ -1,7 +1,7 @@
 import pytest
 
 from ortdiff.compare.notes import notes_on
-from ortdiff.compare.transitions import demands_of, find_edges, with_repeat
+from ortdiff.compare.transitions import find_edges, repeats_needed, with_repeat
 from ortdiff.model.build import Build, Origin
 from synthetic import cell
 
@@ -46,18 +46,18 @@ def test_columns_are_never_joined(other):
     assert reported(cell("1", 1000), cell("2", "clean", **other)) == []
 
 
-@pytest.mark.parametrize("weakness", [{"limit_bytes_per_iteration": 101}, {"iterations": 500}])
+@pytest.mark.parametrize("weakness", [{"byte_limit": 101}, {"length": 500}])
 def test_a_fix_needs_a_run_that_could_have_shown_the_leak(weakness):
     cells = [cell("1", 1000), cell("2", "clean", **weakness)]
     assert reported(*cells) == []
-    (demand,) = demands_of(find_edges(cells)).values()
-    assert (demand.limit_bytes, demand.iterations) == (100, 6000)
+    (required,) = repeats_needed(find_edges(cells)).values()
+    assert (required.byte_limit, required.length) == (100, 6000)
 
 
 def test_nothing_is_reported_before_both_sides_are_repeated():
     cells = [cell("1", 1000, repeated=False), cell("2", "clean", repeated=False)]
     assert reported(*cells) == []
-    assert list(demands_of(find_edges(cells))) == [each.id for each in cells]
+    assert list(repeats_needed(find_edges(cells))) == [each.id for each in cells]
 
 
 def test_a_repeat_that_disagrees_leaves_no_evidence():

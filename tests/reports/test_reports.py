@@ -11,10 +11,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 import ortdiff
+from ortdiff.model.result import Result
 from ortdiff.results.file import save_result
-from ortdiff.results.model import Result
 from ortdiff.workflows.command_line import command_line
-from synthetic import cell, hostile_result
+from synthetic import cell, hostile_result, result_of
 
 STORED = Path(__file__).parents[1] / "data" / "schema1.json"
 
@@ -45,7 +45,7 @@ def test_the_terminal_report_fits_80_columns(cli):
 
 def test_columns_that_do_not_fit_go_to_another_table():
     cells = [cell("1.0", 5000, provider=f"provider_number_{i}") for i in range(9)]
-    lines = ortdiff.render(Result(cells=tuple(cells))).splitlines()
+    lines = ortdiff.render(result_of(*cells)).splitlines()
     assert max(map(len, lines)) <= 80
     assert sum(line.count("leak 5 KB") for line in lines) == 9
 
@@ -86,7 +86,7 @@ def test_files_take_their_format_from_their_names(cli, tmp_path):
     ],
 )
 def test_junit_passes_only_what_rules_out_a_leak(verdict, tags):
-    root = ElementTree.fromstring(ortdiff.render(Result(cells=(cell("1.0", verdict),)), "junit"))
+    root = ElementTree.fromstring(ortdiff.render(result_of(cell("1.0", verdict)), "junit"))
     assert [child.tag for child in root.find(".//testcase")] == tags
 
 
@@ -149,7 +149,7 @@ def test_secrets_in_a_command_and_folders_in_a_setting_are_not_shared(monkeypatc
     cells = tuple(
         cell("1.0", "clean", settings={"config.path": f"/home/{name}/x"}) for name in ("ann", "bob")
     )
-    report = ortdiff.render(Result(cells=cells, command=command), "markdown")
+    report = ortdiff.render(result_of(*cells, command=command), "markdown")
     assert not any(word in report for word in ("sk-123456", "/ann", "/bob"))
     assert "{port}/a/b" in report
     assert report.count("no leak in 1.0") == 2

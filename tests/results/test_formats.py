@@ -6,7 +6,6 @@ import tomllib
 from pathlib import Path
 
 import jsonschema
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,16 +14,17 @@ from packaging.version import Version
 import ortdiff
 from ortdiff.builds.specs import parse_spec, select
 from ortdiff.compare.transitions import find_edges
+from ortdiff.model.result import Result
 from ortdiff.plan.matrix_file import KEYS
 from ortdiff.plan.request import make_request
+from ortdiff.results.convert import from_saved, to_saved
 from ortdiff.results.file import MOST_RESULT_BYTES, save_result
-from ortdiff.results.model import Result
 from schemas import FOLDER, schemas
-from synthetic import cell, simulate
+from synthetic import cell, measured, result_of, simulate
 
 ROOT = Path(__file__).parents[2]
 RELEASES = [Version(f"1.{minor}.{patch}") for minor in range(15, 33) for patch in range(minor % 3 + 1)]
-TRACE = simulate(lambda n: 100 * n, most=50)
+MEASUREMENTS = measured(simulate(lambda n: 100 * n, most=50))
 
 
 @given(
@@ -71,10 +71,13 @@ def test_any_matrix_is_read_or_refused_by_name(tmp_path, table):
     st.text(max_size=20),
 )
 def test_a_result_survives_its_file_and_fits_its_schema(tmp_path, outcomes, name):
-    cells = tuple(cell(f"1.{i}", what, scenario=name, traces=(TRACE,)) for i, what in enumerate(outcomes))
+    cells = tuple(
+        cell(f"1.{i}", what, scenario=name, measurements=MEASUREMENTS) for i, what in enumerate(outcomes)
+    )
     result = Result(cells=cells, transitions=tuple(edge.as_transition() for edge in find_edges(cells)))
     save_result(result, tmp_path / "r.json")
-    assert ortdiff.load_result(tmp_path / "r.json") == result
+    assert ortdiff.load_result(tmp_path / "r.json") == to_saved(result)
+    assert from_saved(to_saved(result)) == result
     jsonschema.validate(json.loads((tmp_path / "r.json").read_bytes()), schemas()["result"])
 
 
@@ -124,7 +127,7 @@ def test_ten_times_the_cells_take_ten_times_the_work_to_report(format):
         sys.settrace(counting)
         try:
             edges = tuple(edge.as_transition() for edge in find_edges(cells))
-            ortdiff.render(Result(cells=tuple(cells), transitions=edges), format)
+            ortdiff.render(result_of(*cells, transitions=edges), format)
         finally:
             sys.settrace(previous)
         return count
@@ -136,24 +139,3 @@ def test_ten_times_the_cells_take_ten_times_the_work_to_report(format):
 def test_shell_completion_offers_the_commands(cli):
     outcome = cli(_ORTDIFF_COMPLETE="complete_bash", COMP_WORDS="ortdiff bi", COMP_CWORD="1")
     assert outcome.out.split() == ["bisect"]
-
-
-@given(st.data())
-def test_a_recorded_verdict_does_not_hang_on_its_baseline_or_on_one_sample(data):
-    from ortdiff.verdict.decide import judge_trace
-
-    stored = ortdiff.load_result(ROOT / "tests" / "data" / "schema1.json")
-    trace = data.draw(st.sampled_from([trace for each in stored.cells for trace in each.traces]))
-    shift, dropped = data.draw(st.integers(0, 1 << 32)), data.draw(st.integers(1, len(trace.at) - 2))
-
-    def without(values):
-        return values[:dropped] + values[dropped + 1 :]
-
-    signals = {name: without(values) for name, values in trace.signals.items()}
-    signals |= {name: [value + shift for value in signals[name]] for name in ("heap", "rss")}
-    changed = msgspec.structs.replace(
-        trace, at=without(trace.at), seconds=without(trace.seconds), signals=signals
-    )
-    before, after = judge_trace(trace, 0), judge_trace(changed, 0)
-    assert after.verdict is before.verdict
-    assert (after.bytes_per_iteration or 0) == pytest.approx(before.bytes_per_iteration or 0, rel=0.02)

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from ortdiff.measure.sampler import sample_tree
 from ortdiff.system.processes.supervisor import Supervisor
+from ortdiff.system.sampler import sample_tree
 from ortdiff.units import MIB
 from support import is_running, wait_until
 

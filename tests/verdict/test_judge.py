@@ -1,4 +1,4 @@
-"""The analysis, on traces made from formulas."""
+"""Verdicts, on recordings made from formulas."""
 
 import math
 import random
@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from ortdiff.measure.schedule import MAX_SAMPLES
-from ortdiff.results.trace import Role, Stop, Trace
+from ortdiff.model.recording import Role, Stop
 from ortdiff.units import KIB, MIB
-from ortdiff.verdict.cross_checks import choose as cross_checks
-from synthetic import simulate, verdict_of
+from ortdiff.verdict.cross_checks import choose
+from synthetic import LIMITS, fixed_run, simulate, verdict_of, with_facts
 
 rates = st.integers(32, 100_000)
 few = settings(max_examples=12)
@@ -25,11 +25,6 @@ def flat(n):
 
 def noise(size, seed):
     return lambda n: random.Random(n * 1000 + seed).random() * size
-
-
-def fixed_run(at, signals, steps_per_s):
-    seconds = [n / steps_per_s for n in at]
-    return Trace(role=Role.MAIN, at=at, seconds=seconds, signals=signals, stopped_by=Stop.ITERATIONS)
 
 
 def assert_leak(found, rate):
@@ -125,16 +120,16 @@ def test_a_few_pages_that_come_and_go_do_not_hold_up_a_verdict():
     at += [1981, 2104, 2150, 2278, 2420, 2571, 2731, 2901, 3000]
     pages = [0, 7, 7, 2, 1, 2, 2, 3, 3, 3, 2, 3, 3, 2, 2, 2, 2, 4, 4, 4, 2, 3, 3, 3, 5, 6, 4]  # recorded
     signals = {"heap": [50 * MIB] * len(at), "rss": [60 * MIB + 4096 * n for n in pages]}
-    trace = fixed_run(at, signals, steps_per_s=4000)
-    assert verdict_of(trace).verdict == "clean"
+    recording = fixed_run(at, signals, steps_per_s=4000)
+    assert verdict_of(recording).verdict == "clean"
 
 
 @pytest.mark.parametrize(("every", "verdict"), [(120, "clean"), (40, "inconclusive")])
 def test_three_pages_are_jitter_but_more_are_not(every, verdict):
     at = list(range(10, 401, 10))
     signals = {"heap": [50 * MIB] * len(at), "rss": [60 * MIB + 4096 * (n // every) for n in at]}
-    trace = fixed_run(at, signals, steps_per_s=4000)
-    assert verdict_of(trace).verdict == verdict
+    recording = fixed_run(at, signals, steps_per_s=4000)
+    assert verdict_of(recording).verdict == verdict
 
 
 @pytest.mark.parametrize(("each", "verdict"), [(0, "clean"), (32, "inconclusive")])
@@ -143,8 +138,8 @@ def test_a_few_small_blocks_in_a_short_run_are_jitter_but_one_a_step_is_not(each
     heap = [50 * MIB + level + each * n for n, level in enumerate(accumulate(rises))]
     at = list(range(1, 25))
     signals = {"heap": heap, "rss": [60 * MIB] * len(at)}
-    trace = fixed_run(at, signals, steps_per_s=30)
-    assert verdict_of(trace).verdict == verdict
+    recording = fixed_run(at, signals, steps_per_s=30)
+    assert verdict_of(recording).verdict == verdict
 
 
 def test_too_few_steps_are_a_timeout():
@@ -170,8 +165,8 @@ def test_the_rate_is_that_of_the_largest_signal_and_not_a_sum():
 
 
 def test_touching_free_heap_is_not_a_leak():
-    trace = simulate(flat, rss=lambda n: 4096 * min(n, 5000), step_s=0.1, heap_free=lambda n: 80 * MIB)
-    assert verdict_of(trace).verdict != "leak"
+    recording = simulate(flat, rss=lambda n: 4096 * min(n, 5000), step_s=0.1, heap_free=lambda n: 80 * MIB)
+    assert verdict_of(recording).verdict != "leak"
 
 
 @pytest.mark.parametrize("signal", ["descriptors", "threads"])
@@ -181,18 +176,18 @@ def test_a_count_leaks_without_a_rate_in_bytes(signal):
     assert found.count_per_iteration == pytest.approx(0.001, rel=0.1)
 
 
-def test_a_soak_keeps_a_bounded_trace_with_both_ends():
-    trace = simulate(lambda n: noise(8 * MIB, 0)(n), step_s=1e-6, most=50_000_000)
-    assert len(trace.at) == MAX_SAMPLES
-    assert (trace.at[0], trace.at[-1]) == (1, 50_000_000)
+def test_a_soak_keeps_a_bounded_recording_with_both_ends():
+    recording = simulate(lambda n: noise(8 * MIB, 0)(n), step_s=1e-6, most=50_000_000)
+    assert len(recording.at) == MAX_SAMPLES
+    assert (recording.at[0], recording.at[-1]) == (1, 50_000_000)
 
 
 class TestCrossChecks:
     def test_the_arena_is_checked_only_when_it_has_room_to_hide_growth(self):
-        small = replace(simulate(lambda n: MIB), arena_used=True, heap_at_first_session=50 * MIB)
-        large = replace(simulate(lambda n: 100 * MIB), arena_used=True, heap_at_first_session=50 * MIB)
-        assert cross_checks.wanted(small, verdict_of(small)) == []
-        assert cross_checks.wanted(large, verdict_of(large)) == [Role.ARENA_OFF]
+        small = with_facts(simulate(lambda n: MIB), arena_used=True, heap_at_first_session=50 * MIB)
+        large = with_facts(simulate(lambda n: 100 * MIB), arena_used=True, heap_at_first_session=50 * MIB)
+        assert choose.called_for(small, LIMITS) == []
+        assert choose.called_for(large, LIMITS) == [Role.ARENA_OFF]
 
     def test_arena_off_reveals_hidden_growth(self):
         found = verdict_of(simulate(flat), simulate(lambda n: 12_000 * n, role=Role.ARENA_OFF))
@@ -227,7 +222,7 @@ class TestCrossChecks:
     )
     def test_retained_names_what_gives_it_back(self, trimmed_mib, collected_mib, verdict, cure):
         marks = {"trimmed": {"rss": trimmed_mib * MIB}, "collected": {"rss": collected_mib * MIB}}
-        untouched = Trace(role=Role.UNTOUCHED, at=[9], signals={"rss": [100 * MIB]}, marks=marks)
+        untouched = fixed_run([9], {"rss": [100 * MIB]}, role=Role.UNTOUCHED, marks=marks)
         found = verdict_of(simulate(flat), untouched)
         assert found.verdict == verdict
         assert cure in found.reason
@@ -240,7 +235,7 @@ def test_a_short_run_does_not_take_first_touches_for_a_leak(rate, heap_mib):
 
     touching = simulate(lambda n: heap_mib * MIB, rss, most=1800, mapped=flat)
     mapping = simulate(lambda n: heap_mib * MIB, rss, most=1800, mapped=rss)
-    assert [verdict_of(trace).verdict for trace in (touching, mapping)] == ["inconclusive", "leak"]
+    assert [verdict_of(recording).verdict for recording in (touching, mapping)] == ["inconclusive", "leak"]
 
 
 def test_a_check_that_ended_while_a_cache_filled_reveals_nothing():

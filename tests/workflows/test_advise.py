@@ -75,14 +75,14 @@ def test_no_advice_without_a_verdict(cli):
 
 def test_a_build_that_was_measured_once_or_too_coarsely_is_not_recommended():
     current, later = cell("1.0", 4000), cell("4.0", "clean")
-    doubtful = [cell("2.0", "clean", repeated=False), cell("3.0", "clean", limit_bytes_per_iteration=3000.0)]
+    doubtful = [cell("2.0", "clean", repeated=False), cell("3.0", "clean", byte_limit=3000.0)]
     assert best_of(current, doubtful, []) is None
     assert best_of(current, [*doubtful, later], [cell("0.9", "clean")]) is later
 
 
 def test_a_remedy_that_only_blunts_the_signal_is_no_cure():
     assert effect_on_leak(cell("1.0", 100), cell("1.0", "clean"))[0]
-    assert not effect_on_leak(cell("1.0", 100), cell("1.0", "clean", limit_bytes_per_iteration=200.0))[0]
+    assert not effect_on_leak(cell("1.0", 100), cell("1.0", "clean", byte_limit=200.0))[0]
 
 
 def test_releases_to_avoid_say_which_were_measured():

@@ -1,1 +1,1 @@
-"""Runs inside the environment under test. Imports only the stdlib, numpy and onnxruntime."""
+"""The agent for Python targets. It imports only the protocol, the stdlib, numpy and onnxruntime."""

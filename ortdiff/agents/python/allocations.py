@@ -13,6 +13,7 @@ import sys
 import sysconfig
 from typing import Any, Iterator
 
+from ..protocol import Allocations, AllocationSite
 from .heap import clear_caches
 
 _FEWEST_STEPS = 4
@@ -27,7 +28,7 @@ _ALLOCATING = re.compile(
 _NOT_THE_USERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("platlib"), os.path.dirname(__file__), "<")
 
 
-def trace(scenario: Any, steps: int, seconds: float, path: str) -> dict[str, Any]:
+def trace(scenario: Any, steps: int, seconds: float, path: str) -> Allocations:
     import memray
 
     types_before, before = _count_types(), scenario.iterations
@@ -38,11 +39,7 @@ def trace(scenario: Any, steps: int, seconds: float, path: str) -> dict[str, Any
         clear_caches()
         gc.collect()
     types = _count_types() - types_before
-    return {
-        "steps": scenario.iterations - before,
-        "types": dict(types.most_common(20)),
-        "sites": list(_sites(path)),
-    }
+    return Allocations(scenario.iterations - before, list(_sites(path)), dict(types.most_common(20)))
 
 
 def _count_types() -> collections.Counter[str]:
@@ -53,7 +50,7 @@ def _count_types() -> collections.Counter[str]:
     return collections.Counter(type(each).__qualname__ for each in (*containers, *leaves.values()))
 
 
-def _sites(path: str) -> Iterator[dict[str, Any]]:
+def _sites(path: str) -> Iterator[AllocationSite]:
     import memray
 
     records = sorted(memray.FileReader(path).get_leaked_allocation_records(), key=lambda record: -record.size)
@@ -63,13 +60,15 @@ def _sites(path: str) -> Iterator[dict[str, Any]]:
         names = (name for name, _, _ in record.native_stack_trace(12) if not _ALLOCATING.match(name))
         name = next(names, "<unknown>")
         is_mapping = record.allocator == memray.AllocatorType.MMAP
-        yield {
-            "library": library,
-            "function": f"+{offset:#x}" if name == "<unknown>" else _short(name),
-            **_python_line(record.stack_trace()),
-            "bytes": record.size if is_mapping else _as_handed_out(record.size, record.n_allocations),
-            "blocks": record.n_allocations,
-        }
+        python, code = _python_line(record.stack_trace())
+        yield AllocationSite(
+            library=library,
+            function=f"+{offset:#x}" if name == "<unknown>" else _short(name),
+            python=python,
+            code=code,
+            bytes=record.size if is_mapping else _as_handed_out(record.size, record.n_allocations),
+            blocks=record.n_allocations,
+        )
 
 
 def _as_handed_out(size: int, blocks: int) -> int:
@@ -84,12 +83,13 @@ def _short(name: str) -> str:
     return name.partition("(")[0].rpartition(" ")[2] or name
 
 
-def _python_line(frames: list[tuple[str, str, int]]) -> dict[str, str | None]:
+def _python_line(frames: list[tuple[str, str, int]]) -> tuple[str | None, str | None]:
+    """The place of the innermost line of the user's own code, and its text."""
     own = [frame for frame in frames if not frame[1].startswith(_NOT_THE_USERS)] or frames
     if not own:
-        return {"python": None, "code": None}
+        return None, None
     _, file, line = own[0]
-    return {"python": f"{os.path.basename(file)}:{line}", "code": linecache.getline(file, line).strip()[:120]}
+    return f"{os.path.basename(file)}:{line}", linecache.getline(file, line).strip()[:120]
 
 
 class _Addresses:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 import traceback
-from typing import Any
+
+from ..protocol import Error
 
 _TOO_NEW = re.compile(
     r"Unsupported model IR version|Current official support for domain|is under development and support"
@@ -22,7 +23,7 @@ _MAX_SUMMARY = 400
 _MAX_TRACEBACK = 8000
 
 
-def describe_failure(error: BaseException) -> dict[str, Any]:
+def describe_failure(error: BaseException) -> Error:
     summary = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")
     missing = _missing_from_ort(error)
     said = " ".join(str(error.__cause__ or "").split())
@@ -35,13 +36,13 @@ def describe_failure(error: BaseException) -> dict[str, Any]:
     while frames and _is_ours(frames.tb_frame.f_code.co_filename):
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
-    return {
-        "unsupported": bool(missing or too_new),
-        "missing_attribute": missing,
-        "exhausted": next((name for name, pattern in _EXHAUSTED.items() if pattern.search(summary)), None),
-        "summary": _encodable(summary[:_MAX_SUMMARY]),
-        "traceback": _encodable(text[-_MAX_TRACEBACK:]),
-    }
+    return Error(
+        summary=_encodable(summary[:_MAX_SUMMARY]),
+        traceback=_encodable(text[-_MAX_TRACEBACK:]),
+        is_unsupported=bool(missing or too_new),
+        missing_attribute=missing,
+        exhausted=next((name for name, pattern in _EXHAUSTED.items() if pattern.search(summary)), None),
+    )
 
 
 def _is_ours(path: str) -> bool:

@@ -1,86 +1,78 @@
-"""The one hook around sessions: checks providers, and notes models and input shapes."""
+"""The one hook around the creation of sessions. Whatever must see or change a session is a wrapper in it."""
 
 from __future__ import annotations
 
 import functools
-import os
+import sys
 from typing import Any, Callable
 
-from .heap import Heap
-from .placement import Profiler
-from .shapes import ShapeCounter
+from ..protocol import Providers
 
-# Caps what the hook remembers, so that it cannot itself look like a leak.
-MAX_MODELS = 16
+
+class NewSession:
+    """The arguments of one call of `InferenceSession(...)`, which a wrapper may change."""
+
+    __slots__ = ("keywords", "model", "options", "session")
+
+    def __init__(self, session: Any, model: Any, options: Any, keywords: dict[str, Any]) -> None:
+        self.session, self.model, self.options = session, model, options
+        self.keywords = keywords  # all the others, `providers` and `provider_options` among them
+
+
+# A wrapper must call its second argument, which goes on to create the session.
+Wrapper = Callable[[NewSession, Callable[[], None]], None]
 
 
 class SessionHook:
-    def __init__(self, provider: str, heap: Heap, profiler: Profiler | None):
-        self._provider = provider
-        self._heap = heap
-        self._profiler = profiler
-        self._models: list[tuple[str | int, str]] = []
-        self.shapes = ShapeCounter()
-        self.facts: dict[str, Any] = {"sessions": 0, "allocator": heap.allocator}
-
-    def install(self, ort: Any) -> None:
-        """Patch the class in place, so that every way of importing or subclassing it is covered."""
+    def __init__(self, ort: Any, on_new_providers: Callable[[Any], None]) -> None:
+        """Patches the class in place, so that every way of importing or subclassing it is covered."""
+        self.forced_providers: Providers | None = None  # to use in place of those that the target asks for
+        self._wrappers: list[Wrapper] = []
         session_class = ort.InferenceSession
-        session_class.__init__ = self._around_init(session_class.__init__, ort.SessionOptions)
-        session_class.set_providers = self._around_set_providers(session_class.set_providers)
-        self.shapes.install(ort)
+        self._create, set_providers = session_class.__init__, session_class.set_providers
 
-    def _around_init(self, create: Callable[..., None], new_options: Callable[[], Any]) -> Any:
-        @functools.wraps(create)
+        @functools.wraps(self._create)
         def __init__(
-            session: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **kw: Any
+            session: Any,
+            path_or_bytes: Any,
+            sess_options: Any = None,
+            providers: Any = None,
+            provider_options: Any = None,
+            **keywords: Any,
         ) -> None:
-            model = self._note_model(path_or_bytes, (args, kw))
-            profiler = self._profiler if self._profiler and self._profiler.wants(model) else None
-            if profiler:
-                sess_options = sess_options or new_options()
-                with profiler.watching(model, session, sess_options):
-                    create(session, path_or_bytes, sess_options, *args, **kw)
-            else:
-                create(session, path_or_bytes, sess_options, *args, **kw)
-            self._note_session(session, sess_options)
+            keywords.update(_provider_arguments(providers, provider_options, self.forced_providers))
+            self._run(NewSession(session, path_or_bytes, sess_options, keywords), len(self._wrappers))
 
-        return __init__
-
-    def _around_set_providers(self, set_providers: Callable[..., None]) -> Any:
-        # ORT itself calls this to fall back to the CPU when a run fails.
         @functools.wraps(set_providers)
-        def checked(session: Any, *args: Any, **kw: Any) -> None:
-            set_providers(session, *args, **kw)
-            self._check_provider(session)
+        def checked(session: Any, providers: Any = None, provider_options: Any = None) -> None:
+            # ORT itself calls this to fall back to the CPU when a run fails, and that must stay visible.
+            by_ort = sys._getframe(1).f_globals.get("__name__", "").startswith("onnxruntime")
+            forced = None if by_ort else self.forced_providers
+            set_providers(session, **_provider_arguments(providers, provider_options, forced))
+            on_new_providers(session)
 
-        return checked
+        session_class.__init__, session_class.set_providers = __init__, checked
 
-    def _note_model(self, model: Any, arguments: object) -> int | None:
-        """Its number. The same model with other providers or options is another, since its nodes may move."""
-        if not isinstance(model, (str, bytes, os.PathLike)):
-            return None
-        key = hash(model) if isinstance(model, bytes) else os.path.abspath(model), repr(arguments)
-        if key in self._models:
-            return self._models.index(key)
-        if len(self._models) >= MAX_MODELS:
-            return None
-        self._models.append(key)
-        self.facts["models"] = len(self._models)
-        self.facts["model_paths"] = [path for path, _ in self._models if isinstance(path, str)]
-        return len(self._models) - 1
+    def add(self, wrapper: Wrapper) -> None:
+        """It goes around those that were added before."""
+        self._wrappers.append(wrapper)
 
-    def _note_session(self, session: Any, options: Any) -> None:
-        self._check_provider(session)
-        if not self.facts["sessions"]:
-            self.facts["heap_at_first_session"] = self._heap.live_bytes()
-        self.facts["sessions"] += 1
-        if getattr(options, "enable_cpu_mem_arena", True):
-            self.facts["arena_used"] = True
-        if getattr(options, "enable_mem_pattern", True):
-            self.facts["pattern_used"] = True
+    def _run(self, new: NewSession, wrappers_left: int) -> None:
+        if wrappers_left:
+            self._wrappers[wrappers_left - 1](new, lambda: self._run(new, wrappers_left - 1))
+        else:
+            self._create(new.session, new.model, new.options, **new.keywords)
 
-    def _check_provider(self, session: Any) -> None:
-        providers = session.get_providers()
-        if self._provider not in providers:
-            self.facts["fell_back_to"] = providers
+
+def _provider_arguments(asked: Any, options: Any, forced: Providers | None) -> dict[str, Any]:
+    """A target that asks for a forced provider itself keeps the options that the column does not set."""
+    if forced is None:
+        given = {"providers": asked, "provider_options": options}
+        return {name: value for name, value in given.items() if value is not None}
+    entries = as_pairs(asked or ())
+    own = dict(zip([name for name, _ in entries], options)) if options else dict(entries)
+    return {"providers": [(name, {**own.get(name, {}), **given}) for name, given in as_pairs(forced)]}
+
+
+def as_pairs(providers: Any) -> list[tuple[str, dict[str, Any]]]:
+    return [(entry, {}) if isinstance(entry, str) else entry for entry in providers]

@@ -2,37 +2,37 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
-from typing import Any, Iterator
+from typing import Any, Callable
+
+from .hook import NewSession
 
 _SESSIONS_OF_A_MODEL = 3  # the first may only be held open, and never run
 
 
 class Profiler:
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, ort: Any) -> None:
+        self._folder, self._ort = folder, ort
         self._sessions: dict[int | None, list[Any]] = {}  # by model
 
     def wants(self, model: int | None) -> bool:
         return model is not None and len(self._sessions.get(model, ())) < _SESSIONS_OF_A_MODEL
 
-    @contextlib.contextmanager
-    def watching(self, model: int | None, session: Any, options: Any) -> Iterator[None]:
-        """Profile the session that is created inside this block, and no other that shares its options."""
+    def profile(self, model: int | None, new: NewSession, create: Callable[[], None]) -> None:
+        """Profiles this session, and no later one that shares its options."""
+        options = new.options = new.options or self._ort.SessionOptions()
         before = options.enable_profiling, options.profile_file_prefix
         options.enable_profiling = True
         sessions = self._sessions.setdefault(model, [])
         options.profile_file_prefix = os.path.join(self._folder, f"model{model}_{len(sessions)}")
         try:
-            yield
+            create()
         finally:
             options.enable_profiling, options.profile_file_prefix = before
-        sessions.append(session)
+        sessions.append(new.session)
 
     def nodes_by_provider(self) -> list[dict[str, int]]:
-        """One count for each model; it is empty if no session of it ran."""
         counts = ([_count_nodes(each.end_profiling()) for each in group] for group in self._sessions.values())
         return [next(filter(None, group), {}) for group in counts]
 

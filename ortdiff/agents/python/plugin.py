@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
-from typing import Any
+from typing import Any, Callable
+
+from .hook import NewSession, Wrapper, as_pairs
 
 
-def register(ort: Any, name: str, module: str) -> None:
+def register(ort: Any, name: str, module: str) -> Wrapper:
     """Older releases ignore a plugin's name among `providers`; all of them take its device in the options."""
     ort.register_execution_provider_library(name, importlib.import_module(module).get_library_path())
     devices = [device for device in ort.get_ep_devices() if device.ep_name == name]
     if not devices:
         raise LookupError(f"it offers no device for {name}")
-    create = ort.InferenceSession.__init__
 
-    @functools.wraps(create)
-    def __init__(
-        session: Any,
-        path_or_bytes: Any,
-        sess_options: Any = None,
-        providers: Any = None,
-        *args: Any,
-        **kw: Any,
-    ) -> None:
-        asked = dict((entry, {}) if isinstance(entry, str) else entry for entry in providers or ())
+    def around_session(new: NewSession, create: Callable[[], None]) -> None:
+        asked = dict(as_pairs(new.keywords.get("providers", ())))
         if name in asked:
-            sess_options, providers = sess_options or ort.SessionOptions(), None
-            if not sess_options.has_providers():
-                sess_options.add_provider_for_devices(devices[:1], asked[name])
-        create(session, path_or_bytes, sess_options, providers, *args, **kw)
+            del new.keywords["providers"]
+            new.options = new.options or ort.SessionOptions()
+            if not new.options.has_providers():
+                new.options.add_provider_for_devices(devices[:1], asked[name])
+        create()
 
-    ort.InferenceSession.__init__ = __init__
+    return around_session

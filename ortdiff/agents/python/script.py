@@ -11,6 +11,7 @@ import threading
 import time
 from typing import Any, Callable
 
+from .hook import NewSession
 from .pace import Pace
 
 _MOST_CALLS_IN_A_LOOP = 64
@@ -35,9 +36,8 @@ class Script:
         self.iterations = 0
         self._path, self._arguments, self._pace, self._before_pause = path, arguments, pace, before_pause
         self._after_step = after_step
-        self._gate = (
-            threading.Lock()
-        )  # held through a pause, which stops the other threads at their next call
+        # Held through a pause, which stops the other threads at their next call.
+        self._gate = threading.Lock()
         self._go: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._paused: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
         self._ending: BaseException | None = None
@@ -69,25 +69,32 @@ class Script:
             threading._shutdown()  # type: ignore[attr-defined]  # waits for its threads, as an exit would
         self._paused.put(ending)
 
-    def follow(self, session_class: Any) -> None:
-        def reporting(method: Callable[..., Any], is_run: bool) -> Any:
-            @functools.wraps(method)
-            def reported(*args: Any, **kw: Any) -> Any:
-                try:
-                    result = method(*args, **kw)
-                    self._succeeded_at[is_run] = self.iterations + 1
-                    return result
-                except Exception as error:
-                    self._errors[is_run] = error
-                    raise
-                finally:
-                    self._on_call(is_run)
+    def around_session(self, new: NewSession, create: Callable[[], None]) -> None:
+        self._count(False, create, (), {})
 
-            return reported
+    def count_runs(self, session_class: Any) -> None:
+        def counting(run: Callable[..., Any]) -> Any:
+            @functools.wraps(run)
+            def counted(*args: Any, **keywords: Any) -> Any:
+                return self._count(True, run, args, keywords)
 
-        for name in ("__init__", *_RUNS):
-            if method := getattr(session_class, name, None):
-                setattr(session_class, name, reporting(method, is_run=name in _RUNS))
+            return counted
+
+        for name in _RUNS:
+            if run := getattr(session_class, name, None):
+                setattr(session_class, name, counting(run))
+
+    def _count(self, is_run: bool, call: Callable[..., Any], args: Any, keywords: Any) -> Any:
+        """Makes a call that is one iteration: a run, or the creation of a session."""
+        try:
+            result = call(*args, **keywords)
+            self._succeeded_at[is_run] = self.iterations + 1
+            return result
+        except Exception as error:
+            self._errors[is_run] = error
+            raise
+        finally:
+            self._on_call(is_run)
 
     def lasting_error(self) -> Exception | None:
         """What ORT raised, if the script caught it and has done no work in the second half of its calls."""
@@ -142,39 +149,3 @@ class Script:
 
     def teardown(self) -> None:
         """A script has none that can be called."""
-
-
-def _as_pairs(providers: Any) -> list[tuple[str, dict[str, Any]]]:
-    return [(entry, {}) if isinstance(entry, str) else entry for entry in providers]
-
-
-def force_providers(ort: Any, providers: list[Any]) -> None:
-    """Where the script asks for one of these itself, it keeps the options that the column does not set."""
-    session_class = ort.InferenceSession
-    create, set_providers = session_class.__init__, session_class.set_providers
-
-    def merged(asked: Any, options: Any) -> list[Any]:
-        entries = _as_pairs(asked or ())
-        own = dict(zip([name for name, _ in entries], options)) if options else dict(entries)
-        return [(name, {**own.get(name, {}), **given}) for name, given in _as_pairs(providers)]
-
-    @functools.wraps(create)
-    def __init__(
-        session: Any,
-        path_or_bytes: Any,
-        sess_options: Any = None,
-        providers: Any = None,
-        provider_options: Any = None,
-        **kw: Any,
-    ) -> None:
-        create(session, path_or_bytes, sess_options, merged(providers, provider_options), **kw)
-
-    @functools.wraps(set_providers)
-    def forced(session: Any, providers: Any = None, provider_options: Any = None) -> None:
-        # ORT falls back through this method too, and that must stay visible.
-        by_ort = sys._getframe(1).f_globals.get("__name__", "").startswith("onnxruntime")
-        set_providers(
-            session, *((providers, provider_options) if by_ort else [merged(providers, provider_options)])
-        )
-
-    session_class.__init__, session_class.set_providers = __init__, forced

@@ -6,8 +6,8 @@ from packaging.version import Version
 
 from ortdiff.compare.advice.releases import cures, leak_of
 from ortdiff.model.advice import Avoid, Candidate, Remedy
+from ortdiff.model.cell import Cell
 from ortdiff.model.verdict import Verdict
-from ortdiff.results.model import Cell
 from ortdiff.units import format_size
 
 

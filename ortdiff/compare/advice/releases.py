@@ -6,11 +6,11 @@ from itertools import groupby
 
 from ortdiff.compare.transitions import compare, rules_out
 from ortdiff.model.advice import Avoid
+from ortdiff.model.cell import Cell
+from ortdiff.model.result import Change
 from ortdiff.model.verdict import Verdict
-from ortdiff.results.model import Cell, Change
 from ortdiff.units import format_size
-from ortdiff.verdict import wording as reasons
-from ortdiff.verdict.axis import by_step
+from ortdiff.verdict.wording.figures import pace
 
 _WORSE = (Change.APPEARED, Change.WORSENED, Change.FOOTPRINT_UP)
 
@@ -81,5 +81,5 @@ def _objection(current: Cell, cell: Cell) -> tuple[str, str] | None:
 
 
 def leak_of(cell: Cell) -> str:
-    rate = by_step(cell).bytes_per_iteration
-    return reasons.pace(cell, rate) if rate else str(cell.signal)
+    rate = cell.byte_rate
+    return pace(rate, cell.axis) if rate else str(cell.signal)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from ortdiff.locks import held
-from ortdiff.results.model import Device
+from ortdiff.model.measurement import Device
 from ortdiff.system.gpu.driver import visible_gpus
 
 

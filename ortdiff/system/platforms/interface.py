@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from ortdiff.results.trace import Sample
+from ortdiff.model.signals import Sample
 
 
 class ProcessTree(Protocol):

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ortdiff.results.trace import Sample, Signal
+from ortdiff.model.signals import Sample, Signal
 from ortdiff.system.platforms.posix import KeptTree, scan_descendants, signal_name
 
 _STATUS_FIELDS = {

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from ortdiff.results.trace import Sample, Signal
+from ortdiff.model.signals import Sample, Signal
 from ortdiff.system.platforms.posix import KeptTree, scan_descendants, signal_name
 
 assert sys.platform != "win32"

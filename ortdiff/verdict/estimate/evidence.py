@@ -1,164 +1,96 @@
-"""What all the judged signals of one trace show together."""
+"""What the series of one side of a recording show together."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from statistics import median_high
 
-from ortdiff.results.trace import Axis, Signal, Stop, Trace
+from ortdiff.model.recording import Capability, Recording
+from ortdiff.model.signals import Signal, Unit
 from ortdiff.units import MIB
-from ortdiff.verdict.estimate.growth import (
-    COUNT_SCALE,
-    FULL_RUN,
-    GPU_SCALE,
-    HEAP_SCALE,
-    OUTSIDE_SCALE,
-    RSS_SCALE,
-    Growth,
-    State,
-    classify,
-)
+from ortdiff.verdict.estimate import rss
+from ortdiff.verdict.estimate.growth import Growth, State, classify
+from ortdiff.verdict.estimate.scales import scale_of
+from ortdiff.verdict.estimate.sides import Side
 
-_IN_BYTES = (Signal.HEAP, Signal.RSS)
-_COUNTS = (Signal.THREADS, Signal.DESCRIPTORS)
-EXHAUSTED = (Stop.MEMORY, Stop.DESCRIPTORS, Stop.THREADS)
 RSS_HIDES_BYTES = 2 * MIB  # a young leak fills space that is already resident
-_RSS_LEAD = 1.1  # how much faster than the heap RSS must grow, to speak for the leak
+_RSS_LEAD = 1.1  # RSS must grow this much faster than the heap, for its rate to be the one reported
 
 
 @dataclass(frozen=True)
 class Evidence:
-    in_bytes: dict[Signal, Growth]
-    counts: dict[Signal, Growth]
+    in_bytes: dict[str, Growth]  # by signal
+    counts: dict[str, Growth]
     heap_is_partial: bool  # there is no heap signal, or there are child processes, which have none
-    iterations: int
-    slack_bytes: int
+    length: float
+    free_heap_bytes: int
 
     @property
-    def signals(self) -> dict[Signal, Growth]:
+    def growths(self) -> dict[str, Growth]:
         return self.in_bytes | self.counts
 
     @property
-    def leaking_bytes(self) -> Signal | None:
+    def leaks(self) -> bool:
+        return any(growth.state.leaks for growth in self.growths.values())
+
+    @property
+    def leaking_bytes(self) -> str | None:
         """The largest growing signal."""
         rates = {s: growth.trend.high for s, growth in self.in_bytes.items() if growth.state.leaks}
         if Signal.RSS in rates:
             rates[Signal.RSS] = self.least_rate(Signal.RSS)
         return max(rates, key=rates.__getitem__, default=None)
 
-    def least_rate(self, signal: Signal) -> float:
+    def least_rate(self, signal: str) -> float:
         """What a signal surely grows by. RSS is coarse, and counts the free space between leaked blocks."""
         trend = self.in_bytes[signal].trend
-        return (
-            (trend.low - self.slack_bytes / trend.length) / _RSS_LEAD if signal is Signal.RSS else trend.low
-        )
+        if signal == Signal.RSS:
+            return (trend.low - self.free_heap_bytes / trend.length) / _RSS_LEAD
+        return trend.low
 
     @property
-    def leaking_count(self) -> Signal | None:
+    def leaking_count(self) -> str | None:
         return next((signal for signal, growth in self.counts.items() if growth.state.leaks), None)
 
     @property
-    def limit_bytes(self) -> float:
-        """The rate that a leak would have to stay under, when no signal grows."""
-        return self.rss_limit_bytes if self.heap_is_partial else self.in_bytes[Signal.HEAP].limit
+    def byte_limit(self) -> float | None:
+        """The rate that a leak would have to stay under, when no signal grows. A whole heap outranks RSS."""
+        limits = [growth.limit for signal, growth in self.in_bytes.items() if signal != Signal.RSS]
+        if self.heap_is_partial and self.rss_byte_limit is not None:
+            limits = [growth.limit for signal, growth in self.in_bytes.items() if signal != Signal.HEAP]
+            limits.append(self.rss_byte_limit)
+        return max(limits, default=None)
 
     @property
-    def rss_limit_bytes(self) -> float:
-        return self.in_bytes[Signal.RSS].limit + self.heap_is_partial * RSS_HIDES_BYTES / self.iterations
+    def rss_byte_limit(self) -> float | None:
+        if Signal.RSS not in self.in_bytes:
+            return None
+        return self.in_bytes[Signal.RSS].limit + self.heap_is_partial * RSS_HIDES_BYTES / self.length
 
 
-def weigh(trace: Trace, threshold_bytes: float) -> Evidence | None:
-    """None if the trace has too few samples to say anything."""
-    if not trace.at:
+def weigh(recording: Recording, side: Side, threshold_bytes: float) -> Evidence | None:
+    """None if there are too few samples to say anything. The threshold is a rate along the axis."""
+    if not side.series:
         return None
-    exhausted, threshold_bytes = trace.stopped_by in EXHAUSTED, _along_axis(trace, threshold_bytes)
-    slack_bytes = _slack(trace)
-    rss_floor = RSS_SCALE.leak_rise + slack_bytes + (0 if exhausted else _untouched_room(trace))
-    scales = {
-        Signal.HEAP: HEAP_SCALE,
-        Signal.RSS: OUTSIDE_SCALE if trace.outside else replace(RSS_SCALE, leak_rise=rss_floor),
-    }
-    growths: dict[Signal, Growth] = {}
-    for signal in (*_IN_BYTES, *_COUNTS):
-        if values := trace.signals.get(signal):
-            scale = scales.get(signal, COUNT_SCALE)
-            threshold = threshold_bytes if signal in _IN_BYTES else 0
-            growth = classify(trace.at, values, scale, threshold, exhausted=exhausted)
-            if growth is None:
-                return None
-            growths[signal] = growth
-    if _is_within_slack(growths[Signal.RSS], slack_bytes):
-        growths[Signal.RSS] = replace(growths[Signal.RSS], state=State.QUIET)
-    has_children = all(tail_of(trace, Signal.RSS_CHILDREN) or [0])
+    exhausted, free_bytes = side.is_exhausted(recording), rss.free_heap_bytes(recording)
+    in_bytes: dict[str, Growth] = {}
+    counts: dict[str, Growth] = {}
+    for series in side.series:
+        meter, scale = series.meter, scale_of(series.meter, recording)
+        is_size, is_rss = meter.unit is Unit.BYTES, meter.signal == Signal.RSS
+        if is_rss and recording.can(Capability.TRIM):
+            harmless = free_bytes + (0 if exhausted else rss.first_touch_bytes(recording))
+            scale = replace(scale, leak_rise=scale.leak_rise + harmless)
+        growth = classify(series, scale, threshold_bytes if is_size else 0, exhausted=exhausted)
+        if growth is None:
+            return None
+        if is_rss and rss.wanders_within(growth, free_bytes):
+            growth = replace(growth, state=State.QUIET)
+        (in_bytes if is_size else counts)[meter.signal] = growth
+    has_children = all(recording.second_half(Signal.RSS_CHILDREN) or [0])
     return Evidence(
-        in_bytes={signal: growth for signal, growth in growths.items() if signal in _IN_BYTES},
-        counts={signal: growth for signal, growth in growths.items() if signal in _COUNTS},
-        heap_is_partial=has_children or Signal.HEAP not in growths,
-        iterations=trace.iterations,
-        slack_bytes=slack_bytes,
+        in_bytes, counts, has_children or Signal.HEAP not in in_bytes, recording.length, free_bytes
     )
 
 
-def _along_axis(trace: Trace, threshold_bytes: float) -> float:
-    """Without iterations, the user gives it for a second."""
-    return threshold_bytes / 1000 if trace.axis is Axis.MILLISECOND else threshold_bytes
-
-
-def gpu_signal(trace: Trace) -> Signal | None:
-    """The tree's own figure if NVML gives one: a context takes memory, so zero is no figure."""
-    if all(tail_of(trace, Signal.GPU) or [0]):
-        return Signal.GPU
-    return Signal.GPU_DEVICE if Signal.GPU_DEVICE in trace.signals else None
-
-
-def weigh_gpu(trace: Trace, signal: Signal, threshold_bytes: float) -> Growth | None:
-    exhausted = trace.stopped_by in (Stop.MEMORY, Stop.GPU_MEMORY)
-    return classify(
-        trace.at, trace.signals[signal], GPU_SCALE, _along_axis(trace, threshold_bytes), exhausted=exhausted
-    )
-
-
-def _late_rise(trace: Trace, signal: Signal) -> int:
-    values = tail_of(trace, signal) or [0]
-    return values[-1] - values[0]
-
-
-def _untouched_room(trace: Trace) -> int:
-    """How far RSS can rise in a short run by touching what was allocated long ago: buffers, stacks, pools."""
-    if trace.iterations >= FULL_RUN or not {Signal.HEAP, Signal.MAPPED} <= trace.signals.keys():
-        return 0
-    parts = (Signal.HEAP, Signal.MAPPED, Signal.RSS_CHILDREN, Signal.RSS_FILE, Signal.RSS_SHARED)
-    if max(_late_rise(trace, part) for part in parts) >= _late_rise(trace, Signal.RSS) / 4:
-        return 0  # new memory is being taken
-    imported = trace.marks.get("imported", {})
-    heap, rss = (trace.signals[s][-1] - imported.get(s, 0) for s in (Signal.HEAP, Signal.RSS))
-    return int(max(RSS_SCALE.tolerated_rise, heap if heap > rss else 0))
-
-
-def _slack(trace: Trace) -> int:
-    """How far RSS can rise with nothing more alive: by touching the free space within malloc's heap."""
-    rise = partial(_late_rise, trace)
-    mapped_outside = rise(Signal.MAPPED) - rise(Signal.HEAP) - rise(Signal.HEAP_FREE)
-    outside = max(mapped_outside, 0) + sum(
-        map(rise, (Signal.RSS_CHILDREN, Signal.RSS_FILE, Signal.RSS_SHARED))
-    )
-    if outside > 0 and outside >= (rise(Signal.RSS) - rise(Signal.HEAP)) / 2:
-        return 0  # the growth is not in that heap
-    return trace.signals.get(Signal.HEAP_FREE, [0])[-1]
-
-
-def _is_within_slack(rss: Growth, slack_bytes: int) -> bool:
-    """Whether RSS only wanders, as far as free space allows. Steady growth is never explained away."""
-    wanders = rss.state in (State.UNSETTLED, State.NOISY)
-    return (
-        wanders and slack_bytes > 0 and rss.limit * rss.trend.length <= slack_bytes + RSS_SCALE.tolerated_rise
-    )
-
-
-def tail_of(trace: Trace, signal: Signal) -> list[int]:
-    """The samples of the second half of the run."""
-    pairs = zip(trace.at, trace.signals.get(signal, ()), strict=False)
-    return [value for x, value in pairs if x >= trace.iterations / 2]
-
-
-def settled_level(trace: Trace, signal: Signal) -> int | None:
-    values = sorted(tail_of(trace, signal))
-    return values[len(values) // 2] if values else None
+def settled_level(recording: Recording, signal: str) -> int:
+    """The median of the second half of the run; 0 if the signal was not read there."""
+    return median_high(recording.second_half(signal) or [0])

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ortdiff.units import KIB, MIB
+from ortdiff.model.recording import Series
+from ortdiff.verdict.estimate.scales import Scale
 from ortdiff.verdict.estimate.trend import Trend, fit
 
-# A cache of 5,000 entries that gains one every other step has levelled off by now.
-FULL_RUN = 12_000
 # Each is the interval's half-width, as a share of the rate.
 EXACT_MARGIN = 0.07  # the rate is then within a tenth
 EXACT_NOISY_MARGIN = 0.04  # stopping at the first narrow interval favours a lucky one
@@ -19,29 +18,6 @@ EXACT_LATE_SHARE = 0.96
 GROWING_LATE_SHARE = 0.8
 FADING_SHARE = 0.6  # of the rate of the quarter before the tail
 LAST_CHECKPOINTS = 8  # all the evidence there is of growth that began late and soon reached a limit
-
-
-@dataclass(frozen=True)
-class Scale:
-    """What counts as much and as little, in one signal's own unit."""
-
-    leak_rise: float  # steady growth smaller than this only means "keep running"
-    flat_rise: float  # movement smaller than this is the ordinary jitter of the signal
-    tolerated_rise: float  # as much as may stay unexplained, if it is no trend and patience has run out
-    negligible_rate: float
-    sharp_rate: float  # a limit this low is enough, however noisy the signal
-    chance_rise: float = 0  # a few of the signal's smallest steps, which make no trend however they fall
-
-
-# Malloc hands out 32 B for the smallest request: sharp_rate is half of that, and chance_rise ten times.
-HEAP_SCALE = Scale(256 * KIB, 16 * KIB, 64 * KIB, negligible_rate=1, sharp_rate=16, chance_rise=320)
-# RSS also rises when pages that were allocated long ago are first touched. One page in 1,100 steps counts.
-RSS_SCALE = Scale(256 * KIB, 256 * KIB, 4 * MIB, negligible_rate=3, sharp_rate=16, chance_rise=12 * KIB)
-# With no trim and no collection, RSS also moves with a runtime's own heap, its compiler and its caches.
-OUTSIDE_SCALE = Scale(4 * MIB, 1 * MIB, 16 * MIB, negligible_rate=3, sharp_rate=16, chance_rise=12 * KIB)
-# The driver hands out GPU memory in steps of 2 MiB, so one step, or none, says little.
-GPU_SCALE = Scale(12 * MIB, 4 * MIB, 6 * MIB, negligible_rate=1, sharp_rate=16)
-COUNT_SCALE = Scale(6, 0.9, 0.9, negligible_rate=0, sharp_rate=0)
 
 
 class State(Enum):
@@ -65,11 +41,9 @@ class Growth:
     limit: float = math.inf  # where it does not grow steadily: the rate that a leak would have to stay under
 
 
-def classify(
-    at: Sequence[int], values: Sequence[int], scale: Scale, threshold: float = 0, *, exhausted: bool = False
-) -> Growth | None:
+def classify(series: Series, scale: Scale, threshold: float = 0, *, exhausted: bool = False) -> Growth | None:
     """None if there are too few samples. `exhausted`: the run ended because something ran out."""
-    end = at[-1]
+    at, values, end = series.at, series.values, series.at[-1]
     wide, tail = fit(at, values, end / 4), fit(at, values, end / 2)
     windows = [wide, tail]
     if exhausted:
@@ -109,7 +83,7 @@ def _is_jitter(trend: Trend, scale: Scale) -> bool:
 
 
 def _ceiling(tail: Trend) -> float:
-    """Over many looks noise will slope downwards at some point, which must not pass for a sharp limit."""
+    """Noise that is judged often will at times slope downwards, which must not lower the limit."""
     return max(tail.slope, 0) + tail.margin
 
 
@@ -135,6 +109,6 @@ def _standstill(tail: Trend, before: Trend | None, scale: Scale, threshold: floa
     return State.UNSETTLED
 
 
-def _until(at: Sequence[int], values: Sequence[int], end: float) -> tuple[Sequence[int], Sequence[int]]:
+def _until(at: Sequence[float], values: Sequence[int], end: float) -> tuple[Sequence[float], Sequence[int]]:
     count = sum(x <= end for x in at)
     return at[:count], values[:count]

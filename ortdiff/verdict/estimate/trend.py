@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import fmean, linear_regression
 
 # Neighbouring samples are correlated, so the fit is to one point from each of a few equal blocks.
 BLOCKS = 8
@@ -23,15 +24,15 @@ class Trend:
     margin: float  # half the width of the slope's 99% interval
 
     @property
-    def start(self) -> int:
-        return int(self.samples[0][0])
+    def start(self) -> float:
+        return self.samples[0][0]
 
     @property
-    def end(self) -> int:
-        return int(self.samples[-1][0])
+    def end(self) -> float:
+        return self.samples[-1][0]
 
     @property
-    def length(self) -> int:
+    def length(self) -> float:
         return self.end - self.start
 
     @property
@@ -48,13 +49,13 @@ class Trend:
 
     @property
     def late_slope(self) -> float:
-        return slope_of(self.points[(len(self.points) - 1) // 2 :])
+        return _slope(self.points[(len(self.points) - 1) // 2 :])
 
     def thirds(self) -> list[float]:
         """The slope in each third of the window."""
         last = len(self.points) - 1
         cuts = [round(last * i / 3) for i in range(4)]
-        return [slope_of(self.points[a : b + 1]) for a, b in pairwise(cuts)]
+        return [_slope(self.points[a : b + 1]) for a, b in pairwise(cuts)]
 
     @property
     def has_stalled(self) -> bool:
@@ -79,7 +80,7 @@ class Trend:
         return falls <= max(self.rise, 0) / 10
 
 
-def fit(at: Sequence[int], values: Sequence[int], start: float) -> Trend | None:
+def fit(at: Sequence[float], values: Sequence[int], start: float) -> Trend | None:
     """The trend from `start` to the last sample; None if there are too few samples."""
     first = bisect_left(at, start)
     samples: list[Point] = list(zip(at[first:], values[first:], strict=True))
@@ -100,26 +101,27 @@ def fit(at: Sequence[int], values: Sequence[int], start: float) -> Trend | None:
     return min(weighed, key=lambda pair: pair[0])[1]
 
 
-def slope_of(points: Sequence[Point]) -> float:
-    mean_x, mean_y = _mean(points)
-    spread = sum((x - mean_x) ** 2 for x, _ in points)
-    return sum((x - mean_x) * (y - mean_y) for x, y in points) / spread if spread else 0.0
-
-
-def _mean(points: Sequence[Point]) -> Point:
-    return sum(x for x, _ in points) / len(points), sum(y for _, y in points) / len(points)
-
-
 def _blocks(samples: Sequence[Point]) -> list[list[Point]]:
     start, width = samples[0][0], (samples[-1][0] - samples[0][0]) / BLOCKS
     blocks: list[list[Point]] = [[] for _ in range(BLOCKS)]
     for sample in samples:
-        blocks[min(BLOCKS - 1, int((sample[0] - start) / width))].append(sample)
+        # Rounded, so that a time exactly between two blocks falls in the later one, as a whole number does.
+        blocks[min(BLOCKS - 1, int(round((sample[0] - start) / width, 9)))].append(sample)
     return [block for block in blocks if block]
 
 
+def _mean(points: Sequence[Point]) -> Point:
+    xs, ys = zip(*points, strict=True)
+    return fmean(xs), fmean(ys)
+
+
+def _slope(points: Sequence[Point]) -> float:
+    xs, ys = zip(*points, strict=True)
+    return linear_regression(xs, ys).slope
+
+
 def _line(samples: Sequence[Point], points: Sequence[Point]) -> Trend:
-    slope, (mean_x, mean_y) = slope_of(points), _mean(points)
+    slope, (mean_x, mean_y) = _slope(points), _mean(points)
     scatter = sum((y - mean_y - slope * (x - mean_x)) ** 2 for x, y in points)
     spread = sum((x - mean_x) ** 2 for x, _ in points)
     freedom = len(points) - 2

@@ -1,0 +1,128 @@
+"""What ortdiff and the agent inside the target say to each other. It needs only the stdlib of Python 3.8.
+
+ortdiff sends one line of JSON, `[name, args, keywords]`, for a method of `Agent`. The agent answers with
+a `Reply`, and then rests until the next request, so that a sample from outside describes the same moment.
+
+Values are tuples, which JSON carries as arrays. The size of a dataclass's instances changes over the first
+few dozen of them, and that would show in the heap that is being measured.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Dict, List, NamedTuple, Protocol, Tuple, TypedDict, Union
+
+Providers = List[Union[str, Tuple[str, Dict[str, str]]]]
+
+
+class SessionConfig(TypedDict):
+    """A column's settings, in ORT's own terms."""
+
+    attributes: dict[str, Any]  # of SessionOptions
+    optimization_level: str | None  # a member of GraphOptimizationLevel
+    entries: dict[str, str]  # session config entries
+    arena_strategy: str | None
+    shrink_arenas: bool
+    trim_after_step: bool
+
+
+class Error(NamedTuple):
+    """An exception in the target."""
+
+    summary: str
+    traceback: str
+    is_unsupported: bool  # this release of ORT is too old for the target
+    missing_attribute: str | None
+    exhausted: str | None  # what ran out: memory, descriptors or threads
+
+
+@dataclass
+class Seen:
+    """What the agent has seen so far. There is one instance, which comes with every reply."""
+
+    allocator: str | None = None
+    sessions: int = 0
+    models: int = 0
+    model_paths: list[str] = field(default_factory=list)
+    heap_at_first_session: int | None = None
+    arena_used: bool = False
+    pattern_used: bool = False
+    shape_sets: int | None = None
+    fell_back_to: list[str] = field(default_factory=list)  # the providers of a session without the wanted one
+    overridden: list[str] = field(default_factory=list)  # the attributes of SessionOptions that ORT changed
+    lacked_arena: bool = False
+    caught_error: Error | None = None  # that a script catches again and again, doing no work
+
+
+class Reply(NamedTuple):
+    pid: int  # on Windows, the process that ortdiff started is only a launcher
+    seen: Seen
+    value: Any  # what the method returned
+    error: Error | None
+    script_ended: bool
+
+
+class Progress(NamedTuple):
+    iterations: int
+    signals: dict[str, int]
+    checkpoint_s: float  # how long it took to collect, read and trim the heap
+
+
+class AllocationSite(NamedTuple):
+    library: str
+    function: str
+    python: str | None  # FILE:LINE
+    code: str | None
+    bytes: int
+    blocks: int
+
+
+class Allocations(NamedTuple):
+    """What a stretch of steps allocated and did not free."""
+
+    steps: int
+    sites: list[AllocationSite]
+    types: dict[str, int]  # how many more Python objects there are of each
+
+
+class Agent(Protocol):
+    """The requests. A `dict[str, int]` that one returns holds readings, by signal."""
+
+    def load(self, provider: str, config: SessionConfig, profile_folder: str | None) -> dict[str, int]:
+        """Import ORT and hook its sessions. With a folder, the first sessions of each model are profiled."""
+
+    def register_plugin(self, provider: str, module: str) -> None: ...
+
+    def set_up(
+        self,
+        path: str,
+        providers: Providers,
+        seed: int,
+        rate_per_s: float | None,
+        files: dict[str, str],
+        script_arguments: list[str] | None,
+    ) -> None:
+        """Load the scenario and run its setup(), or get a script ready to start."""
+
+    def advance(self, steps: int, seconds: float, tidy: bool) -> Progress:
+        """Take at least one step, up to either limit. With `tidy`, collect and trim at the checkpoint."""
+
+    def read_heap(self, collect: bool, trim: bool) -> dict[str, int]: ...
+
+    def wait_for_gpu(self) -> list[str]:
+        """Returns the UUIDs of the devices in use, once they are idle."""
+
+    def python_rates(self, steps: int, seconds: float) -> list[float]:
+        """The bytes a step by which Python objects pile up, in each of three stretches."""
+
+    def nodes_by_provider(self) -> list[dict[str, int]]:
+        """One count for each profiled model; it is empty if no session of the model ran."""
+
+    def check_for_losses(self) -> None:
+        """Only with LeakSanitizer preloaded, which logs what it finds."""
+
+    def save_outputs(self, path: str) -> None: ...
+
+    def trace_allocations(self, steps: int, seconds: float, path: str) -> Allocations: ...
+
+    def tear_down(self) -> dict[str, int]: ...

@@ -1,0 +1,52 @@
+"""What a build or a setting costs in production: no collection, no trim, and the user's own allocator."""
+
+import statistics
+import time
+from dataclasses import dataclass
+
+from ortdiff.builds.recipe import BuildError
+from ortdiff.measure.host import Host
+from ortdiff.measure.recorder import record
+from ortdiff.measure.sources.base import RunPlan
+from ortdiff.model.measurement import IneffectiveSetting
+from ortdiff.model.recording import Recording, Role, Stop
+from ortdiff.model.signals import Signal
+from ortdiff.plan.cells import CellSpec
+from ortdiff.verdict.estimate.scales import steps_in
+
+
+@dataclass(frozen=True)
+class CostRun:
+    """One process. If `failure` is set, the figures mean nothing."""
+
+    steps: int = 0
+    steady_bytes: int = 0
+    peak_bytes: int = 0
+    step_seconds: float | None = None
+    failure: str | None = None
+    ineffective: tuple[IneffectiveSetting, ...] = ()
+
+
+def measure_cost(spec: CellSpec, host: Host, steps: int) -> CostRun:
+    def should_stop(recording: Recording) -> Stop | None:
+        return Stop.ITERATIONS if steps_in(recording.length, recording.axis) >= steps else None
+
+    try:
+        with host.source_for(spec) as source:
+            deadline = time.monotonic() + 2 * spec.limits.timeout_s
+            plan = RunPlan(Role.MAIN, deadline, should_stop, iterations=steps, as_in_production=True)
+            recording, ineffective = record(source, plan), source.ineffective_settings()
+    except (BuildError, OSError) as error:
+        return CostRun(failure=str(error))
+    if recording.failure:
+        return CostRun(failure=recording.failure.reason)
+    if recording.stopped_by not in (Stop.ITERATIONS, Stop.ENDED) or not recording.at:
+        return CostRun(failure=f"It stopped early ({recording.stopped_by}).")
+    rss, step_ns = recording.values(Signal.RSS), recording.values(Signal.STEP_NS)
+    return CostRun(
+        steps=steps_in(recording.length, recording.axis),
+        steady_bytes=int(statistics.median(rss[len(rss) // 2 :])),
+        peak_bytes=max(recording.values(Signal.RSS_PEAK) or rss),
+        step_seconds=statistics.median(step_ns[len(step_ns) // 2 :]) / 1e9 if step_ns else None,
+        ineffective=ineffective,
+    )

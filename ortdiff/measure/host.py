@@ -1,0 +1,61 @@
+"""The machine that measures: what it keeps from cell to cell, and the source for one cell on it."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ortdiff.builds.environments.cache import Environments
+from ortdiff.builds.recipe import BuildError
+from ortdiff.measure.sources.cell_source import CellSource
+from ortdiff.measure.sources.command.source import CommandSource
+from ortdiff.measure.sources.command.workspace import Workspaces
+from ortdiff.measure.sources.worker.source import WorkerSource
+from ortdiff.model.machine import Machine
+from ortdiff.model.measurement import Device
+from ortdiff.model.verdict import Verdict
+from ortdiff.plan.cells import CellSpec
+from ortdiff.providers.readiness import Obstacle, find_obstacle, set_up
+from ortdiff.settings.apply import variables_of
+from ortdiff.system.gpu.driver import describe_gpus
+from ortdiff.system.gpu.reservation import reserve
+from ortdiff.system.machine import describe_machine
+
+
+def this_machine() -> Machine:
+    return replace(describe_machine(), gpu=describe_gpus())
+
+
+def obstacle_to(spec: CellSpec) -> Obstacle | None:
+    return None if spec.force else find_obstacle(spec.provider, spec.recipe)
+
+
+class Host:
+    def __init__(self, environments: Environments) -> None:
+        self.environments = environments
+        self.supervisor = environments.supervisor
+        self._workspaces = Workspaces(self.supervisor)
+
+    def close(self) -> None:
+        self._workspaces.close()
+
+    @contextlib.contextmanager
+    def source_for(self, spec: CellSpec) -> Iterator[CellSource]:
+        """Holds the build and the device for the block. Raises BuildError, or OSError from an install."""
+        if obstacle := obstacle_to(spec):
+            raise BuildError(obstacle.reason, Verdict.UNAVAILABLE)
+        variables = variables_of(spec.settings)
+        with self.environments.provide(spec.recipe) as environment:
+            setup = set_up(spec.provider, environment.contents.version)
+            device = Device.UNMEASURED if spec.host_only and setup.device is Device.NVIDIA else setup.device
+            source: CellSource
+            if spec.target.command:
+                workspace = self._workspaces.provide(spec, environment, setup)
+                workspace = dataclasses.replace(workspace, variables=workspace.variables | variables)
+                source = CommandSource(self.supervisor, environment, spec, device, workspace)
+            else:
+                variables = environment.variables(setup.library_folders) | setup.variables | variables
+                source = WorkerSource(self.supervisor, environment, spec, device, variables)
+            with reserve(setup.device, self.supervisor.check):
+                yield source

@@ -1,0 +1,69 @@
+"""The one sampling loop. It drives any source from checkpoint to checkpoint, and makes its recording."""
+
+import math
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from ortdiff.measure.gpu_watch import GpuWatch
+from ortdiff.measure.schedule import thin
+from ortdiff.measure.sources.base import Halted, Process, RunPlan, Source
+from ortdiff.measure.sources.endings import check_limits
+from ortdiff.model.recording import Axis, Capability, Mark, Recording, Role, Stop
+from ortdiff.verdict.gpu import is_filling_up, needs_a_rest
+
+_KEPT_OUTPUT_CHARS = 2000
+
+OnProgress = Callable[[Role, int], None]  # with the iterations so far
+
+
+def record(
+    source: Source, plan: RunPlan, on_progress: OnProgress = lambda role, iterations: None
+) -> Recording:
+    """Whatever happens to the target comes back as the recording's stop cause and failure."""
+    recording = Recording(role=plan.role, axis=source.axis, capabilities=source.capabilities)
+    gpu = GpuWatch(source.device, plan)
+    with source.start(plan) as process:
+        try:
+            recording.marks[Mark.IMPORTED] = process.set_up()
+            stop = _sample_until_stop(source, process, gpu, plan, recording, on_progress)
+            recording = replace(recording, stopped_by=stop)
+            if recording.can(Capability.PAUSE) and needs_a_rest(recording, source.limits):
+                recording.marks[Mark.IDLE] = gpu.sample_after_rest(process, recording.seconds[-1])
+            recording = process.after_stop(recording)
+        except Halted as halted:
+            recording = process.after_halt(replace(recording, stopped_by=halted.stop, failure=halted.failure))
+    facts = replace(process.facts, gpu_fault=gpu.fault)
+    return replace(recording, facts=facts, output=process.output[-_KEPT_OUTPUT_CHARS:])
+
+
+def _sample_until_stop(
+    source: Source,
+    process: Process,
+    gpu: GpuWatch,
+    plan: RunPlan,
+    recording: Recording,
+    on_progress: OnProgress,
+) -> Stop:
+    meters, counts_steps = {meter.signal: meter for meter in source.meters}, source.axis is not Axis.SECOND
+    began = time.monotonic()
+    finish = min(plan.deadline, began + (plan.duration_s or math.inf))
+    while True:
+        checkpoint = process.advance(recording, finish - time.monotonic())
+        sample, now = checkpoint.sample | gpu.sample(process), time.monotonic()
+        recording.add(checkpoint.position, now - began, sample, meters)
+        thin(recording)
+        on_progress(plan.role, round(recording.length) if counts_steps else 0)
+        if (
+            plan.role is not Role.UNTOUCHED
+        ):  # that run stops itself in time to see what a collection gives back
+            check_limits(sample, source.limits)
+        if is_filling_up(recording, source.limits):
+            return Stop.GPU_MEMORY
+        if plan.iterations and counts_steps and recording.length >= plan.iterations:
+            return Stop.ITERATIONS
+        if stop := plan.should_stop(replace(recording, facts=process.facts)):
+            return stop
+        if now >= finish:
+            return Stop.TIME if finish == plan.deadline else Stop.DURATION

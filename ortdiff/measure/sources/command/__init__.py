@@ -1,0 +1,1 @@
+"""Any command or server, sampled from outside."""

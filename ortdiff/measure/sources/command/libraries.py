@@ -1,0 +1,46 @@
+"""What the libraries that a command loaded tell of its ONNX Runtime, its provider and its allocator."""
+
+import os
+import sys
+from collections.abc import Collection
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ortdiff.model.measurement import Checks, Library
+from ortdiff.plan.cells import CellSpec
+from ortdiff.settings.table import ALLOCATORS
+
+
+def allocator_among(paths: Collection[str] | None) -> str | None:
+    if not paths or sys.platform != "linux":
+        return None
+    return next((name for name in ALLOCATORS for path in paths if name in os.path.basename(path)), "glibc")
+
+
+def with_libraries(
+    checks: Checks, paths: Collection[str] | None, spec: CellSpec, build: Path, workspace: Path
+) -> Checks:
+    """`build` is the folder of the build's own library, and `workspace` the one that the command ran in."""
+    if paths is None:
+        return replace(checks, library=Library.UNKNOWN)
+    loaded = [Path(path) for path in sorted(paths) if "onnxruntime" in os.path.basename(path)]
+    if not loaded:
+        return replace(checks, library=Library.NONE)
+    if (needed := spec.provider.library) and not any(needed in path.name for path in loaded):
+        checks = replace(checks, unloaded_provider_library=needed)
+    if any(path.is_relative_to(build.resolve()) for path in loaded):
+        return checks
+    return replace(checks, library=_whose(loaded, spec, workspace.resolve()), library_name=loaded[0].name)
+
+
+def _whose(loaded: list[Path], spec: CellSpec, workspace: Path) -> Library:
+    command, users_folder = spec.target.command, Path(spec.target.path).resolve()
+    assert command
+    is_users = any(
+        path.is_relative_to(users_folder) and not path.is_relative_to(workspace) for path in loaded
+    )
+    if command.prepare and is_users and spec.recipe.version not in str(loaded[0]):
+        return Library.USERS_FOLDER
+    # Unless the command is told the version, every row would measure the same library.
+    return Library.BINDING if command.mentions("version") else Library.OTHER

@@ -1,0 +1,106 @@
+"""ortdiff's end of the protocol: sends requests to one worker, and watches its limits while it answers."""
+
+import contextlib
+import functools
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
+
+import msgspec
+
+from ortdiff.agents.protocol import Agent, Error, Reply, Seen
+from ortdiff.measure.sources.base import Halted
+from ortdiff.measure.sources.endings import WATCH_S, check_limits, unexpected_end
+from ortdiff.model.measurement import Limits
+from ortdiff.model.recording import Stop
+from ortdiff.model.signals import Sample, Signal
+from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.plan.target import Target
+from ortdiff.system.processes.channel import Channel
+from ortdiff.system.processes.launch import worker_command
+from ortdiff.system.processes.supervisor import Child, Supervisor
+from ortdiff.system.sampler import sample_tree
+
+_REJECTED = "RejectedInputs: "  # the exception that the scenario of a model target raises
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Connection:
+    def __init__(self, child: Child, channel: Channel, limits: Limits) -> None:
+        self.child = child
+        self.seen = Seen()  # as of the latest reply
+        self._channel = channel
+        self._limits = limits
+        self._pid: int | None = None
+
+    def call(
+        self,
+        deadline: float,
+        request: Callable[Concatenate[Agent, P], R],
+        *args: P.args,
+        **keywords: P.kwargs,
+    ) -> R:
+        """`request` is a method of `Agent`, and `deadline` is on the monotonic clock. Raises Halted."""
+        if self._limits.stall_s:
+            deadline = min(deadline, time.monotonic() + self._limits.stall_s)
+        self._channel.send(json.dumps([request.__name__, args, keywords]).encode() + b"\n")
+        reply = msgspec.convert(json.loads(self._read_line(deadline)), Reply)
+        self._pid, self.seen = reply.pid, reply.seen
+        if reply.error:
+            raise Halted(Stop(reply.error.exhausted or Stop.FAILURE), failure_from(reply.error))
+        if reply.script_ended:
+            raise Halted(Stop.ENDED)
+        value: R = msgspec.convert(reply.value, _return_type(request))
+        return value
+
+    def sample(self, own_signals: Sample) -> Sample:
+        """The worker rests after a reply, so its own signals and ours describe the same moment."""
+        sample = sample_tree(self.pids(), self._pid)
+        if not sample[Signal.RSS]:
+            raise unexpected_end(self.child)
+        return sample | own_signals
+
+    def pids(self) -> list[int]:
+        return self.child.tree.pids(self._pid)
+
+    def _read_line(self, deadline: float) -> bytes:
+        while (line := self._channel.receive(WATCH_S)) is None:
+            check_limits(sample_tree(self.pids(), self._pid), self._limits)
+            if time.monotonic() > deadline:
+                raise Halted(Stop.TIME)
+        if not line:
+            raise unexpected_end(self.child)
+        return line
+
+
+@functools.cache
+def _return_type(request: Callable[..., Any]) -> Any:
+    return get_type_hints(request)["return"]
+
+
+def failure_from(error: Error) -> Failure:
+    summary = error.summary.removesuffix(".")
+    if error.is_unsupported:
+        verdict, reason = Verdict.UNSUPPORTED, f"This build does not support the scenario: {summary}."
+    elif summary.startswith(_REJECTED):
+        verdict, reason = Verdict.ERROR, f"The model rejected its inputs; {summary.removeprefix(_REJECTED)}."
+    else:
+        verdict, reason = Verdict.ERROR, f"The scenario raised {summary}."
+    return Failure(verdict, reason, error.traceback, error.missing_attribute)
+
+
+@contextlib.contextmanager
+def connect(
+    supervisor: Supervisor, python: Path, env: Mapping[str, str], target: Target, limits: Limits
+) -> Iterator[Connection]:
+    """Starts a worker, which ends with the block."""
+    with contextlib.closing(Channel()) as channel:
+        command = worker_command(python, "serve", *map(str, channel.handles), target.kind)
+        folder = Path(target.folder) if target.folder else None
+        with supervisor.start(command, env, channel.handles, folder) as child:
+            channel.hand_over()
+            yield Connection(child, channel, limits)

@@ -1,0 +1,132 @@
+"""One recorded run of a worker, which pauses at each checkpoint."""
+
+import time
+
+from msgspec.structs import replace
+
+from ortdiff.agents.protocol import Agent
+from ortdiff.measure.schedule import next_segment
+from ortdiff.measure.sources.base import Checkpoint, Halted, Process, RunPlan
+from ortdiff.measure.sources.worker.connection import failure_from
+from ortdiff.measure.sources.worker.worker import Worker
+from ortdiff.model.recording import Facts, Mark, Recording, Role, Stop
+from ortdiff.model.signals import Sample, Signal
+from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.plan.target import Kind
+from ortdiff.verdict.cross_checks.choose import wants_python_rates
+
+_GRACE_S = 1.0  # for the step that is under way when time runs out
+_WRAP_UP_S = 5.0  # for what follows the last checkpoint
+_PRODUCTION_SEGMENTS = 8
+# Enough to tell Python objects from the rest of the heap, if they leak in most steps.
+_PYTHON_TRACING_STEPS, _PYTHON_TRACING_S = 400, 0.04
+
+
+class WorkerProcess(Process):
+    def __init__(self, worker: Worker, plan: RunPlan) -> None:
+        self._worker, self._connection, self._limits, self._plan = (
+            worker,
+            worker.connection,
+            worker.spec.limits,
+            plan,
+        )
+        self._checkpoint_s = 0.0
+        self._slowest_s = 0.0  # the most that a reply has come later than was asked
+        self._python_rates: tuple[float, ...] = ()
+        self._caught_error: Failure | None = None
+        self.last_new_model_at = 0  # the iteration by which it had loaded every model that it uses
+
+    def set_up(self) -> Sample:
+        imported = self._worker.load(self._plan.deadline)
+        self._worker.set_up(self._plan.deadline, self._plan.rate_per_s)
+        return imported
+
+    def advance(self, so_far: Recording, seconds_left: float) -> Checkpoint:
+        plan, sent, models = self._plan, time.monotonic(), self._connection.seen.models
+        steps, seconds = self._next_segment(so_far, seconds_left)
+        # An untouched run is tidied once, so that only what comes after its first step counts.
+        tidy = not plan.as_in_production and (plan.role is not Role.UNTOUCHED or not so_far.at)
+        progress = self._worker.advance(plan.deadline + _GRACE_S + 3 * self._slowest_s, steps, seconds, tidy)
+        self._worker.check_providers()
+        sample, seen = self._connection.sample(progress.signals), self._connection.seen
+        self._checkpoint_s = progress.checkpoint_s
+        self._slowest_s = max(self._slowest_s, time.monotonic() - sent - seconds)
+        self._caught_error = failure_from(seen.caught_error) if seen.caught_error else None
+        if seen.models != models:
+            self.last_new_model_at = progress.iterations
+        return Checkpoint(progress.iterations, sample)
+
+    def _next_segment(self, so_far: Recording, seconds_left: float) -> tuple[int, float]:
+        plan = self._plan
+        if plan.as_in_production:
+            steps, seconds = max(1, (plan.iterations or 0) // _PRODUCTION_SEGMENTS), self._limits.timeout_s
+        else:
+            most_bytes = self._limits.max_memory_bytes
+            steps, seconds = next_segment(
+                so_far, plan.earliest_end, most_bytes, seconds_left, self._checkpoint_s
+            )
+        return min(steps, plan.iterations - round(so_far.length)) if plan.iterations else steps, seconds
+
+    def pids(self) -> list[int]:
+        return self._connection.pids()
+
+    def wait_for_gpu(self) -> list[str]:
+        return self._connection.call(
+            self._plan.deadline + _WRAP_UP_S + 3 * self._slowest_s, Agent.wait_for_gpu
+        )
+
+    def after_stop(self, recording: Recording) -> Recording:
+        """The samples are all in, so nothing here can disturb them."""
+        connection = self._connection
+        deadline = time.monotonic() + _WRAP_UP_S + 3 * recording.values(Signal.STEP_NS)[-1] / 1e9
+        try:
+            if recording.role is Role.UNTOUCHED:
+                for mark, collect in ((Mark.TRIMMED, False), (Mark.COLLECTED, True)):
+                    signals = connection.call(deadline, Agent.read_heap, collect=collect, trim=True)
+                    recording.marks[mark] = connection.sample(signals)
+            elif recording.role is Role.MAIN and not self._plan.as_in_production:
+                if wants_python_rates(recording, self._limits):
+                    rates = connection.call(
+                        deadline, Agent.python_rates, _PYTHON_TRACING_STEPS, _PYTHON_TRACING_S
+                    )
+                    self._python_rates = tuple(round(rate, 1) for rate in rates)
+                recording.marks[Mark.TORN_DOWN] = connection.sample(
+                    connection.call(deadline, Agent.tear_down)
+                )
+        except Halted as halted:
+            if halted.stop is Stop.FAILURE:
+                return replace(recording, failure=halted.failure)
+        return recording
+
+    def after_halt(self, recording: Recording) -> Recording:
+        """A worker stops in time by itself, so one that missed its deadline was stuck."""
+        if recording.stopped_by is not Stop.TIME:
+            return recording
+        if recording.at:
+            reason = f"A step after iteration {recording.length:,} had not ended when time ran out"
+            reason += "; it hangs, or raise --timeout."
+        elif self._worker.spec.target.kind is Kind.SCRIPT:
+            reason = (
+                "The script made no run in its own process in the time; give a server after --, with --load,"
+            )
+            reason += " and one whose children use ORT after -- too."
+        else:
+            return recording
+        return replace(recording, failure=Failure(Verdict.TIMEOUT, reason))
+
+    @property
+    def facts(self) -> Facts:
+        seen = self._connection.seen
+        return Facts(
+            sessions=seen.sessions,
+            heap_at_first_session=seen.heap_at_first_session,
+            arena_used=seen.arena_used,
+            pattern_used=seen.pattern_used,
+            shape_sets=seen.shape_sets,
+            python_rates=self._python_rates,
+            caught_error=self._caught_error,
+        )
+
+    @property
+    def output(self) -> str:
+        return self._connection.child.output

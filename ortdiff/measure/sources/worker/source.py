@@ -1,0 +1,125 @@
+"""The source for scenarios, models and scripts."""
+
+import contextlib
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ortdiff.agents.protocol import Agent
+from ortdiff.builds.environments.cache import Environment
+from ortdiff.measure.sources.base import Process, RunPlan
+from ortdiff.measure.sources.cell_source import CellSource
+from ortdiff.measure.sources.sanitizer import lost_in, sanitizer_log
+from ortdiff.measure.sources.worker.allocations import trace_growth
+from ortdiff.measure.sources.worker.connection import connect
+from ortdiff.measure.sources.worker.placement import FIRST_STEPS, with_placement
+from ortdiff.measure.sources.worker.process import WorkerProcess
+from ortdiff.measure.sources.worker.worker import Worker
+from ortdiff.model.advice import Explanation
+from ortdiff.model.cell import Cell
+from ortdiff.model.finding import Finding, Memory
+from ortdiff.model.measurement import Checks, Device, Loss
+from ortdiff.model.recording import Capability, Role
+from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.plan.cells import CellSpec
+from ortdiff.plan.target import Kind
+from ortdiff.providers.table import CUDA
+from ortdiff.settings.effect import Observed
+from ortdiff.storage import file_sha256
+from ortdiff.system.processes.supervisor import Supervisor
+
+
+class WorkerSource(CellSource):
+    capabilities = frozenset(Capability)
+
+    def __init__(
+        self,
+        supervisor: Supervisor,
+        environment: Environment,
+        spec: CellSpec,
+        device: Device,
+        variables: dict[str, str],
+    ) -> None:
+        super().__init__(supervisor, environment, spec, device)
+        self.may_end_at_any_time = spec.target.kind is Kind.SCRIPT
+        self.has_gpu_arena = CUDA in (spec.provider.ort_name, *spec.provider.then)
+        self._variables = variables
+        self._last_new_model_at = 0
+
+    @contextlib.contextmanager
+    def _worker(self, role: Role = Role.MAIN, variables: Mapping[str, str] | None = None) -> Iterator[Worker]:
+        env, spec, environment = {**self._variables, **(variables or {})}, self.spec, self.environment
+        with connect(self.supervisor, environment.python, env, spec.target, spec.limits) as connection:
+            yield Worker(connection, spec, environment.contents.version, role)
+
+    @contextlib.contextmanager
+    def start(self, plan: RunPlan) -> Iterator[Process]:
+        with self._worker(plan.role, _users_allocator() if plan.as_in_production else None) as worker:
+            yield (process := WorkerProcess(worker, plan))
+        if plan.role is Role.MAIN:
+            seen = worker.connection.seen
+            self.observed = Observed(seen.allocator, seen.sessions, tuple(seen.overridden), seen.lacked_arena)
+            self.model_paths, self._last_new_model_at = seen.model_paths, process.last_new_model_at
+
+    def check_before(self) -> Checks:
+        checks, provider = super().check_before(), self.spec.provider
+        if not provider.plugin and provider.ort_name not in self.environment.contents.providers:
+            return replace(
+                checks, failure=Failure(Verdict.UNAVAILABLE, f"This build has no {provider.ort_name}.")
+            )
+        return with_placement(checks, self._worker(), FIRST_STEPS) if checks.provider else checks
+
+    def check_after(self, checks: Checks, so_far: Finding) -> Checks:
+        if not self._target_is_unchanged():  # cells of two different scenarios would make a false transition
+            reason = "The scenario file changed while ortdiff was running."
+            return replace(checks, failure=Failure(Verdict.ERROR, reason))
+        if checks.provider and so_far.was_judged and self._last_new_model_at > FIRST_STEPS:
+            return with_placement(checks, self._worker(), self._last_new_model_at + FIRST_STEPS)
+        return checks
+
+    def _target_is_unchanged(self) -> bool:
+        try:
+            return file_sha256(Path(self.spec.target.path)) == self.spec.target.sha256
+        except OSError:
+            return False
+
+    def lost_at_exit(self, iterations: int) -> Loss:
+        """Net of what Python and the imports have lost before the target starts."""
+        deadline = time.monotonic() + self.limits.timeout_s
+        with sanitizer_log() as log, self._worker(variables=log.variables) as worker:
+            worker.load(deadline)
+            worker.connection.call(deadline, Agent.check_for_losses)
+            bytes_before, blocks_before = lost_in(log.take())
+            worker.set_up(deadline)
+            done = worker.advance(deadline, iterations, self.limits.timeout_s / 2).iterations
+            worker.connection.call(deadline, Agent.tear_down)
+            worker.connection.call(deadline, Agent.check_for_losses)
+            size, blocks = lost_in(log.take())
+        return Loss(done, max(0, size - bytes_before), max(0, blocks - blocks_before))
+
+    def explain(self, cell: Cell) -> Explanation:
+        return trace_growth(self._worker(Role.ARENA_OFF if cell.memory is Memory.ARENA else Role.MAIN), cell)
+
+    def sample_outputs(self) -> list[Any]:
+        import numpy
+
+        deadline = time.monotonic() + self.limits.timeout_s
+        with (
+            tempfile.TemporaryDirectory(prefix="ortdiff-") as folder,
+            self._worker(variables=_users_allocator()) as worker,
+        ):
+            path = os.path.join(folder, "outputs.npz")
+            worker.load(deadline)
+            worker.set_up(deadline)
+            worker.connection.call(deadline, Agent.save_outputs, path)
+            with numpy.load(path) as saved:
+                return list(saved.values())
+
+
+def _users_allocator() -> dict[str, str]:
+    return {"PYTHONMALLOC": os.environ.get("PYTHONMALLOC", "default")}

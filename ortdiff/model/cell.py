@@ -1,0 +1,66 @@
+"""One entry of the matrix."""
+
+from typing import Any
+
+from msgspec import field
+from msgspec.structs import replace
+
+from ortdiff.model.build import Build, Origin
+from ortdiff.model.finding import Finding
+from ortdiff.model.machine import Machine
+from ortdiff.model.measurement import Loss, Measurement, Placement
+from ortdiff.model.recording import Recording
+
+Settings = dict[str, bool | int | str]
+
+
+class Cell(Finding, frozen=True, kw_only=True):
+    """One scenario, measured on one build with one provider and one set of settings."""
+
+    id: str
+    scenario: str
+    version: str
+    provider: str
+    build: Build
+    label: str = ""  # names a wheel or an environment, whose version may not be unique
+    settings: Settings = field(default_factory=dict)
+    install_failed: bool = False
+    # These three repeat checks of the first measurement, which older result files store in no other form.
+    placement: Placement | None = None
+    ineffective_settings: tuple[str, ...] = ()
+    exit_losses: tuple[Loss, ...] = ()
+    repeats: tuple[Finding, ...] = ()
+    measurements: tuple[Measurement, ...] = ()  # the first, and then one for each repeat
+    seconds: float = 0.0
+    machine: Machine | None = None  # if it may not be the result's
+
+    @property
+    def name(self) -> str:
+        """The build as its row is headed."""
+        return self.label or self.version
+
+    @property
+    def column(self) -> tuple[str, str, str, Origin]:
+        return self.scenario, self.provider, format_settings(self.settings), self.build.source
+
+    @property
+    def recordings(self) -> list[Recording]:
+        return [recording for measurement in self.measurements for recording in measurement.recordings]
+
+    @property
+    def finding(self) -> Finding:
+        return Finding(**_fields_of(self))
+
+    def with_finding(self, finding: Finding) -> "Cell":
+        return replace(self, **_fields_of(finding))
+
+
+def _fields_of(finding: Finding) -> dict[str, Any]:
+    return {name: getattr(finding, name) for name in Finding.__struct_fields__}
+
+
+def format_settings(settings: Settings) -> str:
+    return ",".join(
+        f"{name}={str(value).lower() if isinstance(value, bool) else value}"
+        for name, value in sorted(settings.items())
+    )

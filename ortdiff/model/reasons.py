@@ -1,0 +1,199 @@
+"""Why a finding has its verdict, and what qualifies it, as values. `verdict.wording` makes the sentences."""
+
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from ortdiff.model.measurement import IneffectiveSetting, Loss
+from ortdiff.model.signals import Meter
+from ortdiff.model.verdict import Verdict
+
+if TYPE_CHECKING:
+    from ortdiff.model.finding import Finding
+
+
+class Plain(Enum):
+    """The reasons that need no facts beyond those of their finding."""
+
+    NO_GROWTH = auto()
+    TOO_SHORT = auto()
+    SCRIPT_ENDED_EARLY = auto()
+    COMMAND_ENDED_EARLY = auto()
+    SUDDEN_LIMIT = auto()  # something ran out, though no series had grown
+    READINGS_STOPPED = auto()
+    UNSETTLED = auto()
+    SHAPES_GOT_RARER = auto()
+    GPU_GREW_AT_REST = auto()
+    GPU_UNOWNED_GREW = auto()
+    GPU_ARENA_MAY_HIDE = auto()
+    IDLE = auto()
+
+
+class Message(Struct, frozen=True):
+    """Text that is shown as it is: the message of a failure, or the reason in a result file."""
+
+    text: str
+
+
+class Grows(Struct, frozen=True):
+    runs_per_s: float | None  # the pace that the user asked for
+
+
+class LevelledOff(Struct, frozen=True):
+    """It has figures of its own, since they may be the GPU's in a finding whose figures are the host's."""
+
+    meter: Meter
+    rise_bytes: float
+    byte_limit: float | None
+    length: float
+
+
+class Retained(Struct, frozen=True):
+    size_bytes: float
+    by_collection: bool  # and not by a trim
+
+
+class Creeping(Struct, frozen=True):
+    rate: float
+
+
+class Noisy(Struct, frozen=True):
+    hidden_rate: float
+
+
+class ShapeCacheEnds(Struct, frozen=True):
+    bytes_per_shape: float
+    shapes: int
+
+
+class MaybeShapeCache(Struct, frozen=True):
+    with_pattern_off: "Finding"
+
+
+class ArenaMayHide(Struct, frozen=True):
+    byte_rate: float
+
+
+class GpuUnreadable(Struct, frozen=True):
+    fault: str | None
+
+
+class GpuArenaCheckFailed(Struct, frozen=True):
+    message: str
+
+
+class CaughtErrors(Struct, frozen=True):
+    message: str
+
+
+class NoSession(Struct, frozen=True):
+    provider: str
+
+
+class ProviderUnused(Struct, frozen=True):
+    provider: str
+    unloaded_library: str | None  # None if ORT itself said that it fell back
+
+
+class WrongLibrary(Struct, frozen=True):
+    name: str
+    is_in_users_folder: bool
+
+
+class LostEachIteration(Struct, frozen=True):
+    """A reason, or a caveat where the samples had already shown the leak."""
+
+    few: Loss
+    many: Loss
+    byte_rate: float
+
+
+class RepeatDisagrees(Struct, frozen=True):
+    first: "Finding"
+    repeat: "Finding"
+
+
+class ResultsDisagree(Struct, frozen=True):
+    earlier: Verdict
+    later: Verdict
+
+
+Reason = (
+    Plain
+    | Message
+    | Grows
+    | LevelledOff
+    | Retained
+    | Creeping
+    | Noisy
+    | ShapeCacheEnds
+    | MaybeShapeCache
+    | ArenaMayHide
+    | GpuUnreadable
+    | GpuArenaCheckFailed
+    | CaughtErrors
+    | NoSession
+    | ProviderUnused
+    | WrongLibrary
+    | LostEachIteration
+    | RepeatDisagrees
+    | ResultsDisagree
+)
+
+
+class Note(Enum):
+    """The caveats that need no facts beyond those of their finding."""
+
+    CUT_SHORT = auto()  # a limit ended the run before a large cache would have filled
+    MEASURED_WITH_ARENA_OFF = auto()
+    MEASURED_WITH_EXACT_GPU_ARENA = auto()
+    IS_SHAPE_CACHE = auto()
+    LEAK_SEEN_FROM_OUTSIDE = auto()
+    LIMIT_SEEN_FROM_OUTSIDE = auto()
+    DEVICE_NOT_MEASURED = auto()
+    GPU_UNREADABLE = auto()
+    WHOLE_DEVICE = auto()
+    GPU_ARENA_UNCHECKED = auto()
+    PLACEMENT_UNCHECKED = auto()
+    LIBRARY_UNCHECKED = auto()
+    NO_LIBRARY_SEEN = auto()
+    EXIT_CHECK_TOO_SHORT = auto()
+    NOTHING_LOST_AT_EXIT = auto()
+
+
+class OtherSide(Struct, frozen=True):
+    """What the host showed where the GPU gave the verdict, or the other way round."""
+
+    finding: "Finding"
+    is_gpu: bool
+
+
+class NodesElsewhere(Struct, frozen=True):
+    provider: str
+    count: int
+
+
+class PlacementUnseen(Struct, frozen=True):
+    provider: str
+
+
+class LostOnce(Struct, frozen=True):
+    few: Loss
+    many: Loss
+
+
+class ExitCheckFailed(Struct, frozen=True):
+    message: str
+
+
+Caveat = (
+    Note
+    | OtherSide
+    | NodesElsewhere
+    | PlacementUnseen
+    | IneffectiveSetting
+    | LostEachIteration
+    | LostOnce
+    | ExitCheckFailed
+)

@@ -1,0 +1,72 @@
+"""The quantities that are sampled, and what a reader must know of each."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from ortdiff.units import KIB, MIB
+
+Sample = dict[str, int]  # the readings of one moment, by signal
+
+
+class Signal(StrEnum):
+    """The built-in signals. A source may add its own, by giving a `Meter` for each."""
+
+    HEAP = "heap"  # live malloc bytes, after a garbage collection
+    HEAP_FREE = "heap_free"  # freed bytes that malloc still holds
+    GARBAGE = "garbage"  # bytes that our own collections have freed so far
+    # Of the whole process tree: private bytes on Windows, the physical footprint on macOS.
+    RSS = "rss"
+    RSS_ANON = "rss_anon"
+    RSS_FILE = "rss_file"
+    RSS_SHARED = "rss_shared"
+    RSS_CHILDREN = "rss_children"
+    RSS_PEAK = "rss_peak"
+    MAPPED = "mapped"  # private writable address space; never judged, but it shows where RSS grows
+    GPU = "gpu"  # what NVML gives to the tree's processes
+    GPU_DEVICE = "gpu_device"  # all that is used on their devices, net of what was before they started
+    GPU_UNOWNED = "gpu_unowned"  # the part of a device's total that NVML gives to no process
+    GPU_FREE = "gpu_free"
+    DESCRIPTORS = "descriptors"
+    THREADS = "threads"
+    SHAPES = "shapes"  # distinct sets of input shapes so far
+    STEP_NS = "step_ns"  # the mean step since the checkpoint before
+
+
+class Unit(StrEnum):
+    BYTES = "bytes"
+    COUNT = "count"
+    NANOSECONDS = "nanoseconds"
+
+
+class Meter(Struct, frozen=True):
+    """Describes one signal."""
+
+    signal: str
+    title: str  # the subject of a sentence, such as "The heap"
+    unit: Unit = Unit.BYTES
+    resolution: int = 1  # the smallest change that it can show
+    is_judged: bool = True  # whether its growth is a leak on the host; if not, it only supports other signals
+
+
+_PAGE_BYTES = 4 * KIB
+_GPU_STEP_BYTES = 2 * MIB  # NVIDIA's driver hands out memory in steps of this size
+
+_BUILT_IN = (
+    Meter(Signal.HEAP, "The heap", resolution=16),
+    Meter(Signal.RSS, "Resident memory", resolution=_PAGE_BYTES),
+    Meter(Signal.THREADS, "The number of threads", Unit.COUNT),
+    Meter(Signal.DESCRIPTORS, "The number of descriptors", Unit.COUNT),
+    *(
+        Meter(signal, "GPU memory", resolution=_GPU_STEP_BYTES, is_judged=False)
+        for signal in (Signal.GPU, Signal.GPU_DEVICE, Signal.GPU_UNOWNED, Signal.GPU_FREE)
+    ),
+    Meter(Signal.SHAPES, "The number of input shapes", Unit.COUNT, is_judged=False),
+    Meter(Signal.STEP_NS, "The time of a step", Unit.NANOSECONDS, is_judged=False),
+)
+METERS = {meter.signal: meter for meter in _BUILT_IN}
+
+
+def meter_of(signal: str) -> Meter:
+    """A signal that nothing describes, such as a part of RSS, is a size that is recorded but not judged."""
+    return METERS.get(signal) or Meter(signal, signal, is_judged=False)

@@ -1,0 +1,1 @@
+"""The settings that can be an axis of the matrix: one table, and what reads and applies it."""

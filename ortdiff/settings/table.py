@@ -1,0 +1,126 @@
+"""One row for each setting: its values, how it is applied, and when `advise` tries it."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from ortdiff.settings.values import Parser, Value, number, one_of, size, switch, text
+
+ARENA = "enable_cpu_mem_arena"
+PATTERN = "enable_mem_pattern"
+STRATEGY = "arena_extend_strategy"
+ALLOCATOR = "allocator"
+CONFIG, PROVIDER = "config.", "provider."  # before the key of a session config entry, or a provider option
+
+# The allocators that can be preloaded: the names of the library, and Debian's package.
+ALLOCATORS = {
+    "jemalloc": (("jemalloc",), "libjemalloc2"),
+    "tcmalloc": (("tcmalloc_minimal", "tcmalloc"), "libtcmalloc-minimal4"),
+    "mimalloc": (("mimalloc",), "libmimalloc2.0"),
+}
+
+
+class How(Enum):
+    """How a setting reaches the target."""
+
+    SESSION_ATTRIBUTE = auto()  # the attribute of SessionOptions that has its name
+    OPTIMIZATION_LEVEL = auto()
+    CONFIG_ENTRY = auto()
+    PROVIDER_OPTION = auto()
+    ARENA_SHRINKAGE = auto()  # an option of each Run
+    ARENA_STRATEGY = auto()  # a shared arena on the CPU, and a provider option on CUDA
+    TRIM = auto()  # a call after each step
+    MALLOC_VARIABLE = auto()  # the environment variable that has its name
+    PRELOAD = auto()
+
+
+class Suspect(Enum):
+    """What may be holding the memory."""
+
+    ARENA = auto()
+    GPU_ARENA = auto()
+    SHAPE_CACHE = auto()
+    ALLOCATOR = auto()
+
+
+@dataclass(frozen=True)
+class Cure:
+    suspect: Suspect
+    value: Value
+    line: str = "export {name}={value}"  # to paste; it may also name {arenas}, {providers} or {library}
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    parse: Parser
+    how: How
+    cure: Cure | None = None
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def is_set_from_outside(self) -> bool:
+        """Whether it needs no help from the program, and so can reach any command."""
+        return self.how in (How.MALLOC_VARIABLE, How.PRELOAD)
+
+
+# `advise` tries the cures for one suspect in this order.
+_ROWS = (
+    Setting(
+        ARENA,
+        switch,
+        How.SESSION_ATTRIBUTE,
+        Cure(Suspect.ARENA, False, "session_options.enable_cpu_mem_arena = False"),
+    ),
+    Setting(
+        PATTERN,
+        switch,
+        How.SESSION_ATTRIBUTE,
+        Cure(Suspect.SHAPE_CACHE, False, "session_options.enable_mem_pattern = False"),
+    ),
+    Setting(
+        "arena_shrinkage",
+        switch,
+        How.ARENA_SHRINKAGE,
+        Cure(
+            Suspect.ARENA,
+            True,
+            'run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "{arenas}")',
+        ),
+    ),
+    Setting(
+        STRATEGY,
+        one_of("kNextPowerOfTwo", "kSameAsRequested"),
+        How.ARENA_STRATEGY,
+        Cure(Suspect.GPU_ARENA, "kSameAsRequested", "providers = {providers}"),
+    ),
+    Setting("intra_op_num_threads", number, How.SESSION_ATTRIBUTE, aliases=("threads",)),
+    Setting("inter_op_num_threads", number, How.SESSION_ATTRIBUTE),
+    Setting(
+        "graph_optimization_level",
+        one_of("disable", "basic", "extended", "all", disable_all="disable"),
+        How.OPTIMIZATION_LEVEL,
+    ),
+    Setting(
+        "malloc_trim",
+        switch,
+        How.TRIM,
+        Cure(Suspect.ALLOCATOR, True, 'ctypes.CDLL("libc.so.6").malloc_trim(0)  # after each step'),
+    ),
+    Setting("MALLOC_MMAP_THRESHOLD_", size, How.MALLOC_VARIABLE, Cure(Suspect.ALLOCATOR, 131072)),
+    Setting("MALLOC_ARENA_MAX", number, How.MALLOC_VARIABLE, Cure(Suspect.ALLOCATOR, 1)),
+    Setting("MALLOC_TRIM_THRESHOLD_", size, How.MALLOC_VARIABLE),
+    Setting(
+        ALLOCATOR,
+        one_of("system", *ALLOCATORS, glibc="system"),
+        How.PRELOAD,
+        Cure(Suspect.ALLOCATOR, "jemalloc", "export LD_PRELOAD={library}"),
+    ),
+)
+SETTINGS = {setting.name: setting for setting in _ROWS}
+
+
+def setting_named(name: str) -> Setting:
+    """Any name that is not in the table starts with CONFIG or PROVIDER."""
+    return SETTINGS.get(name) or Setting(
+        name, text, How.CONFIG_ENTRY if name.startswith(CONFIG) else How.PROVIDER_OPTION
+    )

@@ -1,0 +1,60 @@
+"""Samples the host's side of a process tree, from outside."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import psutil
+
+from ortdiff.model.signals import Sample, Signal
+from ortdiff.system.platforms import PLATFORM
+
+# A server that waits for requests still polls a few times a second.
+_IDLE_CPU_SHARE, _IDLE_WAKES = 0.01, 5
+
+
+def sample_tree(pids: Iterable[int], worker_pid: int | None) -> Sample:
+    total: Counter[str] = Counter({Signal.RSS: 0, Signal.RSS_CHILDREN: 0})
+    for pid in pids:
+        with contextlib.suppress(OSError, psutil.Error):  # it may end at any moment
+            sample = PLATFORM.sample(pid)
+            total.update(sample)
+            if pid != worker_pid:
+                total[Signal.RSS_CHILDREN] += sample.get(Signal.RSS, 0)
+    return {str(signal): value for signal, value in total.items()}
+
+
+def mappings_of(pids: Iterable[int]) -> Counter[str]:
+    """Resident bytes by what is mapped. Empty on macOS, which does not tell."""
+    total: Counter[str] = Counter()
+    for pid in pids:
+        with contextlib.suppress(OSError, psutil.Error):
+            for mapping in getattr(psutil.Process(pid), "memory_maps", list)():
+                total[mapping.path] += mapping.rss
+    return total
+
+
+@dataclass(frozen=True)
+class Activity:
+    clock_s: float
+    cpu_s: float
+    wakes: float  # of the process that has woken most
+
+    def is_idle_since(self, before: "Activity") -> bool:
+        seconds = self.clock_s - before.clock_s
+        return (
+            self.cpu_s - before.cpu_s < _IDLE_CPU_SHARE * seconds
+            and self.wakes - before.wakes < _IDLE_WAKES * seconds
+        )
+
+
+def activity_of(pids: Iterable[int]) -> Activity:
+    cpu_s = wakes = 0.0
+    for pid in pids:
+        with contextlib.suppress(OSError, psutil.Error):
+            process = psutil.Process(pid)
+            cpu_s += sum(process.cpu_times()[:4])  # with the children that it has waited for
+            wakes = max(wakes, process.num_ctx_switches().voluntary)
+    return Activity(time.monotonic(), cpu_s, wakes)

@@ -1,0 +1,81 @@
+"""The clause for each caveat."""
+
+from typing import assert_never
+
+from ortdiff.model import reasons
+from ortdiff.model.cell import format_settings
+from ortdiff.model.finding import Finding
+from ortdiff.model.measurement import IneffectiveSetting, NoEffect
+from ortdiff.model.reasons import Caveat, Note
+from ortdiff.model.verdict import Verdict
+from ortdiff.units import format_rate
+from ortdiff.verdict.wording.figures import ending_and_cure, limit_of, losses_found, pace
+
+NOTES = {
+    Note.CUT_SHORT: "{ending} came first, and a larger cache would look the same",
+    Note.MEASURED_WITH_ARENA_OFF: "measured with the arena off, since its free space hides this growth",
+    Note.MEASURED_WITH_EXACT_GPU_ARENA: "measured with arena_extend_strategy=kSameAsRequested",
+    Note.IS_SHAPE_CACHE: (
+        "it stops with enable_mem_pattern=false, so it is the memory plan that ORT stores for each shape"
+    ),
+    Note.LEAK_SEEN_FROM_OUTSIDE: "seen from outside, where memory that an allocator keeps counts too",
+    Note.LIMIT_SEEN_FROM_OUTSIDE: "seen from outside, so nothing finer is claimed",
+    Note.DEVICE_NOT_MEASURED: "this is host memory, and the device's is not measured",
+    Note.GPU_UNREADABLE: "GPU memory could not be read",
+    Note.WHOLE_DEVICE: (
+        "the GPU's figure is the whole device's, which is weaker evidence: NVML gave none for the process"
+    ),
+    Note.GPU_ARENA_UNCHECKED: "the GPU's arena grew, and may hide a leak",
+    Note.PLACEMENT_UNCHECKED: "where all its nodes ran could not be checked",
+    Note.LIBRARY_UNCHECKED: "which ORT it loaded could not be checked",
+    Note.NO_LIBRARY_SEEN: "no ONNX Runtime library was seen in it",
+    Note.EXIT_CHECK_TOO_SHORT: "too few iterations ran for the exit check",
+    Note.NOTHING_LOST_AT_EXIT: "LeakSanitizer found nothing lost at exit",
+}
+_NO_EFFECT = {
+    NoEffect.OVERRIDDEN: "ORT overrode it",
+    NoEffect.NO_ARENA: "a session has no arena",
+    NoEffect.OTHER_ALLOCATOR: "the process uses {allocator}",
+    NoEffect.NOT_GLIBC: "only glibc's malloc reads it",
+    NoEffect.NO_SESSION: "no session was created in the measured process",
+    NoEffect.CPU_TAKES_NO_OPTIONS: "the CPU provider takes no options",
+    NoEffect.UNKNOWN_KEY: "this build does not know the key",
+}
+
+
+def word_caveat(caveat: Caveat, found: Finding) -> str:
+    match caveat:
+        case Note():
+            return NOTES[caveat].format(ending=ending_and_cure(found)[0])
+        case reasons.OtherSide(other, is_gpu):
+            return f"{'GPU' if is_gpu else 'host'} memory {_briefly(other)}"
+        case reasons.NodesElsewhere(provider, count):
+            return f"{count} of its nodes did not run on {provider}"
+        case reasons.PlacementUnseen(provider):
+            return f"whether its nodes ran on {provider} cannot be seen from outside"
+        case IneffectiveSetting(name, value):
+            return f"{format_settings({name: value})} {had_no_effect(caveat)}"
+        case reasons.LostEachIteration(few, many, rate):
+            return f"{losses_found(few, many)}: {format_rate(rate)} lost an iteration"
+        case reasons.LostOnce(few, many):
+            harmless = "a one-time loss, harmless since it does not grow and exit frees it"
+            return f"{losses_found(few, many)}: {harmless}"
+        case reasons.ExitCheckFailed(message):
+            return f"the exit check failed: {message.removesuffix('.')}"
+        case _:
+            assert_never(caveat)
+
+
+def had_no_effect(setting: IneffectiveSetting) -> str:
+    cause = f", as {_NO_EFFECT[setting.cause].format(allocator=setting.allocator)}" if setting.cause else ""
+    return f"did not take effect{cause}"
+
+
+def _briefly(found: Finding) -> str:
+    if found.verdict.rules_out_leak:
+        return f"grew by under {limit_of(found)}"
+    if found.verdict is not Verdict.LEAK:
+        return "had not settled"
+    return (
+        f"leaks {pace(found.byte_rate, found.axis)}" if found.byte_rate else f"holds ever more {found.signal}"
+    )

@@ -1,0 +1,58 @@
+"""Lengths, rates and limits, as phrases. Each is along the axis that it is given with."""
+
+import math
+
+from ortdiff.model.finding import Finding
+from ortdiff.model.measurement import Loss
+from ortdiff.model.recording import Axis, Stop
+from ortdiff.units import format_rate
+
+# What ended a run, and what would let it go on.
+_ENDINGS = {
+    Stop.TIME: ("the time limit", "raise --timeout"),
+    Stop.MEMORY: ("the memory limit", "raise --max-memory"),
+    Stop.GPU_MEMORY: ("the end of the GPU's memory", "use a larger GPU"),
+    Stop.ENDED: ("its own end", "make it run longer"),
+    Stop.ITERATIONS: ("the fixed length", "raise --iterations"),
+    Stop.DURATION: ("the fixed length", "raise --duration"),
+    Stop.DESCRIPTORS: ("the limit on descriptors", "raise it with ulimit -n"),
+    Stop.THREADS: ("the limit on threads", "start fewer threads in a step"),
+}
+
+
+def ending_and_cure(found: Finding) -> tuple[str, str]:
+    return _ENDINGS.get(found.stopped_by or Stop.TIME, _ENDINGS[Stop.TIME])
+
+
+def length_of(found: Finding) -> str:
+    if found.axis is Axis.SECOND:
+        return f"{found.length:,.0f} s"
+    return f"{found.length:,.0f} {found.axis}{'' if found.length == 1 else 's'}"
+
+
+def per_unit(axis: Axis) -> str:
+    return "an iteration" if axis is Axis.ITERATION else f"a {axis}"
+
+
+def pace(byte_rate: float | None, axis: Axis) -> str:
+    return f"{format_rate(byte_rate or 0)} {per_unit(axis)}"
+
+
+def rounded_up(byte_rate: float | None) -> str:
+    """A limit must never claim more than was measured."""
+    rate = max(byte_rate or 0, 1)
+    unit = 10 ** max(0, int(math.log10(rate)) - 1)
+    return format_rate(math.ceil(rate / unit) * unit)
+
+
+def limit_of(found: Finding) -> str:
+    return f"{rounded_up(found.byte_limit)} {per_unit(found.axis)}"
+
+
+def under_limit(found: Finding) -> str:
+    return f"under {limit_of(found)} over {length_of(found)}"
+
+
+def losses_found(few: Loss, many: Loss) -> str:
+    first = f"{few.bytes:,} B after {few.iterations:,} iterations"
+    return f"LeakSanitizer found {first} and {many.bytes:,} B after {many.iterations:,}"
