@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
+from packaging.tags import platform_tags
 
 from fake_builds import fake_ort, serve_index
 from ortdiff.builds.environments.cache import Environments
@@ -136,6 +137,9 @@ def test_a_wheel_fits_by_its_tags():
 
     assert fits("cp311-cp311-any", "3.11")
     assert fits("cp310-abi3-any", "3.12")
+    assert fits("py3-none-any", "3.8")
+    assert fits(f"cp38-cp38-{next(iter(platform_tags()))}", "3.8")
+    assert not fits("cp312-abi3-any", "3.11")
     assert not fits("cp311-cp311-any", "3.12")
     assert not fits("cp313-cp313t-any", "3.13")
     assert not fits("cp311-cp311-plan9_mips", "3.11")

@@ -5,6 +5,7 @@ import functools
 from msgspec import Struct
 from packaging import tags
 from packaging.utils import parse_wheel_filename
+from packaging.version import Version
 
 
 class Wheel(Struct, frozen=True):
@@ -13,25 +14,33 @@ class Wheel(Struct, frozen=True):
     url: str
     sha256: str | None = None
     yanked: bool = False
-    size: int = 0  # if the index says
+    size: int = 0  # in bytes, or 0 if the index does not give it
 
     def fits(self, python: str) -> bool:
-        """By the filename's tags: some releases declare Pythons that they have no wheel for."""
-        return not _tags_of(self.filename).isdisjoint(_tags_for(python))
+        """Whether a Python such as "3.11" can install this wheel on this machine.
+
+        Only the tags in the filename count, because some releases declare Pythons that they have no
+        wheel for.
+        """
+        return not _wheel_tags(self.filename).isdisjoint(_supported_tags(python))
 
 
 @functools.cache
-def _tags_of(filename: str) -> frozenset[tuple[str, str, str]]:
-    return frozenset((t.interpreter, t.abi, t.platform) for t in parse_wheel_filename(filename)[3])
+def _wheel_tags(filename: str) -> frozenset[tags.Tag]:
+    return parse_wheel_filename(filename)[3]
 
 
 @functools.cache
-def _tags_for(python: str) -> frozenset[tuple[str, str, str]]:
-    minor = int(python.split(".")[1])
-    exact = f"cp3{minor}"
-    abis = [(exact, exact), (exact, "none"), (f"py3{minor}", "none"), ("py3", "none")]
-    abis += [(f"cp3{older}", "abi3") for older in range(2, minor + 1)]
-    return frozenset((*abi, platform) for abi in abis for platform in _platforms())
+def _supported_tags(python: str) -> frozenset[tags.Tag]:
+    """The tags that the ordinary build of this CPython accepts: not the debug or the free-threaded one."""
+    version = Version(python).release[:2]
+    cpython = f"cp{version[0]}{version[1]}"
+    return frozenset(
+        [
+            *tags.cpython_tags(version, abis=[cpython], platforms=_platforms()),
+            *tags.compatible_tags(version, cpython, _platforms()),
+        ]
+    )
 
 
 @functools.cache
