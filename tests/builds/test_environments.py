@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from fake_builds import LEAKS_AS_TOLD, fake_ort, serve_index, write_wheel
-from ortdiff.builds.environments.execstack import clear_executable_stacks, executable_stack_flag
+from ortdiff.builds.environments.execstack import clear_executable_stacks
 from support import RELEASE, Cli, wait_until
 
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
@@ -25,6 +26,11 @@ def cache(tmp_path, monkeypatch):
 def environment_of(version):
     manifests = Path(os.environ["ORTDIFF_CACHE"], "envs").glob(f"onnxruntime-{version}-*/ortdiff.json")
     return next(path.parent for path in manifests if b'"extras":[]' in path.read_bytes())
+
+
+def asks_for_executable_stack(library):
+    with library.open("rb") as file:
+        return any(segment["p_flags"] & 1 for segment in ELFFile(file).iter_segments("PT_GNU_STACK"))
 
 
 def test_a_wheel_is_known_by_its_content(cli, tmp_path):
@@ -103,14 +109,24 @@ def test_old_releases_never_get_numpy_2(cli):
 def test_the_executable_stack_is_cleared_in_a_copy(cli, tmp_path):
     assert cli.run("run_loop", *SHORT, versions="1.15.0").verdicts == ["clean"]
     (patched,) = environment_of("1.15.0").glob("lib/*/site-packages/onnxruntime/capi/*pybind11_state*.so")
-    assert executable_stack_flag(patched) is None
+    assert not asks_for_executable_stack(patched)
     library = tmp_path / "lib" / "asks.so"
     library.parent.mkdir()
     subprocess.run(["cc", "-shared", "-Wl,-z,execstack", "-xc", os.devnull, "-o", library], check=True)
     os.link(library, tmp_path / "shared")
     clear_executable_stacks(library.parent)
-    assert executable_stack_flag(library) is None
-    assert executable_stack_flag(tmp_path / "shared") is not None
+    assert not asks_for_executable_stack(library)
+    assert asks_for_executable_stack(tmp_path / "shared")
+    pairs = zip((tmp_path / "shared").read_bytes(), library.read_bytes(), strict=True)
+    assert [before ^ after for before, after in pairs if before != after] == [1]  # one bit differs
+
+
+def test_files_that_are_not_libraries_are_left_alone(tmp_path):
+    contents = {"empty.so": b"", "script.so": b"INPUT(libc.so.6)", "cut.so.1": b"\x7fELF\x02\x01\x01"}
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    clear_executable_stacks(tmp_path)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == contents
 
 
 def test_an_existing_environment_is_a_build(cli):

@@ -10,7 +10,6 @@ from pathlib import Path
 from packaging.version import Version
 
 from ortdiff.builds.compatibility import FIRST_WITH_NUMPY_2, NUMPY_BY_PYTHON, ORT_PACKAGES
-from ortdiff.builds.environments.execstack import clear_executable_stacks
 from ortdiff.builds.environments.uv import Uv
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.recipe import BuildError, Recipe
@@ -36,6 +35,8 @@ class Installation:
 
     def run(self, *, distrust_cache: bool) -> None:
         """`distrust_cache` downloads anew: a file damaged in one environment is damaged in uv's cache too."""
+        from ortdiff.builds.environments.execstack import clear_executable_stacks  # slow to import
+
         shutil.rmtree(self.folder, ignore_errors=True)
         self._check(self.uv.run("venv", "--no-project", "--python", str(self.interpreter), str(self.folder)))
         common = ["--python", str(python_in(self.folder)), *(["--no-cache"] if distrust_cache else [])]
