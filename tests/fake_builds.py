@@ -57,8 +57,11 @@ LEAKS_AS_TOLD = "if ort.LEAK: lose(ort.LEAK)"
 
 
 @contextlib.contextmanager
-def serve_index(folder, *, as_json=False, yanked=(), login=None, hashes=True, fault=None):
-    """Yields the index's URL, and the list of the paths that it was asked for."""
+def serve_index(folder, *, as_json=False, yanked=(), login=None, hashes=True, fault=None, tls=None):
+    """Yields the index's URL, and the list of the paths that it was asked for.
+
+    `tls` is the server's SSL context, for an index on HTTPS.
+    """
     asked = []
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -96,9 +99,11 @@ def serve_index(folder, *, as_json=False, yanked=(), login=None, hashes=True, fa
             pass
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/simple", asked
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}/simple", asked
         finally:
             server.shutdown()
 
@@ -109,6 +114,7 @@ def _page(wheels, as_json, yanked):
             "filename": wheel.name,
             "url": f"../../files/{wheel.name}",
             "hashes": {"sha256": hashlib.sha256(wheel.read_bytes()).hexdigest()},
+            "size": wheel.stat().st_size,
             "yanked": wheel.name.split("-")[1] in yanked,
         }
         for wheel in wheels

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from ortdiff.builds.index.catalog import Catalog
-from ortdiff.builds.index.listing import NETWORK_ERRORS, open_url
+from ortdiff.builds.index.network import NETWORK_ERRORS, open_url
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.recipe import Recipe
 from ortdiff.errors import OrtdiffError

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ortdiff.builds.index.listing import NETWORK_ERRORS, local_path, open_url
+from ortdiff.builds.index.listing import local_path
+from ortdiff.builds.index.network import NETWORK_ERRORS, open_url
 from ortdiff.builds.index.pip_config import PipConfig
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.recipe import BuildError
