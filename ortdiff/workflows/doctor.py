@@ -11,6 +11,7 @@ from packaging.version import Version
 from ortdiff.builds.compatibility import BASE_PACKAGE, OLDEST_RELEASE, PYTHONS
 from ortdiff.builds.environments.interpreters import Interpreters
 from ortdiff.builds.environments.uv import Uv
+from ortdiff.builds.environments.virtualenv import Virtualenv
 from ortdiff.builds.index.catalog import Catalog
 from ortdiff.builds.recipe import Recipe
 from ortdiff.errors import OrtdiffError
@@ -55,9 +56,9 @@ def examine() -> Iterator[Check]:
 
 
 def _python(catalog: Catalog) -> Check:
-    best = PYTHONS[0]
+    best, supervisor = PYTHONS[0], Supervisor()
     try:
-        interpreters = Interpreters(Uv(Supervisor(), catalog.config), may_download=True)
+        interpreters = Interpreters(Virtualenv(supervisor), Uv(supervisor, catalog.config), may_download=True)
         found = interpreters.find(best)
     except OrtdiffError:
         found = None

@@ -17,6 +17,7 @@ from ortdiff.builds.environments.interpreters import Interpreters
 from ortdiff.builds.environments.native import Native, find_headers, find_library, library_in
 from ortdiff.builds.environments.store import Manifest, Slot
 from ortdiff.builds.environments.uv import Uv
+from ortdiff.builds.environments.virtualenv import Virtualenv
 from ortdiff.builds.index.catalog import Catalog
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.recipe import BuildError, Recipe
@@ -57,7 +58,8 @@ class Environments:
         self.catalog = catalog
         self._say = say
         self._uv = Uv(supervisor, catalog.config)
-        self.interpreters = Interpreters(self._uv, may_download_python)
+        self._virtualenv = Virtualenv(supervisor)
+        self.interpreters = Interpreters(self._virtualenv, self._uv, may_download_python)
         self._wheels: dict[Recipe, Wheel] = {}
         self._checked: set[Slot] = set()
         self._failed: dict[Slot, BuildError] = {}
@@ -82,7 +84,9 @@ class Environments:
             contents = check_import(self.supervisor, python)
         else:
             wheel, interpreter, slot = self._locate(recipe)
-            job = Installation(self._uv, recipe, wheel, interpreter, slot.folder, self._own_index(recipe))
+            job = Installation(
+                self._virtualenv, self._uv, recipe, wheel, interpreter, slot.folder, self._own_index(recipe)
+            )
             extras = tuple(without_credentials(extra.requirement) for extra in recipe.extras)
             contents = self._hold(slot, recipe, extras, partial(self._install, job), in_use)
             python, sha256 = python_in(slot.folder), wheel.sha256

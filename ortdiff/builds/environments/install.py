@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from ortdiff.builds.compatibility import FIRST_WITH_NUMPY_2, NUMPY_BY_PYTHON, ORT_PACKAGES
 from ortdiff.builds.environments.uv import Uv
+from ortdiff.builds.environments.virtualenv import Virtualenv, can_create
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.system.processes.supervisor import Finished, describe_exit
@@ -26,6 +27,7 @@ def python_in(folder: Path) -> Path:
 
 @dataclass(frozen=True)
 class Installation:
+    virtualenv: Virtualenv
     uv: Uv
     recipe: Recipe
     wheel: Wheel
@@ -38,7 +40,7 @@ class Installation:
         from ortdiff.builds.environments.execstack import clear_executable_stacks  # slow to import
 
         shutil.rmtree(self.folder, ignore_errors=True)
-        self._check(self.uv.run("venv", "--no-project", "--python", str(self.interpreter), str(self.folder)))
+        self._check(self._create_empty_environment())
         common = ["--python", str(python_in(self.folder)), *(["--no-cache"] if distrust_cache else [])]
         if self.wheel_index and not distrust_cache:  # a nightly can be rebuilt under the same name
             common += ["--refresh-package", self.recipe.package]
@@ -53,6 +55,12 @@ class Installation:
                 self._check(self.uv.install(*again, also_index=self.wheel_index))
         for package_folder in self.folder.glob("lib/*/site-packages/onnxruntime"):
             clear_executable_stacks(package_folder)
+
+    def _create_empty_environment(self) -> Finished:
+        assert self.recipe.python
+        if can_create(self.recipe.python, self.folder):
+            return self.virtualenv.create(self.interpreter, self.folder)
+        return self.uv.run("venv", "--no-project", "--python", str(self.interpreter), str(self.folder))
 
     def _wheel_url(self, cleanup: contextlib.ExitStack) -> str:
         url = self.wheel.url

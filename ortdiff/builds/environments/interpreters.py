@@ -10,12 +10,14 @@ from pathlib import Path
 
 from ortdiff.builds.compatibility import PYTHONS
 from ortdiff.builds.environments.uv import Uv
+from ortdiff.builds.environments.virtualenv import Virtualenv
 from ortdiff.builds.recipe import BuildError
 from ortdiff.model.verdict import Verdict
 
 
 class Interpreters:
-    def __init__(self, uv: Uv, may_download: bool) -> None:
+    def __init__(self, virtualenv: Virtualenv, uv: Uv, may_download: bool) -> None:
+        self._virtualenv = virtualenv
         self._uv = uv
         forbidden = os.environ.get("UV_PYTHON_DOWNLOADS", "").lower() in ("never", "manual", "false", "0")
         self.may_download = may_download and not forbidden
@@ -25,7 +27,9 @@ class Interpreters:
     def find(self, python: str) -> Path | None:
         with self._lock:
             if python not in self._found:
-                self._found[python] = _this_one(python) or self._known_to_uv(python) or _under_pyenv(python)
+                self._found[python] = (
+                    _this_one(python) or self._virtualenv.find_python(python) or _under_pyenv(python)
+                )
             return self._found[python]
 
     def provide(self, python: str) -> Path:
@@ -40,11 +44,6 @@ class Interpreters:
         reason = f"This build needs Python {python}, which is not on this machine, and {cure}."
         raise BuildError(reason, Verdict.UNAVAILABLE, output)
 
-    def _known_to_uv(self, python: str) -> Path | None:
-        finished = self._uv.run("-q", "python", "find", "--no-project", "--system", f"cpython@{python}")
-        lines = finished.output.splitlines()
-        return Path(lines[-1]).resolve() if finished.status == 0 and lines else None
-
 
 def _this_one(python: str) -> Path | None:
     is_plain_cpython = sys.implementation.name == "cpython" and not sysconfig.get_config_var(
@@ -56,7 +55,7 @@ def _this_one(python: str) -> Path | None:
 
 
 def _under_pyenv(python: str) -> Path | None:
-    """uv sees only the versions that pyenv has made active."""
+    """Looks at every version that pyenv has installed; virtualenv sees only the active ones."""
     root = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     return max(root.glob(f"versions/{python}.*[0-9]/bin/python{python}"), default=None)
 
