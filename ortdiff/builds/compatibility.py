@@ -6,7 +6,7 @@ BASE_PACKAGE = "onnxruntime"
 GPU_PACKAGE = "onnxruntime-gpu"
 OLDEST_RELEASE = Version("1.15.0")
 
-# Best first. Only 3.11 has wheels for every release, and the first four share one numpy.
+# In order of preference. Only 3.11 has wheels for every release, and the first four share one numpy.
 PYTHONS = ("3.11", "3.12", "3.10", "3.9", "3.13", "3.14", "3.15", "3.8")
 # 1.26.4 works with every release, but has no wheels outside 3.9 to 3.12.
 NUMPY_BY_PYTHON = {
@@ -22,7 +22,7 @@ NUMPY_BY_PYTHON = {
 FIRST_WITH_NUMPY_2 = Version("1.19.0.dev0")
 
 FIRST_WITH_TELEMETRY = Version("1.29.0.dev0")
-FIRST_WITH_LIBRARY = Version("1.19.0.dev0")  # whose wheels ship libonnxruntime
+FIRST_WITH_LIBRARY = Version("1.19.0.dev0")  # the first release whose wheels include libonnxruntime
 
 # Each of these installs a folder named onnxruntime, and so would overwrite the build under test.
 ORT_PACKAGES = frozenset(

@@ -1,6 +1,7 @@
 """The CUDA, cuDNN and TensorRT that each release of onnxruntime-gpu was built for.
 
-Its metadata cannot be used: it names none before 1.21.0, and on 1.27.0 packages that do not exist.
+The wheels' metadata cannot be used for this. Before 1.21.0 it names none of these libraries, and in
+1.27.0 it names packages that do not exist.
 """
 
 import zipfile
@@ -24,7 +25,7 @@ class CudaStack:
 
 _CUDA_11 = (*(f"nvidia-{part}-cu11" for part in _PARTS), "nvidia-cudnn-cu11<9")
 _CUDA_12 = (*(f"nvidia-{part}-cu12" for part in (*_PARTS, "nvjitlink")), "nvidia-cudnn-cu12~=9.0")
-# These names have no suffix, so they will move on to CUDA 14 unless they are held.
+# These packages have no "-cu13" suffix, so without a version limit they would move on to CUDA 14.
 _CUDA_13 = (
     *(f"nvidia-{part}~=13.0" for part in ("cuda-runtime", "cuda-nvrtc", "cublas", "nvjitlink")),
     "nvidia-cufft~=12.0",

@@ -12,7 +12,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     package: str
     version: str
     label: str = ""
-    python: str | None = None  # such as "3.11"; an existing environment brings its own
+    python: str | None = None  # such as "3.11"; None if the build needs no Python installed for it
     path: str | None = None  # of the wheel, or of the existing environment's python
     sha256: str | None = None  # of that wheel, or of that environment's extension module
     extras: tuple[Extra, ...] = ()
@@ -21,7 +21,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
 
 class BuildError(Exception):
-    """A build could not be provided. It costs the cells that needed it, and no others."""
+    """A build could not be provided. Only the cells that need this build fail."""
 
     def __init__(self, reason: str, verdict: Verdict = Verdict.ERROR, output: str | None = None) -> None:
         super().__init__(reason)

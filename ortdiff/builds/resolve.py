@@ -15,20 +15,18 @@ from ortdiff.builds.compatibility import (
     BASE_PACKAGE,
     FIRST_WITH_LIBRARY,
     GPU_PACKAGE,
-    OLDEST_RELEASE,
-    PYTHONS,
 )
 from ortdiff.builds.cuda import ships_cuda, stack_for
 from ortdiff.builds.environments import conda
 from ortdiff.builds.environments.cache import Environments
 from ortdiff.builds.environments.import_check import check_import
-from ortdiff.builds.environments.interpreters import choose_pythons
 from ortdiff.builds.environments.native import find_library, version_of
-from ortdiff.builds.index.catalog import FRESH_FOR_S, Releases
 from ortdiff.builds.index.wheels import Wheel
+from ortdiff.builds.python_choice import choose_pythons, supported_pythons
 from ortdiff.builds.recipe import BuildError, Recipe
+from ortdiff.builds.releases import ReleaseFinder
 from ortdiff.builds.requirements import Extra
-from ortdiff.builds.specs import Exact, Keyword, Minor, Range, Term, nearest, select
+from ortdiff.builds.specs import Keyword, Term
 from ortdiff.errors import InputError, OrtdiffError
 from ortdiff.model.build import Origin
 from ortdiff.storage import file_sha256
@@ -41,7 +39,7 @@ class Row:
     source: Origin
     version: str
     label: str = ""
-    package: str | None = None  # a wheel or an environment brings its own
+    package: str | None = None  # set when the build itself decides the package, as a wheel does
     path: Path | None = None
     sha256: str | None = None
 
@@ -50,15 +48,17 @@ class Resolver:
     def __init__(self, environments: Environments, packages: Sequence[str]) -> None:
         self._environments = environments
         self._catalog = environments.catalog
-        self._packages = list(dict.fromkeys(packages))
+        self._releases = ReleaseFinder(environments.catalog, packages)
 
     def rows(self, terms: Sequence[Term], place: str) -> list[Row]:
-        """Releases by version, then nightlies, then paths in the order given."""
+        """Returns the releases in order of version, then the nightlies, then the paths in the order given."""
         paths = [self._path_row(term, place) for term in dict.fromkeys(terms) if isinstance(term, Path)]
         named = [term for term in terms if not isinstance(term, Path) and term != _NIGHTLY]
-        versions = {version for term in named for version in self._releases_named(term, place)}
+        versions = {version for term in named for version in self._releases.matching(term, place)}
         releases = [Row(Origin.INDEX, str(version)) for version in sorted(versions)]
-        return releases + (self._nightly_rows() if _NIGHTLY in terms else []) + distinctly_labelled(paths)
+        newest = self._releases.newest_nightlies() if _NIGHTLY in terms else []
+        nightlies = [Row(Origin.NIGHTLY, str(version)) for version in newest]
+        return releases + nightlies + distinctly_labelled(paths)
 
     def recipes(
         self,
@@ -68,9 +68,9 @@ class Resolver:
         plugin: str | None,
         cuda_wheels: bool,
     ) -> list[Recipe]:
-        """One for each row of a column, on one Python wherever the wheels allow."""
+        """Returns a recipe for each row of a column, all on one Python wherever the wheels allow."""
         interpreters = self._environments.interpreters
-        fitting = [_pythons(self._wheels(row, package)) for row in rows]
+        fitting = [supported_pythons(self._wheels(row, package)) for row in rows]
         pythons = choose_pythons(fitting, interpreters.find, interpreters.may_download)
         return [
             Recipe(
@@ -88,9 +88,11 @@ class Resolver:
         ]
 
     def fitted(self, recipe: Recipe) -> Recipe:
-        """One that another machine planned, with a Python of this one's where the planned will not do."""
+        """Adapts a recipe from another machine: if its Python cannot be used here, chooses another."""
         interpreters, path = self._environments.interpreters, Path(recipe.path) if recipe.path else None
-        pythons = _pythons(self._wheels(Row(recipe.source, recipe.version, path=path), recipe.package))
+        pythons = supported_pythons(
+            self._wheels(Row(recipe.source, recipe.version, path=path), recipe.package)
+        )
         if recipe.python in pythons and (interpreters.find(recipe.python or "") or interpreters.may_download):
             return recipe
         (python,) = choose_pythons([pythons], interpreters.find, interpreters.may_download)
@@ -103,77 +105,7 @@ class Resolver:
         try:
             return self._catalog.releases(package, nightly=nightly, max_age_s=math.inf).get(row.version, [])
         except OrtdiffError:
-            return []  # its cells meet the same error, and report it
-
-    def _listings(self, packages: Sequence[str], max_age_s: float, nightly: bool = False) -> list[Releases]:
-        """A package whose list cannot be had is left out, unless none can."""
-        listings, errors = [], []
-        for package in packages:
-            try:
-                listings.append(self._catalog.releases(package, nightly=nightly, max_age_s=max_age_s))
-            except OrtdiffError as error:
-                errors.append(error)
-        if errors and not listings:
-            raise errors[0]
-        return listings
-
-    def _releases_named(self, term: Exact | Minor | Range | Keyword, place: str) -> list[Version]:
-        if isinstance(term, Exact | Minor) and term.version.release[:2] < OLDEST_RELEASE.release[:2]:
-            guess = nearest(term.version, self._known(math.inf))
-            raise InputError(f"{place}: {term.version} is older than 1.15; did you mean '{guess}'?")
-        # A release never changes, so a list of any age will do for it. Look again only before giving up.
-        for max_age_s in (math.inf if isinstance(term, Exact) else FRESH_FOR_S, 0):
-            if found := self._select(term, self._packages, max_age_s):
-                break
-        # A real release that these providers have no wheel for is a row of `unavailable`, not a mistake.
-        found = found or self._select(term, [BASE_PACKAGE], 0)
-        if isinstance(term, Range):
-            self._check_ends(term, place)
-        if found:
-            return found
-        for package in self._packages:
-            self._catalog.check_reachable(package)
-        known = self._known(math.inf)
-        if not known:
-            raise OrtdiffError(f"the package index lists no release of {' or '.join(self._packages)}")
-        if isinstance(term, Exact | Minor):
-            guess = nearest(term.version, known)
-            raise InputError(f"{place}: unknown version '{term.version}'; did you mean '{guess}'?")
-        text = term.text if isinstance(term, Range) else term.word
-        span = f"{max(min(known), OLDEST_RELEASE)} to {max(known)}"
-        raise InputError(f"{place}: no release matches {text!r}; releases run from {span}")
-
-    def _check_ends(self, term: Range, place: str) -> None:
-        """`1.2..1.22` would silently start at 1.15."""
-        for end in term.ends:
-            if end < OLDEST_RELEASE and end.minor < 10:
-                guess = nearest(end, self._known(math.inf))
-                raise InputError(
-                    f"{place}: {end} in {term.text!r} is older than 1.15; did you mean '{guess}'?"
-                )
-
-    def _known(self, max_age_s: float) -> list[Version]:
-        listings = self._listings([*self._packages, BASE_PACKAGE], max_age_s)
-        return [Version(version) for listing in listings for version in listing]
-
-    def _select(
-        self, term: Exact | Minor | Range | Keyword, packages: Sequence[str], max_age_s: float
-    ) -> list[Version]:
-        found: list[Version] = []
-        for listing in self._listings(packages, max_age_s):
-            if not isinstance(term, Exact):
-                listing = {v: wheels for v, wheels in listing.items() if not all(w.yanked for w in wheels)}
-            if isinstance(term, Minor | Keyword) and term != Keyword("all"):
-                listing = _installable(listing)  # "the newest" means the newest for this platform
-            found += select(term, map(Version, listing))
-        return found
-
-    def _nightly_rows(self) -> list[Row]:
-        listings = [_installable(listing) for listing in self._listings(self._packages, 0, nightly=True)]
-        newest = {max(map(Version, listing)) for listing in listings if listing}
-        if not newest:
-            raise OrtdiffError(f"the nightly index lists no build of {' or '.join(self._packages)}")
-        return [Row(Origin.NIGHTLY, str(version)) for version in sorted(newest)]
+            return []  # each of the row's cells runs into the same error later, and reports it
 
     def _path_row(self, path: Path, place: str) -> Row:
         if path.is_dir():
@@ -206,7 +138,7 @@ def _folder_row(path: Path) -> Row:
 
 
 def with_libraries(rows: Sequence[Row], package: str) -> list[Row]:
-    """For a program that loads libonnxruntime, which the older wheels lack."""
+    """Takes old releases from conda-forge, for a program that needs the libonnxruntime their wheels lack."""
     return [
         replace(row, source=Origin.CONDA, package=conda.PACKAGE)
         if row.source is Origin.INDEX
@@ -234,7 +166,7 @@ def _wheel_row(path: Path, place: str) -> Row:
 
 
 def distinctly_labelled(rows: Sequence[Row]) -> list[Row]:
-    """Two environments can share a version and a folder name, and two paths can hold the same wheel."""
+    """Numbers the rows whose labels are equal, as when two paths hold the same wheel."""
     labels = [row.label for row in rows]
     return [
         replace(row, label=f"{row.label} #{labels[: i + 1].count(row.label)}")
@@ -242,12 +174,3 @@ def distinctly_labelled(rows: Sequence[Row]) -> list[Row]:
         else row
         for i, row in enumerate(rows)
     ]
-
-
-def _pythons(wheels: Sequence[Wheel]) -> list[str]:
-    return [python for python in PYTHONS if any(wheel.fits(python) for wheel in wheels)]
-
-
-def _installable(listing: Releases) -> Releases:
-    """Everything, if nothing is installable: the cells then say why."""
-    return {version: wheels for version, wheels in listing.items() if _pythons(wheels)} or listing

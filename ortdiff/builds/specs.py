@@ -1,4 +1,4 @@
-"""Parses BUILD and SPEC, and picks the releases that they name. Pure, but for looking at paths."""
+"""Parses BUILD and SPEC, and picks the releases that they name. Its only I/O is to check paths."""
 
 import os
 import re
@@ -31,7 +31,7 @@ class Minor:
 class Range:
     text: str
     specifier: SpecifierSet
-    ends: tuple[Version, ...] = ()  # as typed in A..B, where each must name a release
+    ends: tuple[Version, ...] = ()  # A and B, if the range was written as A..B
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _parse_term(text: str, place: str, base: Path) -> Term:
 
 
 def _existing_path(text: str, place: str, base: Path) -> Path:
-    # Not resolved: a venv's python is a link to the interpreter outside it.
+    # Do not resolve symbolic links: a virtual environment's python links to an interpreter outside it.
     path = Path(os.path.abspath(base / os.path.expanduser(text)))
     if path.is_dir() and not find_library(path):
         cure = f"name a wheel, or a python such as {text}/bin/python"
@@ -134,7 +134,7 @@ def select(term: Exact | Minor | Range | Keyword, offered: Iterable[Version]) ->
 
 def nearest(wanted: Version, offered: Iterable[Version]) -> Version | None:
     supported = [version for version in offered if version >= OLDEST_RELEASE and not version.is_prerelease]
-    if wanted.major == 1 and _is_minor(wanted) and wanted.minor < 10:  # 1.2 is 1.20 that lost its zero
+    if wanted.major == 1 and _is_minor(wanted) and wanted.minor < 10:  # 1.2 probably means 1.20
         wanted = Version(f"1.{wanted.minor}0")
     for depth in (2, 1):
         if family := [v for v in supported if v.release[:depth] == wanted.release[:depth]]:

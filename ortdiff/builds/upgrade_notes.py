@@ -1,4 +1,4 @@
-"""What else changes in a move from one release to another."""
+"""Lists what an upgrade from one release to another changes: Python, numpy, CUDA and telemetry."""
 
 import contextlib
 import math
@@ -6,14 +6,15 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from ortdiff.builds.compatibility import FIRST_WITH_NUMPY_2, FIRST_WITH_TELEMETRY, GPU_PACKAGE, PYTHONS
+from ortdiff.builds.compatibility import FIRST_WITH_NUMPY_2, FIRST_WITH_TELEMETRY, GPU_PACKAGE
 from ortdiff.builds.cuda import stack_for
 from ortdiff.builds.index.catalog import Catalog
+from ortdiff.builds.python_choice import supported_pythons
 from ortdiff.errors import OrtdiffError
 
 
 def changes_between(catalog: Catalog, package: str, old: str, new: str) -> Iterator[str]:
-    pythons = [_pythons(catalog, package, version) for version in (old, new)]
+    pythons = [_python_range(catalog, package, version) for version in (old, new)]
     if all(pythons) and pythons[0] != pythons[1]:
         yield f"Python {pythons[1]}, from {pythons[0]}"
     if (Version(old) >= FIRST_WITH_NUMPY_2) != (now := Version(new) >= FIRST_WITH_NUMPY_2):
@@ -29,9 +30,9 @@ def changes_between(catalog: Catalog, package: str, old: str, new: str) -> Itera
         yield "telemetry is on by default; ORT_DISABLE_TELEMETRY=1 turns it off"
 
 
-def _pythons(catalog: Catalog, package: str, version: str) -> str | None:
+def _python_range(catalog: Catalog, package: str, version: str) -> str | None:
     with contextlib.suppress(OrtdiffError):
         wheels = catalog.releases(package, max_age_s=math.inf).get(version, [])
-        if fitting := sorted((p for p in PYTHONS if any(wheel.fits(p) for wheel in wheels)), key=Version):
+        if fitting := sorted(supported_pythons(wheels), key=Version):
             return f"{fitting[0]} to {fitting[-1]}"
     return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from ortdiff.builds.environments.store import Manifest, all_slots, disk_bytes
+from ortdiff.builds.environments.store import Manifest, all_entries, disk_bytes
 from ortdiff.builds.environments.uv import Uv
 from ortdiff.builds.index.pip_config import PipConfig
 from ortdiff.storage import cache_dir
@@ -30,8 +30,8 @@ class Pruned:
 
 def list_environments() -> list[CachedEnvironment]:
     found = [
-        CachedEnvironment(slot.folder.name, slot.manifest(), disk_bytes(slot.folder), slot.last_used())
-        for slot in all_slots()
+        CachedEnvironment(entry.folder.name, entry.manifest(), disk_bytes(entry.folder), entry.last_used())
+        for entry in all_entries()
     ]
     return sorted(found, key=_order)
 
@@ -48,11 +48,11 @@ def total_bytes() -> int:
 
 def prune_environments(unused_for_s: float) -> Pruned:
     before = total_bytes()
-    old = [slot for slot in all_slots() if time.time() - (slot.last_used() or 0) >= unused_for_s]
-    removed = sum(slot.discard_unless_in_use() for slot in old)
-    if not all_slots():  # no cell is running, here or for a cluster
+    old = [entry for entry in all_entries() if time.time() - (entry.last_used() or 0) >= unused_for_s]
+    removed = sum(entry.discard_unless_in_use() for entry in old)
+    if not all_entries():  # no cell is running, here or for a cluster
         shutil.rmtree(cache_dir("file_transfer"), ignore_errors=True)
-    if removed or not all_slots():
+    if removed or not all_entries():
         # uv's cache holds a hard link to every file, so nothing is freed until that goes too.
         Uv(Supervisor(), PipConfig()).run("cache", "clean")
     return Pruned(removed, len(old) - removed, max(0, before - total_bytes()))

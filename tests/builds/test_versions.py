@@ -9,10 +9,10 @@ from packaging.tags import platform_tags
 
 from fake_builds import fake_ort, serve_index
 from ortdiff.builds.environments.cache import Environments
-from ortdiff.builds.environments.interpreters import choose_pythons
 from ortdiff.builds.index.catalog import Catalog
 from ortdiff.builds.index.pip_config import read_pip_config
 from ortdiff.builds.index.wheels import Wheel
+from ortdiff.builds.python_choice import choose_pythons
 from ortdiff.builds.resolve import Resolver
 from ortdiff.builds.specs import parse_spec
 from ortdiff.errors import InputError, OrtdiffError

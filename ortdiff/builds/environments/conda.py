@@ -1,4 +1,4 @@
-"""conda-forge's onnxruntime-cpp: headers for any release, and the library where wheels have none."""
+"""Installs conda-forge's onnxruntime-cpp, for ORT's headers or for the library that old wheels lack."""
 
 import os
 import re
@@ -18,7 +18,7 @@ _NO_SUCH_BUILD = re.compile(r"does not exist|nothing provides|PackagesNotFoundEr
 
 
 def install_conda(supervisor: Supervisor, version: str, folder: Path, headers_only: bool) -> Contents:
-    """The headers of a release fit every later library, so for them the nearest earlier release will do."""
+    """With `headers_only`, an earlier release is accepted, because its headers work with later libraries."""
     program = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if program is None:
         what = "ORT's headers come" if headers_only else "Before 1.19, libonnxruntime comes"

@@ -1,4 +1,4 @@
-"""The trial import, which proves that an environment works and says what is really in it."""
+"""Imports onnxruntime in an environment, to check that it works and to learn what is installed."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ from ortdiff.builds.recipe import BuildError
 from ortdiff.system.processes.launch import worker_command, worker_variables
 from ortdiff.system.processes.supervisor import Supervisor, describe_exit
 
-TIMEOUT_S = 180  # a cold import of a GPU build from a network disk
+TIMEOUT_S = 180  # enough for the first import of a GPU build from a network disk
 _MARKER = "ortdiff-describe "
 _EXECSTACK_TUNABLE = "glibc.rtld.execstack=2"
 
@@ -27,11 +27,12 @@ class Contents(msgspec.Struct, frozen=True):
 
 def check_import(supervisor: Supervisor, python: Path, *, write_bytecode: bool = False) -> Contents:
     env = worker_variables(python)
-    if write_bytecode:  # compiles just what is used; without it each child starts slower and larger
+    if write_bytecode:
+        # Cache the bytecode of the imported modules, so that later children start faster and use less memory.
         env.pop("PYTHONDONTWRITEBYTECODE", None)
     finished = supervisor.run(worker_command(python, "describe"), env, TIMEOUT_S)
     refused_stack = "cannot enable executable stack" in finished.output
-    if refused_stack:  # only in an environment that is not ours to patch
+    if refused_stack:  # ortdiff patches its own environments, so this is one of the user's
         finished = supervisor.run(worker_command(python, "describe"), env | executable_stack(), TIMEOUT_S)
     lines = finished.output.strip().splitlines()
     for line in lines:

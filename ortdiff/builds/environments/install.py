@@ -35,24 +35,29 @@ class Installation:
     folder: Path
     wheel_index: str | None = None  # where the wheel is from, if that is not one of pip's indexes
 
-    def run(self, *, distrust_cache: bool) -> None:
-        """`distrust_cache` downloads anew: a file damaged in one environment is damaged in uv's cache too."""
+    def run(self, *, download_again: bool) -> None:
+        """Raises BuildError if the installation fails.
+
+        `download_again` bypasses uv's cache. Environments are hard links into that cache, so a file that
+        was damaged in an environment is damaged there too.
+        """
         from ortdiff.builds.environments.execstack import clear_executable_stacks  # slow to import
 
         shutil.rmtree(self.folder, ignore_errors=True)
-        self._check(self._create_empty_environment())
-        common = ["--python", str(python_in(self.folder)), *(["--no-cache"] if distrust_cache else [])]
-        if self.wheel_index and not distrust_cache:  # a nightly can be rebuilt under the same name
+        self._raise_if_failed(self._create_empty_environment())
+        common = ["--python", str(python_in(self.folder)), *(["--no-cache"] if download_again else [])]
+        if self.wheel_index and not download_again:  # a nightly can be rebuilt under the same name
             common += ["--refresh-package", self.recipe.package]
         with contextlib.ExitStack() as cleanup:
             ort = f"{self.recipe.package} @ {self._wheel_url(cleanup)}"
-            finished = self._resolve(common, ort, self._numpy_pin())
+            finished = self._install_all(common, ort, self._numpy_pin())
             if finished.status != 0 and "No solution found" in finished.output:
-                finished = self._resolve(common, ort, None)  # the build or an extra needs another numpy
-            self._check(finished)
-            if self.recipe.extras:  # last, in case a package of another name also ships an onnxruntime folder
+                finished = self._install_all(common, ort, None)  # the build or an extra needs another numpy
+            self._raise_if_failed(finished)
+            if self.recipe.extras:
+                # Install ORT once more, in case an extra package overwrote the onnxruntime folder.
                 again = [*common, "--no-deps", "--reinstall", ort]
-                self._check(self.uv.install(*again, also_index=self.wheel_index))
+                self._raise_if_failed(self.uv.install(*again, also_index=self.wheel_index))
         for package_folder in self.folder.glob("lib/*/site-packages/onnxruntime"):
             clear_executable_stacks(package_folder)
 
@@ -65,7 +70,7 @@ class Installation:
     def _wheel_url(self, cleanup: contextlib.ExitStack) -> str:
         url = self.wheel.url
         if self.recipe.path:
-            # uv tells local wheels apart by path and time, so give this one a path that names its content.
+            # uv tells local wheels apart by path and time, not by content, so put the hash in the path.
             copy = self.folder / f"wheel-{self.wheel.sha256}" / self.wheel.filename
             copy.parent.mkdir()
             cleanup.callback(shutil.rmtree, copy.parent, ignore_errors=True)
@@ -76,7 +81,7 @@ class Installation:
         chosen_by_user = any(extra.is_numpy for extra in self.recipe.extras)
         return None if chosen_by_user else NUMPY_BY_PYTHON.get(self.recipe.python or "")
 
-    def _resolve(self, common: list[str], ort: str, numpy_pin: str | None) -> Finished:
+    def _install_all(self, common: list[str], ort: str, numpy_pin: str | None) -> Finished:
         extras = self.recipe.extras
         constraints = [extra.requirement for extra in extras if extra.is_constraint]
         if Version(self.recipe.version) < FIRST_WITH_NUMPY_2:
@@ -99,7 +104,7 @@ class Installation:
                     arguments += [option, path.as_uri()]  # uv splits a plain path at its spaces
             return self.uv.install(*arguments, also_index=self.wheel_index)
 
-    def _check(self, finished: Finished) -> None:
+    def _raise_if_failed(self, finished: Finished) -> None:
         if finished.status == 0:
             return
         start = re.search(r"^\s*(error:|\u00d7)", finished.output, re.MULTILINE)

@@ -37,7 +37,10 @@ def version_of(root: Path, library: Path) -> str | None:
 
 
 def linkable(library: Path, folder: Path) -> Path:
-    """A wheel has no file of the name that a linked program asks for, so this adds one in `folder`."""
+    """Returns a path to the library in a folder that also has the names that linked programs look for.
+
+    A wheel has only the fully versioned name, so for a wheel this creates symbolic links in `folder`.
+    """
     if ".so" not in library.name or all((library.parent / name).exists() for name in _LINK_NAMES):
         return library
     folder.mkdir(exist_ok=True)

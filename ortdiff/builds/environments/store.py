@@ -1,7 +1,8 @@
-"""The cached environments on disk: which are whole, which are in use, and how large they are.
+"""The cached environments on disk: which are intact, which are in use, and how large they are.
 
-An environment exists once its manifest does. That is written last and atomically, so a build that was
-cut short is never used. Each user of an environment holds a lease, which pruning respects.
+An environment counts as built only once its manifest exists. The manifest is written last and atomically,
+so an interrupted build is never used. Whoever uses an environment holds a lease, which is a locked file,
+and pruning skips every environment that has one.
 """
 
 import contextlib
@@ -23,7 +24,7 @@ from ortdiff.storage import cache_dir, write_atomically
 
 _MANIFEST = "ortdiff.json"
 _UNCHECKED = {"__pycache__", "tests"}
-# Threads that each make thousands of short system calls spend most of their time passing the GIL around.
+# A check makes thousands of short system calls. Several at once are slower, as they contend for the GIL.
 _ONE_CHECK_AT_A_TIME = threading.Lock()
 
 
@@ -37,13 +38,13 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Slot:
+class CacheEntry:
     """The place of one environment in the cache, whether or not it has been built."""
 
     folder: Path
 
     @classmethod
-    def named(cls, name: str) -> "Slot":
+    def named(cls, name: str) -> "CacheEntry":
         return cls(cache_dir("envs") / name)
 
     def manifest(self) -> Manifest | None:
@@ -52,21 +53,24 @@ class Slot:
         except (OSError, msgspec.DecodeError, UnicodeError):
             return None
 
-    def is_whole(self, manifest: Manifest) -> bool:
+    def is_intact(self, manifest: Manifest) -> bool:
         root = f"{self.folder}{os.sep}"
         try:
             with _ONE_CHECK_AT_A_TIME:
-                whole = all(_stamp(root + name) == stamp for name, stamp in manifest.files.items())
+                unchanged = all(_stamp(root + name) == stamp for name, stamp in manifest.files.items())
         except OSError:
             return False
-        return whole and (not manifest.contents.python or os.access(python_in(self.folder), os.X_OK))
+        return unchanged and (not manifest.contents.python or os.access(python_in(self.folder), os.X_OK))
 
     def stamp_files(self) -> dict[str, tuple[int, int]]:
-        """All but bytecode and the packages' own tests, which are half of the files and never loaded."""
+        """Records the size and modification time of each file, so that damage can be detected later.
+
+        Bytecode is left out, and so are the packages' own tests, which are many and are never loaded.
+        """
         stamps = {os.path.relpath(path, self.folder): _stamp(path) for path in _files_under(self.folder)}
         return {name: stamp for name, stamp in stamps.items() if _UNCHECKED.isdisjoint(name.split(os.sep))}
 
-    def seal(self, manifest: Manifest) -> None:
+    def write_manifest(self, manifest: Manifest) -> None:
         write_atomically(self.folder / _MANIFEST, msgspec.json.encode(manifest))
 
     def touch(self) -> None:
@@ -105,7 +109,7 @@ class Slot:
                 lease = lock_named(path.name)
                 if not try_lock(lease):
                     return False
-                lease.release()  # left by a process that was killed
+                lease.release()  # nobody held this lease, so its process was killed
                 path.unlink(missing_ok=True)
             self.discard()
             return True
@@ -113,8 +117,8 @@ class Slot:
             lock.release()
 
 
-def all_slots() -> list[Slot]:
-    return [Slot(folder) for folder in cache_dir("envs").iterdir() if folder.is_dir()]
+def all_entries() -> list[CacheEntry]:
+    return [CacheEntry(folder) for folder in cache_dir("envs").iterdir() if folder.is_dir()]
 
 
 def disk_bytes(*folders: Path) -> int:
@@ -134,4 +138,5 @@ def _files_under(folder: Path) -> Iterator[str]:
 
 def _stamp(path: str) -> tuple[int, int]:
     status = os.lstat(path)
-    return status.st_size, int(status.st_mtime)  # whole seconds survive the tar of a CI cache
+    # Use whole seconds, because a CI cache that is restored from a tar archive loses the fraction.
+    return status.st_size, int(status.st_mtime)

@@ -9,7 +9,7 @@ from ortdiff.storage import cache_dir
 from ortdiff.system.processes.supervisor import Finished, Supervisor
 
 TIMEOUT_S = 3600  # GPU wheels are large, and uv gives up on a stalled download by itself
-# Variables that would send the install elsewhere, or change what is installed behind the cache's back.
+# These variables would redirect the installation, or change its contents without changing its cache key.
 _NOT_INHERITED = {
     "PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "UV_CONSTRAINT", "UV_DEFAULT_INDEX", "UV_EXCLUDE",
     "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_INDEX", "UV_INDEX_URL", "UV_LINK_MODE", "UV_OVERRIDE",
@@ -26,19 +26,19 @@ class Uv:
         return self._run(arguments, {})
 
     def install(self, *arguments: str, also_index: str | None = None) -> Finished:
-        """`also_index` only lends its credentials to a wheel's URL: it comes after every other index."""
+        """`also_index` is searched last. It is passed so that uv has the credentials for a wheel's URL."""
         from ortdiff.builds.index.listing import local_path
 
-        def present(urls: Sequence[str | None]) -> list[str]:
+        def existing(urls: Sequence[str | None]) -> list[str]:
             return [url for url in urls if url and (not url.startswith("file:") or local_path(url).exists())]
 
         config = self._config
-        indexes = present([*config.extra_indexes, config.index, also_index])
-        # In variables, because URLs may hold credentials and any user can read a command line.
+        indexes = existing([*config.extra_indexes, config.index, also_index])
+        # Pass the URLs in variables: they may hold credentials, and any user can read a command line.
         variables = {
             "UV_DEFAULT_INDEX": "".join(indexes[-1:]),
             "UV_INDEX": " ".join(indexes[:-1]),
-            "UV_FIND_LINKS": ",".join(present(config.find_links)),
+            "UV_FIND_LINKS": ",".join(existing(config.find_links)),
             "UV_INSECURE_HOST": " ".join(config.trusted_hosts),
         }
         # pip takes the best version on any index, where uv would stop at the first that has the name.
@@ -50,7 +50,8 @@ class Uv:
 
         env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         env |= {name: value for name, value in variables.items() if value}
-        env["UV_CACHE_DIR"] = str(cache_dir("uv"))  # one file system, so that environments share by hard link
+        # Keep uv's cache on the same file system as the environments, so that it can hard-link files.
+        env["UV_CACHE_DIR"] = str(cache_dir("uv"))
         if self._config.cert:
             env["SSL_CERT_FILE"] = self._config.cert
         command = [find_uv_bin(), "--no-config", "--color", "never", "--no-progress", *arguments]

@@ -47,7 +47,7 @@ class Catalog:
             return self._known[key]
 
     def check_reachable(self, package: str) -> None:
-        """Raises if the package's list is an old one, because an index could not be read."""
+        """Raises if an index could not be read, which means that the package's list may be out of date."""
         if package in self._unreachable:
             raise self._unreachable[package]
 
@@ -77,7 +77,8 @@ class Catalog:
                 write_atomically(path, msgspec.json.encode(releases))
             return releases
         self._unreachable[package] = errors[0]
-        # An old nightly must not pass for today's. For releases, any index's list finds the cached builds.
+        # Fall back on a cached list from any index, which is enough to find the cached environments.
+        # Never do so for nightlies, because an old nightly would be reported as the newest.
         others = sorted(path.parent.glob(f"{package}.stable.*.json"), key=_age_s)
         lists = (_read(candidate) for candidate in ([] if nightly else [path, *others]))
         releases = next((cached for cached in lists if cached), {}) | releases

@@ -61,7 +61,7 @@ def read_pip_config() -> PipConfig:
 
 
 def _config_files() -> Iterator[Path]:
-    """In pip's order: a later file overrides an earlier one."""
+    """Yields the files in the order that pip reads them: a later file overrides an earlier one."""
     chosen = os.environ.get("PIP_CONFIG_FILE")
     if chosen == os.devnull:
         return

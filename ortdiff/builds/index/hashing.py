@@ -1,4 +1,4 @@
-"""Learns the content of a wheel that its index lists without a hash."""
+"""Computes the SHA-256 of a local wheel, or of one that its index lists without a hash."""
 
 import contextlib
 import shutil
@@ -16,14 +16,17 @@ from ortdiff.storage import cache_dir, file_sha256, short_hash, write_atomically
 
 
 def with_content_hash(wheel: Wheel, config: PipConfig, nightly_index: str | None) -> Wheel:
-    """A release never changes, so it is fetched for this only once. A nightly or a local file may."""
+    """A release never changes, so it is downloaded once and its hash is cached.
+
+    A nightly or a local file can be rebuilt under the same name, so it is hashed every time.
+    """
     if wheel.url.startswith("file:"):
         return replace(wheel, sha256=file_sha256(local_path(wheel.url)))
-    known = cache_dir("index") / f"{short_hash(wheel.url.encode())}.sha256"
+    hash_file = cache_dir("index") / f"{short_hash(wheel.url.encode())}.sha256"
     if nightly_index is None:
         with contextlib.suppress(OSError):
-            return replace(wheel, sha256=known.read_text())
-    with tempfile.NamedTemporaryFile(dir=known.parent) as copy:
+            return replace(wheel, sha256=hash_file.read_text())
+    with tempfile.NamedTemporaryFile(dir=hash_file.parent) as copy:
         try:
             with open_url(wheel.url, config, nightly_index) as response:
                 shutil.copyfileobj(response, copy)
@@ -31,5 +34,5 @@ def with_content_hash(wheel: Wheel, config: PipConfig, nightly_index: str | None
             raise BuildError(f"The package index is unreachable for {wheel.filename} ({error}).") from None
         copy.flush()
         sha256 = file_sha256(Path(copy.name))
-    write_atomically(known, sha256.encode())
+    write_atomically(hash_file, sha256.encode())
     return replace(wheel, sha256=sha256)
