@@ -26,12 +26,12 @@ def report(
     from ortdiff.results.convert import from_saved
     from ortdiff.results.file import load_result, save_result
     from ortdiff.workflows.merge import join_results
-    from ortdiff.workflows.rejudge import rejudge as judge_again
+    from ortdiff.workflows.rejudge import rejudge_and_join
 
     destinations = Destinations.checked(format, output or (), results)
     saved = None if json is None else writable_file(json, "--json", results)
     loaded = [from_saved(load_result(path)) for path in results]
-    result = join_results(results, [judge_again(each) for each in loaded] if rejudge else loaded)
+    result = rejudge_and_join(results, loaded) if rejudge else join_results(results, loaded)
     if saved:
         save_result(result, saved)
     destinations.write_files(result)

@@ -52,7 +52,8 @@ class Library(StrEnum):
     USERS_FOLDER = "users_folder"  # an older copy in the user's folder, in place of what --prepare made
     OTHER = "other"
     NONE = "none"
-    UNKNOWN = "unknown"
+    UNKNOWN = "unknown"  # the platform does not tell
+    NOT_STORED = "not_stored"  # by an older result file
 
 
 class NoEffect(StrEnum):

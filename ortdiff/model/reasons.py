@@ -157,6 +157,7 @@ class Note(Enum):
     GPU_ARENA_UNCHECKED = auto()
     PLACEMENT_UNCHECKED = auto()
     LIBRARY_UNCHECKED = auto()
+    LIBRARY_NOT_STORED = auto()
     NO_LIBRARY_SEEN = auto()
     EXIT_CHECK_TOO_SHORT = auto()
     NOTHING_LOST_AT_EXIT = auto()

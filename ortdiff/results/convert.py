@@ -13,7 +13,9 @@ from ortdiff.model.reasons import Message
 from ortdiff.model.recording import Axis, Capability, Facts, Recording, Series
 from ortdiff.model.result import Result
 from ortdiff.model.signals import Meter, meter_of
+from ortdiff.model.verdict import Verdict
 from ortdiff.results import schema1
+from ortdiff.verdict.estimate.sides import HOST_LIMITS
 from ortdiff.verdict.wording import describe
 
 _S = TypeVar("_S", bound=Struct)
@@ -55,7 +57,7 @@ def saved_cell(cell: Cell) -> schema1.Cell:
         **asdict(saved_finding(cell)),
         repeats=tuple(map(saved_finding, cell.repeats)),
         traces=tuple(
-            _trace(recording, attempt)
+            _trace(recording, attempt, (cell, *cell.repeats)[attempt])
             for attempt, measurement in enumerate(cell.measurements)
             for recording in measurement.recordings
         ),
@@ -81,13 +83,16 @@ def saved_finding(found: Finding) -> schema1.Finding:
     )
 
 
-def _trace(recording: Recording, attempt: int) -> schema1.Trace:
+def _trace(recording: Recording, attempt: int, found: Finding) -> schema1.Trace:
     axis, series = recording.axis, recording.series
+    ended_a_leak = found.verdict is Verdict.LEAK and recording.stopped_by in HOST_LIMITS
     return _copied(
         recording,
         schema1.Trace,
         **asdict(recording.facts),
         attempt=attempt,
+        failure=None if ended_a_leak else recording.failure,
+        ran_out=recording.failure if ended_a_leak else None,
         axis=_SAVED_AXES[axis],
         outside=not recording.can(Capability.TRIM),
         capabilities=tuple(sorted(recording.capabilities)),
@@ -111,7 +116,9 @@ def _positions(saved: Sequence[int], axis: Axis) -> list[float]:
 
 
 def from_saved(result: schema1.Result) -> Result:
-    return _copied(result, Result, cells=tuple(cell_from_saved(cell, result.limits) for cell in result.cells))
+    # A joined result has no command, and only the limits of its first file.
+    limits = result.limits if result.command else None
+    return _copied(result, Result, cells=tuple(cell_from_saved(cell, limits) for cell in result.cells))
 
 
 def cell_from_saved(cell: schema1.Cell, limits: Limits | None) -> Cell:
@@ -172,5 +179,6 @@ def _recording(trace: schema1.Trace, meters: Mapping[str, Meter]) -> Recording:
             for name, points in (complete | trace.partial_signals).items()
             if points.at
         },
+        failure=trace.failure or trace.ran_out,
         facts=_copied(trace, Facts),
     )

@@ -26,7 +26,7 @@ def recovered_checks(cell: Cell, attempt: int) -> Checks | None:
         provider=cell.provider if cell.placement or (not has_agent and cell.provider != "cpu") else None,
         device=_device((stored, cell, *cell.repeats), main),
         placement=cell.placement,
-        library=Library.THIS_BUILD if has_agent else Library.UNKNOWN,
+        library=Library.THIS_BUILD if has_agent else Library.NOT_STORED,
         ineffective_settings=tuple(
             IneffectiveSetting(name, cell.settings.get(name, ""), None) for name in cell.ineffective_settings
         ),

@@ -53,6 +53,7 @@ class Trace(Struct, frozen=True, kw_only=True):
     marks: dict[str, Sample] = field(default_factory=dict)
     stopped_by: Stop | None = None
     failure: Failure | None = None
+    ran_out: Failure | None = None  # the error with which a leak used up memory, descriptors or threads
     sessions: int | None = None
     heap_at_first_session: int | None = None
     arena_used: bool = False

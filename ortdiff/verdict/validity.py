@@ -16,6 +16,12 @@ from ortdiff.model.reasons import (
 from ortdiff.model.recording import Capability, Recording
 from ortdiff.model.verdict import Failure, Verdict
 
+_LIBRARY_NOTES = {
+    Library.UNKNOWN: Note.LIBRARY_UNCHECKED,
+    Library.NOT_STORED: Note.LIBRARY_NOT_STORED,
+    Library.NONE: Note.NO_LIBRARY_SEEN,
+}
+
 
 def with_validity(found: Finding, main: Recording, checks: Checks) -> Finding:
     if found.verdict.rules_out_leak and (error := main.facts.caught_error):
@@ -48,7 +54,7 @@ def _with_library(found: Finding, checks: Checks) -> Finding:
     if checks.library in (Library.USERS_FOLDER, Library.OTHER):
         reason = WrongLibrary(checks.library_name or "library", checks.library is Library.USERS_FOLDER)
         return _discarded(found, Verdict.UNAVAILABLE, reason)
-    note = {Library.UNKNOWN: Note.LIBRARY_UNCHECKED, Library.NONE: Note.NO_LIBRARY_SEEN}.get(checks.library)
+    note = _LIBRARY_NOTES.get(checks.library)
     return found.with_caveat(note) if note else found
 
 

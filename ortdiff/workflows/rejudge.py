@@ -10,14 +10,28 @@ from ortdiff import __version__
 from ortdiff.compare.fixes import conclude, edges_of_claim
 from ortdiff.compare.notes import notes_on
 from ortdiff.compare.transitions import EVERYTHING, METRICS, Edge, find_edges, with_repeat
+from ortdiff.errors import InputError
 from ortdiff.model.cell import Cell
 from ortdiff.model.finding import Finding
+from ortdiff.model.recording import Mark, Recording
 from ortdiff.model.result import Conclusion, Result
+from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.results.older_files import recovered_checks
 from ortdiff.verdict.judge import judge
+from ortdiff.workflows.merge import join_results
 
 _MOST_NAMED = 10
+
+
+def rejudge_and_join(paths: Sequence[str], results: Sequence[Result]) -> Result:
+    """Joining works out the notes anew, so those that tell of a change are added again."""
+    again = [rejudge(result) for result in results]
+    joined = join_results(paths, again)
+    added = (
+        note for old, new in zip(results, again, strict=True) for note in new.notes if note not in old.notes
+    )
+    return replace(joined, notes=tuple(dict.fromkeys([*joined.notes, *added])))
 
 
 def rejudge(result: Result) -> Result:
@@ -35,8 +49,12 @@ def rejudge(result: Result) -> Result:
     new = _with_conclusion(new)
     if not changes and new.transitions == result.transitions:
         return new
+    outdated = notes_on(result.cells, _edges(result, result.cells))
     doubtful = [edge for edge in edges if edge.was_repeated and edge not in standing]
-    notes = [*notes_on(cells, doubtful), _summary(changes)]
+    kept = (note for note in result.notes if note not in outdated)
+    notes = [*notes_on(cells, doubtful), *kept, _summary(changes)]
+    if result.command[1:2] == ("bisect",):
+        new = replace(new, settled=sum(cell.verdict.is_evidence for cell in cells) > 1 and edges == standing)
     if result.advice:
         notes.append("The advice is left out, since it rested on the earlier verdicts; run 'advise' again.")
     return replace(
@@ -58,9 +76,26 @@ def _rejudged(cell: Cell, attempt: int) -> Finding:
     """The stored finding stays where the file does not hold what it was drawn from."""
     measurement = cell.measurements[attempt]
     checks = measurement.checks or recovered_checks(cell, attempt)
+    if fault := next(filter(None, map(_damage, measurement.recordings)), None):
+        raise InputError(f"--rejudge: the samples of {cell.id!r} are damaged ({fault})")
     if checks and measurement.limits and (measurement.recordings or checks.failure):
         return judge(measurement.recordings, measurement.limits, checks)
     return (cell.finding, *cell.repeats)[attempt]
+
+
+def _damage(recording: Recording) -> str | None:
+    if len(recording.seconds) != len(recording.at):
+        return "they lack their times"
+    positions = ([0, *at] for at in (recording.at, *(series.at for series in recording.series.values())))
+    if any(a >= b for at in positions for a, b in pairwise(at)):
+        return "their positions do not increase"
+    if (
+        recording.at
+        and Signal.RSS in recording.marks.get(Mark.IMPORTED, {})
+        and not recording.values(Signal.RSS)
+    ):
+        return "they lack the RSS"
+    return None
 
 
 def _edges(result: Result, cells: Sequence[Cell]) -> list[Edge]:

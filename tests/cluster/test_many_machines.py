@@ -1,6 +1,7 @@
 """Shards, joined results, and a real Dask cluster on loopback."""
 
 import contextlib
+import hashlib
 import json
 import os
 import signal
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from fake_builds import LEAKS_AS_TOLD, fake_ort
 from fake_gpu import compile_standins, fake_gpu_ort
 from ortdiff import InputError
+from ortdiff.cluster import file_transfer
 from ortdiff.cluster.placing import Placer, Worker
 from ortdiff.model.machine import Machine
 from ortdiff.model.result import Result, Scenario
@@ -122,7 +124,7 @@ def test_files_travel_and_a_lost_workers_cell_runs_again(cli, cluster, tmp_path)
     (tmp_path / "helper.py").write_text("")
     setup = f"""
         import helper
-        assert "file_transfer" in str(HERE) and (HERE / "dense.onnx").exists()
+        assert "parcels" in str(HERE) and (HERE / "dense.onnx").exists()
         if ort.LEAK and not os.path.exists({str(tmp_path / "victim")!r}):
             Path({str(tmp_path / "victim")!r}).write_text(f"{{os.environ['WORKER']}} {{os.getpid()}}.")
             time.sleep(600)
@@ -158,3 +160,12 @@ def test_a_cell_goes_only_to_a_worker_with_its_provider(cli, cluster, tmp_path):
     outcome = cli.run(cli.scenario("pass", setup), *flags, versions=fake_gpu_ort(tmp_path))
     assert outcome.verdicts == ["clean", "unavailable"]
     assert "No worker can run it" in outcome.result["cells"][1]["reason"]
+
+
+def test_pruning_removes_the_files_that_were_sent(cli):
+    sha256 = hashlib.sha256(b"model").hexdigest()
+    for chunk in (b"model", b""):
+        file_transfer.receive(sha256, "upload", chunk)
+    assert file_transfer.lacking([sha256]) == []
+    cli("envs", "prune")
+    assert file_transfer.lacking([sha256]) == [sha256]

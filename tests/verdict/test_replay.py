@@ -12,7 +12,7 @@ from ortdiff.verdict.host import judge_host
 from ortdiff.workflows.rejudge import rejudge
 
 # These files do not store which library a command loaded, so judging them again cannot confirm it.
-LIBRARY_CAVEAT = "; which ORT it loaded could not be checked"
+LIBRARY_CAVEAT = "; its result file does not store which ORT it loaded"
 
 
 def replayed(entry):
@@ -32,7 +32,7 @@ def test_the_corpus_is_large_and_has_each_verdict():
 def test_each_recording_gets_the_verdict_figures_and_words_that_it_was_saved_with(group):
     for entry in entries_of(group):
         (stored,), found = entry.result.cells, asdict(saved_finding(replayed(entry)))
-        assert found.pop("reason").replace(LIBRARY_CAVEAT, "") == stored.reason.replace(LIBRARY_CAVEAT, "")
+        assert found.pop("reason").replace(LIBRARY_CAVEAT, "") == stored.reason
         assert found == {name: getattr(stored, name) for name in found}, entry.name
 
 

@@ -14,6 +14,7 @@ from ortdiff.compare.transitions import find_edges
 from ortdiff.model.advice import Advice
 from ortdiff.model.measurement import Measurement
 from ortdiff.model.result import Result
+from ortdiff.results.convert import from_saved
 from ortdiff.results.file import save_result
 from ortdiff.workflows.rejudge import rejudge
 from synthetic import cell, measured, simulate
@@ -99,3 +100,38 @@ def test_a_fallback_is_unavailable_again_whatever_the_file_says(cli):
     cli("report", "edited.json", "--rejudge", "--json", "again.json")
     assert stored["verdict"] == "unavailable"
     assert json.loads(Path("again.json").read_text())["cells"] == [stored]
+
+
+def test_an_older_joined_file_is_not_judged_by_the_limits_of_its_first_part():
+    stored = json.loads(STORED.read_text())
+    stored |= {"command": [], "limits": stored["limits"] | {"threshold_bytes": 10**9}}
+    Path("joined.json").write_text(json.dumps(stored))
+    again = rejudge(from_saved(ortdiff.load_result("joined.json")))
+    assert [each.verdict for each in again.cells] == [each["verdict"] for each in stored["cells"]]
+
+
+def test_a_change_is_told_beside_the_other_notes_even_when_files_are_joined(cli):
+    changing = cell("1.0", 4000, measurements=FLAT)
+    save_result(Result(cells=(changing,), command=("ortdiff", "run"), notes=("Mind this.",)), Path("a"))
+    save_result(
+        Result(cells=(cell("2.0", "clean", measurements=FLAT),), command=("ortdiff", "run")), Path("b")
+    )
+    assert "Mind this." in cli("report", "a", "--rejudge").out
+    assert "from leak to clean" in " ".join(cli("report", "a", "b", "--rejudge").out.split())
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda trace: trace.pop("seconds"), "lack their times"),
+        (lambda trace: trace["at"].reverse(), "do not increase"),
+        (lambda trace: trace["signals"].pop("rss"), "lack the RSS"),
+    ],
+)
+def test_damaged_samples_are_refused_but_still_drawn(cli, damage, words):
+    stored = json.loads(STORED.read_text())
+    damage(stored["cells"][0]["traces"][0])
+    Path("r.json").write_text(json.dumps(stored))
+    outcome = cli("report", "r.json", "--rejudge")
+    assert (outcome.code, outcome.err.count("\n"), cli("report", "r.json").code) == (2, 1, 0)
+    assert words in outcome.err
