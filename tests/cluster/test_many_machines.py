@@ -167,5 +167,5 @@ def test_pruning_removes_the_files_that_were_sent(cli):
     for chunk in (b"model", b""):
         file_transfer.receive(sha256, "upload", chunk)
     assert file_transfer.lacking([sha256]) == []
-    cli("envs", "prune")
+    cli("envs", "--prune")
     assert file_transfer.lacking([sha256]) == [sha256]
