@@ -17,6 +17,7 @@ from pathlib import Path
 from accuracy.detectors import ask_ortdiff, ask_rival, environment_of
 from accuracy.generate import KINDS, Case, generate
 from accuracy.known import known_cases
+from accuracy.outside import outside_cases
 from accuracy.score import Record, outcome, summary
 from ortdiff.system.machine import usable_cores
 
@@ -36,7 +37,7 @@ def busy_cores() -> Iterator[None]:
 def try_case(case: Case, arguments: argparse.Namespace) -> Record:
     record: Record = dataclasses.asdict(case) | {"path": None, "busy": arguments.busy}
     record["ortdiff"] = dataclasses.asdict(ask_ortdiff(case, arguments.out))
-    for rival in () if arguments.alone else ("psleak", "rss"):
+    for rival in () if arguments.alone or case.arguments else arguments.rivals:
         record[rival] = dataclasses.asdict(ask_rival(rival, case))
     answer = record["ortdiff"]
     print(
@@ -47,10 +48,12 @@ def try_case(case: Case, arguments: argparse.Namespace) -> Record:
 
 
 def cases_of(arguments: argparse.Namespace) -> list[Case]:
+    seeds = range(arguments.seeds[0], arguments.seeds[1] + 1)
     if arguments.cases == "known":
         cases = known_cases(arguments.out)
+    elif arguments.cases == "outside":
+        cases = [case for seed in seeds for case in outside_cases(seed, arguments.out)]
     else:
-        seeds = range(arguments.seeds[0], arguments.seeds[1] + 1)
         slow = arguments.cases == "slow"
         cases = [generate(kind, seed, slow, arguments.out) for seed in seeds for kind in KINDS]
     return [case for case in cases if not arguments.kinds or case.kind in arguments.kinds]
@@ -59,11 +62,14 @@ def cases_of(arguments: argparse.Namespace) -> list[Case]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=lambda text: Path(text).absolute())
-    parser.add_argument("cases", nargs="?", choices=["fast", "slow", "known"], help="none: just the summary")
+    parser.add_argument(
+        "cases", nargs="?", choices=["fast", "slow", "outside", "known"], help="none: just the summary"
+    )
     parser.add_argument("--seeds", type=int, nargs=2, default=[0, 0], metavar=("FIRST", "LAST"))
     parser.add_argument("--kinds", nargs="+", help="only these kinds of case")
     parser.add_argument("--busy", action="store_true", help="keep every core busy meanwhile")
     parser.add_argument("--alone", action="store_true", help="run ortdiff only")
+    parser.add_argument("--rivals", nargs="+", choices=["psleak", "rss"], default=["psleak", "rss"])
     parser.add_argument("--jobs", type=int, default=1, help="cases at a time")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)

@@ -33,28 +33,6 @@ def pytest_runtest_setup(item):
         pytest.skip("needs Linux")
 
 
-class NoVerdict(AssertionError):
-    """A short run on a noisy machine may rightly end without one."""
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.get_closest_marker("wheels"):
-            item.add_marker(pytest.mark.flaky(reruns=2, only_rerun=[NoVerdict.__name__]))
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item):
-    """A failure is tried again only if the last measurement has a cell without a verdict."""
-    try:
-        return (yield)
-    except AssertionError as error:
-        cli = getattr(item, "funcargs", {}).get("cli")
-        if cli and cli.lacks_a_verdict():
-            raise NoVerdict(str(error)) from error
-        raise
-
-
 @pytest.fixture
 def software_vulkan(monkeypatch):
     if not (VULKAN and VULKAN.is_software and VULKAN.manifest) or VULKAN.manifest.is_relative_to("/usr"):

@@ -76,10 +76,6 @@ class Cli:
     def run(self, target, *arguments, versions=RELEASE, **variables):
         return self.measure("run", *filter(None, [target]), "--versions", versions, *arguments, **variables)
 
-    def lacks_a_verdict(self):
-        cells = json.loads(self.saved.read_text())["cells"] if self.saved.exists() else []
-        return any(cell["verdict"] in ("inconclusive", "timeout") for cell in cells)
-
     def start(self, *arguments):
         command = [*COMMAND, *map(str, arguments), "--json", str(self.saved)]
         return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

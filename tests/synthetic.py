@@ -17,7 +17,7 @@ from ortdiff.results.convert import saved_finding, to_saved
 from ortdiff.units import GIB, MIB
 from ortdiff.verdict.estimate.scales import FULL_RUN
 from ortdiff.verdict.judge import judge
-from ortdiff.verdict.stop import Requirement, is_enough
+from ortdiff.verdict.stop import MIN_TIME_SHARE, Requirement, is_enough
 
 LIMITS = Limits(timeout_s=60, max_memory_bytes=400 * GIB)
 BASE_BYTES = 50 * MIB
@@ -42,7 +42,12 @@ def simulate(heap, rss=None, step_s=50e-6, most=None, role=Role.MAIN, threshold=
             return replace(recording, stopped_by=Stop.ITERATIONS)
         if not most and n >= next_look:
             next_look = n * 1.04
-            if is_enough(recording, threshold, LIMITS.timeout_s / 3, Requirement()):
+            if is_enough(
+                recording,
+                replace(LIMITS, threshold_bytes=threshold),
+                MIN_TIME_SHARE * LIMITS.timeout_s,
+                Requirement(),
+            ):
                 return replace(recording, stopped_by=Stop.EVIDENCE)
         if n * step_s >= LIMITS.timeout_s:
             return replace(recording, stopped_by=Stop.TIME)

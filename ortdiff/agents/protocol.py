@@ -85,6 +85,17 @@ class Allocations(NamedTuple):
     types: dict[str, int]  # how many more Python objects there are of each
 
 
+class ContainerSize(NamedTuple):
+    address: int
+    entries: int
+    cap: int | None  # a deque's maxlen, or an lru_cache's maxsize
+
+
+class Emptied(NamedTuple):
+    entries: int
+    freed_bytes: int
+
+
 class Agent(Protocol):
     """The requests. A `dict[str, int]` that one returns holds readings, by signal."""
 
@@ -114,6 +125,14 @@ class Agent(Protocol):
 
     def python_rates(self, steps: int, seconds: float) -> list[float]:
         """The bytes a step by which Python objects pile up, in each of three stretches."""
+
+    def container_sizes(self) -> list[ContainerSize]:
+        """Of the largest Python containers that the target has made."""
+
+    def container_name(self, address: int) -> str | None: ...
+
+    def empty_container(self, address: int, least_entries: int) -> Emptied | None:
+        """None if it is gone, or the heap cannot be read. The target must not run again."""
 
     def nodes_by_provider(self) -> list[dict[str, int]]:
         """One count for each profiled model; it is empty if no session of the model ran."""

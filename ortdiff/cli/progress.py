@@ -7,9 +7,10 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from ortdiff.measure.recorder import Progress as CellProgress
 from ortdiff.model.cell import Cell
 from ortdiff.model.recording import Axis, Role
-from ortdiff.reports.text import one_line, rate_of
+from ortdiff.reports.text import one_line, pace_of, rate_of
 from ortdiff.workflows.observer import Observer
 
 
@@ -18,6 +19,7 @@ class LogProgress(Observer):
         self.result_path: Path | None = None
         self._queued = self._finished = 0
         self._lock = threading.Lock()
+        self._provisional: dict[str, str] = {}  # by cell
 
     def say(self, message: str) -> None:
         with self._lock:
@@ -27,7 +29,14 @@ class LogProgress(Observer):
     def queued(self, count: int) -> None:
         self._queued += count
 
+    def advanced(self, cell_id: str, progress: CellProgress) -> None:
+        if found := progress.provisional:
+            if cell_id not in self._provisional:
+                self.say(f"{cell_id} grows by {pace_of(found)} so far; going on, to tell a leak from a cache")
+            self._provisional[cell_id] = rate_of(found)
+
     def finished(self, cell: Cell, is_repeat: bool) -> None:
+        self._provisional.pop(cell.id, None)
         self._finished += 1
         outcome = f"{cell.verdict} {rate_of(cell)}".strip()
         effort = (
@@ -69,11 +78,18 @@ class LiveProgress(LogProgress):
         super().queued(count)
         self._show_overall()
 
-    def advanced(self, cell_id: str, role: Role, iterations: int) -> None:
+    def advanced(self, cell_id: str, progress: CellProgress) -> None:
+        if found := progress.provisional:
+            self._provisional[cell_id] = rate_of(found)
+        if progress.iterations is None:
+            return
         if cell_id not in self._running:
             self._running[cell_id] = self.display.add_task(one_line(cell_id), total=None, status="")
-        check = "" if role is Role.MAIN else f" ({role.replace('_', ' ')})"
-        self.display.update(self._running[cell_id], status=f"{iterations:,} iterations{check}")
+        check = "" if progress.role is Role.MAIN else f" ({progress.role.replace('_', ' ')})"
+        so_far = f", so far a leak of {self._provisional[cell_id]}" if cell_id in self._provisional else ""
+        self.display.update(
+            self._running[cell_id], status=f"{progress.iterations:,} iterations{check}{so_far}"
+        )
 
     def finished(self, cell: Cell, is_repeat: bool) -> None:
         if cell.id in self._running:

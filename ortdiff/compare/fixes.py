@@ -9,7 +9,6 @@ from packaging.version import Version
 from ortdiff.compare.transitions import METRICS, Edge, compare, find_edges, limit_against, rules_out
 from ortdiff.model.cell import Cell
 from ortdiff.model.finding import Finding, Memory
-from ortdiff.model.recording import Stop
 from ortdiff.model.result import Change, Claim, Conclusion
 from ortdiff.model.verdict import Verdict
 from ortdiff.verdict.wording import describe
@@ -44,7 +43,7 @@ def conclude(broken: Cell, fixed: Cell | None) -> tuple[Conclusion, Claim]:
         if all(compare(before, after) is Change.IMPROVED for before, after in pairs):
             return answer(Conclusion.PARTIAL, f"{leak}; {fixed.name} leaks less, but still {_pace(fixed)}.")
         return answer(Conclusion.REFUTED, f"{leak}, and {fixed.name} still leaks {_pace(fixed)}.")
-    if len(pairs) < 2 or not all(_is_as_long(a, b) and rules_out(a, b) for b, a in pairs):
+    if len(pairs) < 2 or not all(rules_out(a, b) for b, a in pairs):
         reason = (
             f"{leak}; {fixed.name} showed none, but its run was too short to rule that out; raise --timeout."
         )
@@ -53,11 +52,6 @@ def conclude(broken: Cell, fixed: Cell | None) -> tuple[Conclusion, Claim]:
     limit = limit_against(fixed, broken) if broken.memory is Memory.GPU else pairs[0][1].byte_limit
     quiet = f"{fixed.name} does not ({under_limit(replace(pairs[0][1], byte_limit=limit))})"
     return answer(Conclusion.CONFIRMED, f"{leak}; {quiet}, which rules out {share:.1%} of it.", share)
-
-
-def _is_as_long(quiet: Finding, leak: Finding) -> bool:
-    """A program that ends by itself does so at the same place, wherever its last sample fell."""
-    return quiet.length >= leak.length * (0.9 if quiet.stopped_by is Stop.ENDED else 1)
 
 
 def _pace(found: Finding) -> str:

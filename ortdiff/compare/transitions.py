@@ -1,5 +1,7 @@
 """Where in a column a leak or a footprint changes."""
 
+import dataclasses
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,7 +15,7 @@ from ortdiff.model.result import Change, Transition
 from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.units import MIB
-from ortdiff.verdict.estimate.scales import COUNT_SCALE, FULL_RUN, steps_per_unit
+from ortdiff.verdict.estimate.scales import FULL_RUN
 from ortdiff.verdict.stop import Requirement
 
 RATE_FACTOR = 3
@@ -62,15 +64,17 @@ def requirement_against(leak: Finding) -> Requirement:
     """What a run must reach before its lack of growth says anything about this leak."""
     if leak.window is None:  # LeakSanitizer found it
         return Requirement()
-    # The leak may start late, but it was under way by the start of its window.
-    length = min(2 * leak.window[0], FULL_RUN / steps_per_unit(leak.axis))
-    if leak.count_rate:
-        shows_one = 2 * COUNT_SCALE.flat_rise / (RULED_OUT_SHARE * leak.count_rate)
-        return Requirement(max(length, round(shows_one, 3)))
+    # Where it is not known when the leak began, it was at least under way by the start of its window.
+    length = min(leak.evident_by or 2 * leak.window[0], FULL_RUN)
+    if leak.count_rate:  # a count is exact, so the second half need only be about long enough for one more
+        return Requirement(max(length, round(1.8 / (RULED_OUT_SHARE * leak.count_rate), 3)))
     tenth = RULED_OUT_SHARE * (leak.byte_rate or 0)
+    rates = (leak.byte_rate,) if leak.byte_rate and leak.evident_by else ()
     if leak.memory is Memory.GPU:
-        return Requirement(length, gpu_byte_limit=tenth)
-    return Requirement(length, tenth, tenth if leak.signal == Signal.RSS else float("inf"))
+        return Requirement(length, gpu_byte_limit=tenth, byte_rates=rates)
+    # A release may have capped a cache, which starts out the same; it cannot cap the user's own container.
+    rss_limit = tenth if leak.signal == Signal.RSS else math.inf
+    return Requirement(length, tenth, rss_limit, byte_rates=rates, may_match=bool(leak.held_by))
 
 
 def limit_against(quiet: Finding, leak: Finding) -> float:
@@ -190,17 +194,42 @@ def find_edges(cells: Sequence[Cell], metric: Metric = EVERYTHING) -> list[Edge]
 def repeats_needed(edges: Iterable[Edge]) -> dict[str, Requirement]:
     """The cells to measure again before these edges can be reported, by id."""
     needed: dict[str, Requirement] = {}
-    for edge in edges:
+    # Footprints come first, since they can be compared only between runs of the usual length.
+    for edge in sorted(edges, key=lambda edge: not edge.kind.is_footprint):
         for cell in (edge.before, edge.after):
             unanswered = not any(repeat.verdict.is_evidence for repeat in cell.repeats)
             if unanswered and len(cell.repeats) < MOST_REPEATS:
-                needed.setdefault(cell.id, Requirement())
+                needed.setdefault(cell.id, _requirement_for_repeat(cell, edge))
         if edge.quiet_and_leaking:
             quiet, leak = edge.quiet_and_leaking
             too_short = not any(rules_out(found, leak) for found in (quiet, *quiet.repeats))
             if too_short and len(quiet.repeats) < MOST_REPEATS:
                 needed[quiet.id] = requirement_against(leak)
     return needed
+
+
+def _requirement_for_repeat(cell: Cell, edge: Edge) -> Requirement:
+    """A repeat need only show its own leak again, or again rule out that of the other side."""
+    leak = next((each for each in (cell, edge.before, edge.after) if each.verdict is Verdict.LEAK), None)
+    if leak is None or leak.axis is not cell.axis:
+        return Requirement()
+    return dataclasses.replace(requirement_against(leak), may_match=leak is cell)
+
+
+def requirement_from(cells: Iterable[Cell]) -> Requirement:
+    """What the next cells of a column need, given those so far: to tell each leak from a tenth of it."""
+    needs = [requirement_against(cell) for cell in cells if cell.verdict is Verdict.LEAK]
+    rates = [rate for need in needs for rate in need.byte_rates]
+    if not needs or len(rates) < len(needs):
+        return Requirement()
+    return Requirement(
+        max(need.length for need in needs),
+        min(need.byte_limit for need in needs),
+        min(need.rss_byte_limit for need in needs),
+        min(need.gpu_byte_limit for need in needs),
+        tuple(rates),
+        all(need.may_match for need in needs),
+    )
 
 
 def with_repeat(cell: Cell, repeat: Finding) -> Cell:

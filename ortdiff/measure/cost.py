@@ -9,10 +9,14 @@ from ortdiff.measure.host import Host
 from ortdiff.measure.recorder import record
 from ortdiff.measure.sources.base import RunPlan
 from ortdiff.model.measurement import IneffectiveSetting
-from ortdiff.model.recording import Recording, Role, Stop
+from ortdiff.model.recording import Axis, Recording, Role, Stop
 from ortdiff.model.signals import Signal
 from ortdiff.plan.cells import CellSpec
-from ortdiff.verdict.estimate.scales import steps_in
+
+
+def steps_in(length: float, axis: Axis) -> int:
+    """A cost is counted in iterations or rounds, and where there are none in milliseconds."""
+    return round(1000 * length if axis is Axis.SECOND else length)
 
 
 @dataclass(frozen=True)

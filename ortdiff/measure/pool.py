@@ -10,8 +10,8 @@ from typing import Protocol, TypeVar
 from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.measure.cell import Measured, measure_cell
 from ortdiff.measure.host import Host, obstacle_to
+from ortdiff.measure.recorder import Progress
 from ortdiff.model.build import Origin
-from ortdiff.model.recording import Role
 from ortdiff.plan.cells import CellSpec
 from ortdiff.verdict.stop import Requirement
 
@@ -30,7 +30,7 @@ class Pool(Protocol):
 
 
 class LocalPool:
-    def __init__(self, host: Host, jobs: int, on_progress: Callable[[str, Role, int], None]) -> None:
+    def __init__(self, host: Host, jobs: int, on_progress: Callable[[str, Progress], None]) -> None:
         self._host = host
         self._environments = host.environments
         self._jobs = jobs

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -10,17 +11,24 @@ from ortdiff.measure.gpu_watch import GpuWatch
 from ortdiff.measure.schedule import thin
 from ortdiff.measure.sources.base import Halted, Process, RunPlan, Source
 from ortdiff.measure.sources.endings import check_limits
+from ortdiff.model.finding import Finding
 from ortdiff.model.recording import Axis, Capability, Mark, Recording, Role, Stop
 from ortdiff.verdict.gpu import is_filling_up, needs_a_rest
 
 _KEPT_OUTPUT_CHARS = 2000
 
-OnProgress = Callable[[Role, int], None]  # with the iterations so far
+
+@dataclass(frozen=True)
+class Progress:
+    role: Role
+    iterations: int | None = None
+    provisional: Finding | None = None  # a leak that the run is going on to confirm
 
 
-def record(
-    source: Source, plan: RunPlan, on_progress: OnProgress = lambda role, iterations: None
-) -> Recording:
+OnProgress = Callable[[Progress], None]
+
+
+def record(source: Source, plan: RunPlan, on_progress: OnProgress = lambda progress: None) -> Recording:
     """Whatever happens to the target comes back as the recording's stop cause and failure."""
     recording = Recording(role=plan.role, axis=source.axis, capabilities=source.capabilities)
     gpu = GpuWatch(source.device, plan)
@@ -54,7 +62,7 @@ def _sample_until_stop(
         sample, now = checkpoint.sample | gpu.sample(process), time.monotonic()
         recording.add(checkpoint.position, now - began, sample, meters)
         thin(recording)
-        on_progress(plan.role, round(recording.length) if counts_steps else 0)
+        on_progress(Progress(plan.role, round(recording.length) if counts_steps else 0))
         if (
             plan.role is not Role.UNTOUCHED
         ):  # that run stops itself in time to see what a collection gives back

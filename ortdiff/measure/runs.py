@@ -6,26 +6,27 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ortdiff.measure.recorder import OnProgress, record
+from ortdiff.measure.recorder import OnProgress, Progress, record
 from ortdiff.measure.sources.base import RunPlan, Source
 from ortdiff.model.measurement import Limits
 from ortdiff.model.recording import Recording, Role, Stop
 from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.limits import DEFAULT_TIMEOUT_S
-from ortdiff.verdict.cross_checks import choose, retention
-from ortdiff.verdict.estimate.scales import FULL_RUN, steps_in
+from ortdiff.verdict.cross_checks import arena, choose, retention
+from ortdiff.verdict.cross_checks.stop import has_answer
+from ortdiff.verdict.estimate.scales import FULL_RUN, is_full_run
 from ortdiff.verdict.host import judge_host
-from ortdiff.verdict.stop import Requirement, is_enough
+from ortdiff.verdict.stop import MIN_TIME_SHARE, Requirement, is_enough
 
 StopRule = Callable[[Recording], Stop | None]
 
 # Shares of the time limit.
-PATIENCE_SHARE = 1 / 3  # after this, slow or noisy steps get a less sharp answer
-CHECK_PATIENCE_SHARE = 1 / 12
-MAIN_SHARE = 3 / 4  # when cross-checks are waiting for the rest
+CHECK_MIN_TIME_SHARE = 1 / 12
+MAIN_SHARE = 2 / 3  # when cross-checks are waiting for the rest
 OVERTIME_FACTOR = 3  # a build may be this much slower than the one whose length it must match
 LOOK_EVERY = 1.04  # judging costs milliseconds, so only judge again once the run is this much longer
+SHOW_EVERY_S = 4.0  # a provisional finding
 UNTOUCHED_MEMORY_SHARE = 0.7  # of the memory limit: stop in time to see what a collection gives back
 
 
@@ -34,25 +35,31 @@ def record_runs(source: Source, required: Requirement, on_progress: OnProgress) 
     limits = source.limits
     deadline = time.monotonic() + limits.timeout_s
     earliest_end = 1 if source.may_end_at_any_time else limits.iterations or FULL_RUN
-    rule = _main_rule(limits, deadline, required)
-    plan = RunPlan(
-        Role.MAIN, deadline, rule, earliest_end, limits.iterations, limits.duration_s, limits.rate_per_s
-    )
-    main = record(source, _with_overtime(plan, limits, required) if required.overtime else plan, on_progress)
+    if required.byte_rates:  # it may end as soon as it can be compared
+        earliest_end = min(earliest_end, max(1, round(required.length)))
+
+    def record_main(trusts_caps: bool) -> Recording:
+        rule = _main_rule(limits, deadline, required, trusts_caps, on_progress)
+        plan = RunPlan(
+            Role.MAIN, deadline, rule, earliest_end, limits.iterations, limits.duration_s, limits.rate_per_s
+        )
+        return record(
+            source, _with_overtime(plan, limits, required) if required.overtime else plan, on_progress
+        )
+
+    main = record_main(trusts_caps=True)
+    if _stopped_for_a_cap_in_vain(main, limits) and deadline - time.monotonic() > main.seconds[-1]:
+        main = record_main(trusts_caps=False)
     # A fixed length stretches the time limit for the main run, not for the cross-checks.
     budget_s = DEFAULT_TIMEOUT_S if limits.stall_s else limits.timeout_s
     left_s = min(deadline - time.monotonic(), budget_s)
     deadline = time.monotonic() + (max(left_s, (1 - MAIN_SHARE) * budget_s) if required.overtime else left_s)
-    roles = [
-        role
-        for role in choose.called_for(main, limits)
-        if choose.can_run(role, main) and (role is not Role.GPU_ARENA_EXACT or source.has_gpu_arena)
-    ]
+    roles = [role for role in choose.called_for(main, limits) if choose.can_run(role, main)]
     recordings = [main]
     for done, role in enumerate(roles):
         if (now := time.monotonic()) < deadline:
             make_rule = _untouched_rule if role is Role.UNTOUCHED else _cross_check_rule
-            rule = make_rule(main, limits, CHECK_PATIENCE_SHARE * budget_s)
+            rule = make_rule(main, limits, CHECK_MIN_TIME_SHARE * budget_s)
             plan = RunPlan(
                 role, now + (deadline - now) / (len(roles) - done), rule, earliest_end, limits.iterations
             )
@@ -60,12 +67,29 @@ def record_runs(source: Source, required: Requirement, on_progress: OnProgress) 
     return tuple(recordings)
 
 
-def _main_rule(limits: Limits, deadline: float, required: Requirement) -> StopRule:
-    on_evidence = _evidence_rule(limits, PATIENCE_SHARE * limits.timeout_s, required)
+def _stopped_for_a_cap_in_vain(main: Recording, limits: Limits) -> bool:
+    """Whether the run ended early for a container with a cap, which then did not explain its growth."""
+    has_cap = any(container.cap for container in main.facts.containers)
+    if main.stopped_by is not Stop.EVIDENCE or is_full_run(main) or not has_cap:
+        return False
+    # Outputs lie in the arena, where only the cross-check can weigh them.
+    return not (judge_host(main, limits).verdict.rules_out_leak or arena.may_keep_outputs(main))
+
+
+def _main_rule(
+    limits: Limits, deadline: float, required: Requirement, trusts_caps: bool, on_progress: OnProgress
+) -> StopRule:
+    min_time_s = MIN_TIME_SHARE * limits.timeout_s
+    on_evidence = _now_and_then(lambda so_far: is_enough(so_far, limits, min_time_s, required, trusts_caps))
+    show_at_s = SHOW_EVERY_S
     hand_over_at = deadline - (1 - MAIN_SHARE) * limits.timeout_s
 
     def should_stop(recording: Recording) -> Stop | None:
-        nonlocal hand_over_at
+        nonlocal hand_over_at, show_at_s
+        if recording.seconds[-1] >= show_at_s:
+            show_at_s = recording.seconds[-1] * LOOK_EVERY + SHOW_EVERY_S
+            if (so_far := judge_host(recording, limits)).verdict is Verdict.LEAK:
+                on_progress(Progress(Role.MAIN, provisional=so_far))
         if limits.iterations or limits.duration_s:
             return None
         if time.monotonic() >= hand_over_at:
@@ -91,38 +115,31 @@ def _with_overtime(plan: RunPlan, limits: Limits, required: Requirement) -> RunP
     return dataclasses.replace(plan, deadline=deadline, duration_s=None, should_stop=should_stop)
 
 
-def _evidence_rule(limits: Limits, patience_s: float, required: Requirement) -> StopRule:
+def _now_and_then(is_done: Callable[[Recording], bool]) -> StopRule:
+    """Asks only once the run has grown a little, has just become a full one, or has a new scan."""
     next_look = 0.0
 
     def should_stop(recording: Recording) -> Stop | None:
         nonlocal next_look
-        steps = steps_in(recording.length, recording.axis)
-        if steps < next_look:
+        length, lost = recording.length, recording.series.get(Signal.LOST)
+        if length < next_look and not (lost and lost.at[-1] == length):
             return None
-        next_look = min(steps * LOOK_EVERY, FULL_RUN) if steps < FULL_RUN else steps * LOOK_EVERY
-        return Stop.EVIDENCE if is_enough(recording, limits.threshold_bytes, patience_s, required) else None
+        next_look = min(length * LOOK_EVERY, FULL_RUN) if length < FULL_RUN else length * LOOK_EVERY
+        return Stop.EVIDENCE if is_done(recording) else None
 
     return should_stop
 
 
-def _cross_check_rule(main: Recording, limits: Limits, patience_s: float) -> StopRule:
-    on_evidence = _evidence_rule(limits, patience_s, Requirement())
-    main_leaks = judge_host(main, limits).verdict is Verdict.LEAK
-
-    def should_stop(recording: Recording) -> Stop | None:
-        # Once it is as long as the main run, or only a rate is wanted of it, waiting longer adds nothing.
-        if recording.seconds[-1] >= patience_s and (main_leaks or recording.length >= main.length):
-            return on_evidence(recording) or Stop.TIME
-        return on_evidence(recording)
-
-    return should_stop
+def _cross_check_rule(main: Recording, limits: Limits, min_time_s: float) -> StopRule:
+    found = judge_host(main, limits)
+    return _now_and_then(lambda check: has_answer(check, main, found, limits, min_time_s))
 
 
-def _untouched_rule(main: Recording, limits: Limits, patience_s: float) -> StopRule:
+def _untouched_rule(main: Recording, limits: Limits, min_time_s: float) -> StopRule:
     def should_stop(recording: Recording) -> Stop | None:
         if recording.values(Signal.RSS)[-1] >= UNTOUCHED_MEMORY_SHARE * limits.max_memory_bytes:
             return Stop.MEMORY
-        progress = max(recording.length / main.length, recording.seconds[-1] / patience_s)
+        progress = max(recording.length / main.length, recording.seconds[-1] / min_time_s)
         return (
             Stop.EVIDENCE if progress >= 2 or (progress >= 1 and retention.is_near_peak(recording)) else None
         )

@@ -61,6 +61,9 @@ _FIGURES = (
     "rss_byte_limit",
     "window",
     "gpu",
+    "held_by",
+    "projected_bytes",
+    "evident_by",
 )
 
 
@@ -81,6 +84,10 @@ class Finding(Struct, frozen=True, kw_only=True):
     stopped_by: Stop | None = None
     footprint: Footprint | None = None
     gpu: GpuFigures | None = None  # None where all the memory is the host's
+    held_by: str | None = None  # the Python container that grows
+    projected_bytes: int | None = None  # where a cache that was still filling will end
+    evident_by: float | None = None  # the length by which the leak had begun, and stood out from the noise
+    suggested_limit: float | None = None  # without a verdict: what to raise the limit that ended the run to
     one_time_bytes: int | None = None
     traceback: str | None = None
     missing_attribute: str | None = None

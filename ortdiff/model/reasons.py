@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from ortdiff.model.measurement import IneffectiveSetting, Loss
+from ortdiff.model.recording import Container, Role
 from ortdiff.model.signals import Meter
 from ortdiff.model.verdict import Verdict
 
@@ -22,7 +23,6 @@ class Plain(Enum):
     COMMAND_ENDED_EARLY = auto()
     SUDDEN_LIMIT = auto()  # something ran out, though no series had grown
     READINGS_STOPPED = auto()
-    UNSETTLED = auto()
     SHAPES_GOT_RARER = auto()
     GPU_GREW_AT_REST = auto()
     GPU_UNOWNED_GREW = auto()
@@ -49,6 +49,16 @@ class LevelledOff(Struct, frozen=True):
     length: float
 
 
+class UnderThreshold(Struct, frozen=True):
+    byte_rate: float
+
+
+class CapsGrowth(Struct, frozen=True):
+    """A reason, or a caveat where something else leaks beside the container."""
+
+    container: Container
+
+
 class Retained(Struct, frozen=True):
     size_bytes: float
     by_collection: bool  # and not by a trim
@@ -56,6 +66,10 @@ class Retained(Struct, frozen=True):
 
 class Creeping(Struct, frozen=True):
     rate: float
+
+
+class Unsettled(Struct, frozen=True):
+    spread: float
 
 
 class Noisy(Struct, frozen=True):
@@ -79,8 +93,11 @@ class GpuUnreadable(Struct, frozen=True):
     fault: str | None
 
 
-class GpuArenaCheckFailed(Struct, frozen=True):
-    message: str
+class CheckIncomplete(Struct, frozen=True):
+    """A reason where the check was needed to rule out a leak, and otherwise a caveat."""
+
+    role: Role
+    outcome: "Finding | None"  # None if there was no time to run it
 
 
 class CaughtErrors(Struct, frozen=True):
@@ -124,14 +141,17 @@ Reason = (
     | Message
     | Grows
     | LevelledOff
+    | UnderThreshold
+    | CapsGrowth
+    | CheckIncomplete
     | Retained
     | Creeping
+    | Unsettled
     | Noisy
     | ShapeCacheEnds
     | MaybeShapeCache
     | ArenaMayHide
     | GpuUnreadable
-    | GpuArenaCheckFailed
     | CaughtErrors
     | NoSession
     | ProviderUnused
@@ -146,6 +166,9 @@ class Note(Enum):
     """The caveats that need no facts beyond those of their finding."""
 
     CUT_SHORT = auto()  # a limit ended the run before a large cache would have filled
+    ENDED_BEFORE_A_CACHE = auto()  # it ended as early by choice, as a repeat does
+    IS_LOST = auto()
+    IS_HELD = auto()
     MEASURED_WITH_ARENA_OFF = auto()
     MEASURED_WITH_EXACT_GPU_ARENA = auto()
     IS_SHAPE_CACHE = auto()
@@ -190,6 +213,8 @@ class ExitCheckFailed(Struct, frozen=True):
 
 Caveat = (
     Note
+    | CheckIncomplete
+    | CapsGrowth
     | OtherSide
     | NodesElsewhere
     | PlacementUnseen

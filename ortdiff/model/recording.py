@@ -36,6 +36,7 @@ class Capability(StrEnum):
     TRIM = "trim"  # make the allocator give its free pages back
     WATCH_SESSIONS = "watch_sessions"  # see each session and each Run
     APPLY_SETTINGS = "apply_settings"  # change the options of each session
+    SET_GPU_ARENA = "set_gpu_arena"  # choose how the arena on the GPU grows
     RUN_AGAIN = "run_again"
 
 
@@ -78,6 +79,21 @@ class Series(Struct, frozen=True):
         return self.at[index], self.values[index]
 
 
+class Container(Struct, frozen=True, kw_only=True):
+    """A Python container that gained entries in the second half of a run."""
+
+    name: str | None = None  # the user's own variable or attribute
+    entries: int
+    added: int
+    window: tuple[float, float]  # in which they were added
+    cap: int | None = None  # a deque's maxlen, or an lru_cache's maxsize
+    bytes_per_entry: float | None = None  # of heap, from emptying it after the run
+
+    @property
+    def byte_rate(self) -> float:
+        return (self.bytes_per_entry or 0) * self.added / (self.window[1] - self.window[0])
+
+
 class Facts(Struct, frozen=True, kw_only=True):
     """What was seen of a process, other than its samples."""
 
@@ -87,6 +103,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     pattern_used: bool = False
     shape_sets: int | None = None  # how many sets of input shapes there can be, if ortdiff makes the inputs
     python_rates: tuple[float, ...] = ()  # bytes an iteration by tracemalloc, in stretches after the run
+    containers: tuple[Container, ...] = ()
     caught_error: Failure | None = None  # what ORT kept raising, in a script that caught it and did no work
     announced_fallback: bool = False  # its output says that ORT fell back to another provider
     was_idle: bool = False

@@ -14,6 +14,7 @@ class Signal(StrEnum):
 
     HEAP = "heap"  # live malloc bytes, after a garbage collection
     HEAP_FREE = "heap_free"  # freed bytes that malloc still holds
+    LOST = "lost"  # the part of the heap that no pointer reaches; read only every few seconds
     GARBAGE = "garbage"  # bytes that our own collections have freed so far
     # Of the whole process tree: private bytes on Windows, the physical footprint on macOS.
     RSS = "rss"
@@ -23,6 +24,9 @@ class Signal(StrEnum):
     RSS_CHILDREN = "rss_children"
     RSS_PEAK = "rss_peak"
     MAPPED = "mapped"  # private writable address space; never judged, but it shows where RSS grows
+    MAPPED_OUTSIDE = (
+        "mapped_outside"  # the part of that which is not malloc's, read at one moment with the heap
+    )
     GPU = "gpu"  # what NVML gives to the tree's processes
     GPU_DEVICE = "gpu_device"  # all that is used on their devices, net of what was before they started
     GPU_UNOWNED = "gpu_unowned"  # the part of a device's total that NVML gives to no process
@@ -61,6 +65,7 @@ _BUILT_IN = (
         Meter(signal, "GPU memory", resolution=_GPU_STEP_BYTES, is_judged=False)
         for signal in (Signal.GPU, Signal.GPU_DEVICE, Signal.GPU_UNOWNED, Signal.GPU_FREE)
     ),
+    Meter(Signal.LOST, "Lost memory", resolution=16, is_judged=False),
     Meter(Signal.SHAPES, "The number of input shapes", Unit.COUNT, is_judged=False),
     Meter(Signal.STEP_NS, "The time of a step", Unit.NANOSECONDS, is_judged=False),
 )

@@ -18,7 +18,7 @@ from ortdiff.model.cell import Settings, format_settings
 from ortdiff.model.finding import Footprint, GpuReading, Memory
 from ortdiff.model.machine import Machine
 from ortdiff.model.measurement import Checks, Limits, Loss, Placement
-from ortdiff.model.recording import Capability, Role, Stop
+from ortdiff.model.recording import Capability, Container, Role, Stop
 from ortdiff.model.result import Claim, Conclusion, Scenario, Transition
 from ortdiff.model.signals import Meter, Sample, Signal
 from ortdiff.model.verdict import Failure, Verdict
@@ -60,6 +60,7 @@ class Trace(Struct, frozen=True, kw_only=True):
     pattern_used: bool = False
     shape_sets: int | None = None
     python_rates: tuple[float, ...] = ()
+    containers: tuple[Container, ...] = ()
     caught_error: Failure | None = None
     announced_fallback: bool = False
     was_idle: bool = False
@@ -111,6 +112,9 @@ class Finding(Struct, frozen=True, kw_only=True):
     stopped_by: Stop | None = None
     footprint: Footprint | None = None
     gpu: GpuFinding | None = None
+    held_by: str | None = None
+    projected_bytes: int | None = None
+    evident_by: float | None = None
 
     def __post_init__(self) -> None:
         # Programs get a built-in signal as a string enum, with `name` and `value`.

@@ -9,9 +9,10 @@ from ortdiff.model.measurement import Checks, Limits
 from ortdiff.model.reasons import Note
 from ortdiff.model.recording import Capability, Recording, Role
 from ortdiff.model.verdict import Verdict
-from ortdiff.verdict.cross_checks import arena, choose, gpu_arena, retention, shape_cache
+from ortdiff.verdict.cross_checks import arena, gpu_arena, retention, shape_cache
+from ortdiff.verdict.cross_checks.completeness import with_incomplete_checks
 from ortdiff.verdict.cross_checks.exit_check import with_exit_check
-from ortdiff.verdict.decide import undecided
+from ortdiff.verdict.decide import undecided, with_suggestion
 from ortdiff.verdict.footprint import measure_footprint
 from ortdiff.verdict.gpu import join_sides, judge_gpu
 from ortdiff.verdict.host import failure_of, judge_host
@@ -29,6 +30,8 @@ def judge(recordings: Sequence[Recording], limits: Limits, checks: Checks = _NO_
     found = _with_cross_checks(judge_host(main, limits), main, by_role, limits)
     if found.was_judged:
         found = _with_gpu(found, main, by_role.get(Role.GPU_ARENA_EXACT), limits, checks)
+    if found.was_judged and main.at:
+        found = with_incomplete_checks(found, by_role, limits)
     if found.verdict.is_evidence and not main.can(Capability.TRIM):
         is_leak = found.verdict is Verdict.LEAK
         found = found.with_caveat(Note.LEAK_SEEN_FROM_OUTSIDE if is_leak else Note.LIMIT_SEEN_FROM_OUTSIDE)
@@ -37,6 +40,8 @@ def judge(recordings: Sequence[Recording], limits: Limits, checks: Checks = _NO_
         found = with_validity(found, main, checks)
     if found.was_judged:
         found = with_exit_check(replace(found, caveats=found.caveats + checks.ineffective_settings), checks)
+    if found.verdict is Verdict.INCONCLUSIVE and not found.suggested_limit:
+        found = with_suggestion(found, limits)
     return found
 
 
@@ -46,7 +51,7 @@ def _with_cross_checks(
     if check := by_role.get(Role.PATTERN_OFF):
         found = shape_cache.with_pattern_off(found, main, judge_host(check, limits))
     if check := by_role.get(Role.ARENA_OFF):
-        found = arena.with_arena_off(found, main, judge_host(check, limits))
+        found = arena.with_arena_off(found, main, check, limits)
     if check := by_role.get(Role.UNTOUCHED):
         found = retention.with_untouched(found, check)
     return found
@@ -58,8 +63,4 @@ def _with_gpu(
     gpu, recording = judge_gpu(main, limits), main
     if check:
         gpu, recording = gpu_arena.with_exact_arena(gpu, main, check, limits)
-    found = join_sides(host, gpu, recording, checks.device)
-    cannot_check = not choose.can_run(Role.GPU_ARENA_EXACT, main)
-    if found.verdict.rules_out_leak and cannot_check and gpu_arena.may_hide_growth(main, limits):
-        return found.with_caveat(Note.GPU_ARENA_UNCHECKED)
-    return found
+    return join_sides(host, gpu, recording, checks.device)

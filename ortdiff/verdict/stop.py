@@ -2,19 +2,30 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
-from ortdiff.model.recording import Capability, Recording
-from ortdiff.verdict.estimate.evidence import Evidence, weigh
+from ortdiff.model.measurement import Limits
+from ortdiff.model.recording import Axis, Capability, Recording
+from ortdiff.model.signals import Signal
+from ortdiff.verdict.estimate import rss
+from ortdiff.verdict.estimate.evidence import Evidence, is_proven_lost, weigh
 from ortdiff.verdict.estimate.growth import State
-from ortdiff.verdict.estimate.scales import FULL_RUN, steps_in
+from ortdiff.verdict.estimate.lost import nothing_piles_up
+from ortdiff.verdict.estimate.scales import FULL_RUN, is_full_run
 from ortdiff.verdict.estimate.sides import gpu_side, gpu_signal, host_side
 
-# A leak that grows in ever larger steps, as a dict does, never gets a narrower interval.
-LONG_RUN = 4 * FULL_RUN
-# Steps, and the seconds that they must have taken, after which no growth means no leak. The second half
-# of 6,000 holds two bursts of a leak that starts at 2,000 and comes every 1,100; slower steps get fewer.
-_ENOUGH_WITHOUT_GROWTH = ((FULL_RUN, 0), (6_000, 2), (3_500, 10))
-FEWEST_STEPS_TO_STOP = 64
+# Of the time limit. By default it outlasts a leak that starts after 10 s and then comes every 5 s.
+MIN_TIME_SHARE = 17 / 60
+_RUNNING_SHARE = 0.9  # of that time, which the target must have spent in its own steps
+_SCANS_IN_MIN_TIME = 8
+_LONGEST_SCAN_PERIOD_S = 2.125
+# Iterations, and the seconds that they must have taken, that outlast a warm-up and a late start. The second
+# half of 6,000 holds two bursts of a leak that starts at 2,000 and comes every 1,100; slower steps get fewer.
+_LONG_ENOUGH = ((FULL_RUN, 0), (6_000, 2), (3_500, 10))
+FEWEST_TO_STOP = 20
+_SHARP_MARGIN = 0.05  # of the rate
+_SAME_RATE = 1.25  # as a factor
+_LEAST_SECONDS_TO_COMPARE = 1
 
 
 @dataclass(frozen=True)
@@ -25,52 +36,102 @@ class Requirement:
     byte_limit: float = math.inf
     rss_byte_limit: float = math.inf
     gpu_byte_limit: float = math.inf
+    byte_rates: tuple[float, ...] = ()  # of such leaks: it is enough to show one of them, or to rule all out
+    may_match: bool = False  # showing one is enough even without lost blocks, as no new cap can explain it
     overtime: bool = False  # the run may go past the time limit to reach `length`
 
 
-def is_enough(recording: Recording, threshold_bytes: float, patience_s: float, required: Requirement) -> bool:
-    """Once the run has taken `patience_s`, a less sharp answer will do."""
-    steps, seconds = steps_in(recording.length, recording.axis), recording.seconds[-1]
-    settles_for_less = seconds >= patience_s and steps >= FEWEST_STEPS_TO_STOP
-    # Unless collections are forced, a runtime such as Node's takes seconds to size its heap at any speed.
-    long_enough = settles_for_less or (
-        recording.can(Capability.COLLECT)
-        and any(steps >= n and seconds >= s for n, s in _ENOUGH_WITHOUT_GROWTH)
-    )
-    if not long_enough or recording.length < required.length:
+def scan_period_s(limits: Limits) -> float:
+    """How often the rule wants a reading of the lost blocks."""
+    return min(_LONGEST_SCAN_PERIOD_S, MIN_TIME_SHARE * limits.timeout_s / _SCANS_IN_MIN_TIME)
+
+
+def is_enough(
+    recording: Recording, limits: Limits, min_time_s: float, required: Requirement, trusts_caps: bool = True
+) -> bool:
+    """Once the run has taken `min_time_s`, a less sharp answer will do."""
+    length, seconds = recording.length, recording.seconds[-1]
+    if length < required.length or (length < FEWEST_TO_STOP and recording.axis is not Axis.SECOND):
         return False
-    host = weigh(recording, host_side(recording), threshold_bytes)
-    if host is None:
+    has_min_time = seconds >= min_time_s and _running_s(recording, limits) >= _RUNNING_SHARE * min_time_s
+    # Unless collections are forced, a runtime such as Node's takes seconds to size its heap at any speed.
+    is_exact = recording.can(Capability.COLLECT)
+    is_long = has_min_time or (is_exact and any(length >= n and seconds >= s for n, s in _LONG_ENOUGH))
+    compares = bool(required.byte_rates) and (is_long or (is_exact and seconds >= _LEAST_SECONDS_TO_COMPARE))
+    if not (is_long or compares) or not (
+        host := weigh(recording, host_side(recording), limits.threshold_bytes)
+    ):
         return False
     signal = gpu_signal(recording)
-    gpu = weigh(recording, gpu_side(recording, signal), threshold_bytes) if signal else None
-    if gpu and gpu.leaks:
-        return steps >= FULL_RUN and (settles_for_less or _all_in(gpu, {State.EXACT}))
-    stopped = {State.FLAT, State.QUIET} if settles_for_less else {State.FLAT}
-    gpu_has_stopped = gpu is None or (
-        _all_in(gpu, stopped) and (gpu.byte_limit or 0) <= required.gpu_byte_limit
-    )
-    if host.leaks:
-        return steps >= FULL_RUN and (settles_for_less or (_rate_is_settled(host, steps) and gpu_has_stopped))
-    return (
-        _all_in(host, stopped)
-        and gpu_has_stopped
-        and (settles_for_less or not host.heap_is_partial)
-        and (host.byte_limit or 0) <= required.byte_limit
-        and (host.rss_byte_limit or 0) <= required.rss_byte_limit
-    )
-
-
-def _all_in(evidence: Evidence, states: set[State]) -> bool:
-    return all(growth.state in states for growth in evidence.growths.values())
-
-
-def _rate_is_settled(evidence: Evidence, steps: int) -> bool:
-    signal = evidence.leaking_bytes
-    if signal is None:
+    gpu = weigh(recording, gpu_side(recording, signal), limits.threshold_bytes) if signal else None
+    sides = [host, gpu] if gpu else [host]
+    if has_min_time and trusts_caps and _only_a_capped_cache_grows(recording, sides):
         return True
-    leader = evidence.in_bytes[signal]
-    if steps >= LONG_RUN and leader.trend.only_rises:
+    if any(side.leaks for side in sides):
+        is_lost = is_proven_lost(recording, host)
+        if compares and (is_lost or required.may_match) and any(_matches(side, required) for side in sides):
+            return True
+        is_settled = all(_is_sharp(side) if side.leaks else side.is_all(State.FLAT) for side in sides)
+        return is_long and (has_min_time or is_settled) and (is_lost or is_full_run(recording))
+    if not _is_within(host, gpu, required) or (host.heap_is_partial and not has_min_time):
+        return False
+    states = _acceptable(recording) if has_min_time else [State.FLAT]
+    return all(side.is_all(*states, *([State.QUIET] if compares else [])) for side in sides)
+
+
+def _running_s(recording: Recording, limits: Limits) -> float:
+    """The time without the checkpoints, which on a busy machine can take most of it."""
+    steps = recording.series.get(Signal.STEP_NS)
+    if steps is None:
+        return recording.seconds[-1]
+    paced_s = 1 / limits.rate_per_s if limits.rate_per_s else 0
+    counts = (b - a for a, b in pairwise([0, *steps.at]))
+    return sum(count * max(ns / 1e9, paced_s) for count, ns in zip(counts, steps.values, strict=True))
+
+
+def _is_within(host: Evidence, gpu: Evidence | None, required: Requirement) -> bool:
+    pairs = [(host.byte_limit, required.byte_limit), (host.rss_byte_limit, required.rss_byte_limit)]
+    pairs += [(gpu.byte_limit, required.gpu_byte_limit)] if gpu else []
+    return all((limit or 0) <= wanted for limit, wanted in pairs)
+
+
+def _matches(side: Evidence, required: Requirement) -> bool:
+    rate = side.byte_leak.trend.rate if side.byte_leak and _is_sharp(side) else 0
+    return any(known / _SAME_RATE <= rate <= known * _SAME_RATE for known in required.byte_rates)
+
+
+def _only_a_capped_cache_grows(recording: Recording, sides: list[Evidence]) -> bool:
+    """Whether the cache explains all of the heap's growth is measured once the run has ended."""
+    containers = recording.facts.containers
+    if (
+        not containers
+        or not all(each.entries < (each.cap or 0) for each in containers)
+        or rss.grows_outside_the_heap(recording)
+    ):
+        return False
+    others = (
+        growth
+        for side in sides
+        for name, growth in side.growths.items()
+        if name not in (Signal.HEAP, Signal.RSS)
+    )
+    return all(growth.state in (State.FLAT, State.QUIET) for growth in others)
+
+
+def _acceptable(recording: Recording) -> list[State]:
+    """Small movement is accepted unless something piles up, and noise only if nothing does."""
+    is_fresh = Signal.LOST not in recording.series or recording.series[Signal.LOST].at[-1] == recording.length
+    clear = nothing_piles_up(recording) if is_fresh else False
+    return [State.FLAT, *([State.QUIET] if clear is not False else []), *([State.NOISY] if clear else [])]
+
+
+def _is_sharp(side: Evidence) -> bool:
+    if side.byte_leak is None:
         return True
-    is_largest = all(evidence.least_rate(other) <= leader.trend.high for other in evidence.in_bytes)
-    return leader.state is State.EXACT and is_largest
+    trend = side.byte_leak.trend
+    # A leak that grows in ever larger steps, as a dict does, never gets a narrower interval.
+    if trend.end >= 4 * FULL_RUN and trend.only_rises:
+        return True
+    is_straight = max(trend.margin, trend.rate - trend.late_rate) <= _SHARP_MARGIN * trend.rate
+    others = (growth for growth in side.in_bytes.values() if growth.state is State.CREEPING)
+    return is_straight and all(growth.trend.rate <= 2 * trend.rate for growth in others)

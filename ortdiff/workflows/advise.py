@@ -21,6 +21,7 @@ from ortdiff.compare.transitions import (
     FOOTPRINT_FACTOR,
     compare,
     requirement_against,
+    requirement_from,
 )
 from ortdiff.measure.cost import CostRun
 from ortdiff.measure.sources.base import Halted
@@ -84,7 +85,7 @@ def _survey(runner: Runner, specs: Sequence[CellSpec], here: int) -> None:
 
     def look(side: Sequence[CellSpec]) -> None:
         if len(specs) <= _FEW_BUILDS:
-            runner.measure(side)
+            runner.measure(side, requirement_from(runner.cells))
         search(runner, side, EVERYTHING, [i * _PROBES // len(side) for i in range(len(side))])
 
     current = runner.cell(specs[here])
@@ -151,7 +152,7 @@ def _try_remedies(runner: Runner, base: CellSpec, current: Cell) -> list[tuple[C
     if current.verdict is Verdict.LEAK:
         specs = [spec for spec, _ in tried]
         runner.add(specs)
-        runner.measure(specs)
+        runner.measure(specs, requirement_from([current]))
         hopeful = (
             cell for cell in map(runner.cell, specs) if compare(current, cell) in _BETTER and not cell.repeats
         )

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ortdiff.compare.transitions import METRICS
+from ortdiff.compare.transitions import METRICS, requirement_from
 from ortdiff.errors import InputError, unknown
 from ortdiff.model.result import Result
 from ortdiff.plan.cells import plan_columns
@@ -46,7 +46,8 @@ def bisect(
     (specs,) = plan_columns(request, rows, runner.resolver)
     with runner.working_on(specs):
         if exhaustive:
-            runner.measure(specs)
+            runner.measure([specs[0], specs[-1]])
+            runner.measure(specs, requirement_from(filter(followed.counts, runner.cells)))
         edges = search(runner, specs, followed)
         result = replace(runner.result(edges=edges), not_measured=passed_over(runner, specs))
         judged = [cell for cell in result.cells if followed.counts(cell)]

@@ -3,14 +3,13 @@
 import statistics
 from collections.abc import Sequence
 
-from ortdiff.measure.cost import CostRun, measure_cost
+from ortdiff.measure.cost import CostRun, measure_cost, steps_in
 from ortdiff.model.advice import Cost
 from ortdiff.model.cell import Cell
 from ortdiff.model.recording import Capability
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.units import MIB
-from ortdiff.verdict.estimate.scales import steps_in
 from ortdiff.workflows.runner import Runner
 
 _ROUNDS = 3  # the first is long, for memory; the others add to the step time's spread

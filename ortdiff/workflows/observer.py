@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from ortdiff.measure.recorder import Progress
 from ortdiff.model.cell import Cell
-from ortdiff.model.recording import Role
 
 
 class Observer:
@@ -13,7 +13,7 @@ class Observer:
 
     def queued(self, count: int) -> None: ...
 
-    def advanced(self, cell_id: str, role: Role, iterations: int) -> None: ...
+    def advanced(self, cell_id: str, progress: Progress) -> None: ...
 
     def finished(self, cell: Cell, is_repeat: bool) -> None: ...
 

@@ -33,7 +33,7 @@ from ortdiff.plan.shards import parse_shard
 from ortdiff.results.file import save_result
 from ortdiff.results.privacy import without_secrets
 from ortdiff.storage import cache_dir, file_sha256
-from ortdiff.system.processes.launch import FORCED_VARIABLES, TELEMETRY_OFF
+from ortdiff.system.processes.launch import FORCED_VARIABLES, NO_THREAD_CACHE, TELEMETRY_OFF
 from ortdiff.system.processes.supervisor import Supervisor
 from ortdiff.verdict.stop import Requirement
 from ortdiff.workflows.journal import Entry, Journal, open_journal
@@ -80,7 +80,7 @@ class Runner:
             shard=None if options.shard is None else parse_shard(options.shard),
             child_environment=TELEMETRY_OFF
             if all(each.command for each in request.targets)
-            else FORCED_VARIABLES,
+            else FORCED_VARIABLES | NO_THREAD_CACHE,
         )
 
     @contextlib.contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from packaging.version import Version
 
 from ortdiff.compare.bisection import next_probes
-from ortdiff.compare.transitions import Edge, Metric, edges_along, repeats_needed
+from ortdiff.compare.transitions import Edge, Metric, edges_along, repeats_needed, requirement_from
 from ortdiff.model.build import Origin
 from ortdiff.plan.cells import CellSpec
 from ortdiff.workflows.runner import Runner
@@ -24,7 +24,9 @@ def search(
         known = {i: cell if metric.counts(cell) else None for i, cell in cells.items()}
         edges = list(edges_along(list(cells.values()), metric))
         if probes := next_probes(families, known, metric.differ):
-            runner.measure([specs[i] for i in probes])
+            runner.measure(
+                [specs[i] for i in probes], requirement_from(filter(metric.counts, cells.values()))
+            )
         elif needed := repeats_needed(edges):
             runner.repeat(needed)
         else:

@@ -88,12 +88,13 @@ def _alternate(runner: Runner, broken: CellSpec, fixed: CellSpec) -> tuple[Cell,
         return runner.cell(broken), None
     for round_number in range(ROUNDS):
         if len(runner.cell(broken).repeats) < round_number:
-            runner.repeat({broken.id: requirement_against(runner.cell(broken))})
+            runner.repeat(
+                {broken.id: dataclasses.replace(requirement_against(runner.cell(broken)), may_match=True)}
+            )
         leak = (runner.cell(broken), *runner.cell(broken).repeats)[round_number]
         if leak.verdict is not Verdict.LEAK:
             break
-        required = requirement_against(leak)
-        required = dataclasses.replace(required, length=max(required.length, leak.length), overtime=True)
+        required = dataclasses.replace(requirement_against(leak), overtime=True)
         runner.measure([fixed], required)
         if not runner.cell(fixed).verdict.is_evidence:
             break

@@ -38,7 +38,12 @@ def ask_ortdiff(case: Case, folder: Path) -> Answer:
     saved = folder / f"{case.name}.json"
     flags = ["--versions", case.version, "--providers", case.provider, "--json", str(saved), "--fresh"]
     began = time.perf_counter()
-    subprocess.run([*ORTDIFF, "run", str(case.path), *flags], capture_output=True, check=False)
+    subprocess.run(
+        [*ORTDIFF, "run", *flags, *(case.arguments or [str(case.path)])],
+        cwd=folder,
+        capture_output=True,
+        check=False,
+    )
     seconds = time.perf_counter() - began
     (cell,) = load_result(saved).cells
     return Answer(cell.verdict, seconds, cell.bytes_per_iteration, cell.interval)

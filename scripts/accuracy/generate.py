@@ -22,9 +22,10 @@ class Case:
     leaks: bool
     path: Path
     true_rate: float | None = None  # the bytes a step that the allocator hands out
-    speed: str = "fast"  # fast, slow, or known for a case that is not generated
+    speed: str = "fast"  # fast, slow, outside for a command, or known for a case that is not generated
     version: str = "1.32.0"
     provider: str = "cpu"
+    arguments: tuple[str, ...] = ()  # of `ortdiff run`, in place of the path, for a command
 
 
 class Draw:
@@ -32,7 +33,7 @@ class Draw:
 
     def __init__(self, seed: str, slow: bool) -> None:
         self.rng = random.Random(seed)
-        self.pause_s = round(0.05 * 20 ** self.rng.random(), 3) if slow else 0.0
+        self.pause_s = round(0.03 * 33 ** self.rng.random(), 3) if slow else 0.0
 
     def between(self, low: float, high: float) -> int:
         return round(low * math.pow(high / low, self.rng.random()))
@@ -101,6 +102,21 @@ def _cache(name: str, most_s_if_slow: float) -> Callable[[Draw], Part]:
     return lambda d: (name, {"size": d.between(64, 16 * KIB), "entries": d.steps(5000, most_s_if_slow)})
 
 
+def _lost_tree(draw: Draw) -> Planted:
+    size, children = draw.between(32, 8 * KIB), draw.between(1, 4)
+    return [("lost_tree", {"size": size, "children": children})], (1 + children) * chunk(size)
+
+
+def _extra_reference(draw: Draw) -> Planted:
+    size = draw.leak_size(16 * KIB)
+    return [("extra_reference", {"size": size})], chunk(sys.getsizeof(bytes(size)))
+
+
+def _capped(name: str) -> Callable[[Draw], Part]:
+    """Thousands of entries at any speed, so that on slow steps the cache never fills in time."""
+    return lambda d: (name, {"size": d.between(64, 16 * KIB), "entries": d.between(1000, 20_000)})
+
+
 LEAKS: dict[str, Callable[[Draw], Planted]] = {
     "malloc": _malloc,
     "python_objects": _python_objects,
@@ -112,6 +128,7 @@ LEAKS: dict[str, Callable[[Draw], Planted]] = {
     "late_onset": _late_onset,
     "under_sawtooth": lambda d: _malloc(d, beside=_sawtooth),
     "under_noise": lambda d: _malloc(d, beside=_random_sizes),
+    "beside_capped_cache": lambda d: _malloc(d, beside=_capped("capped_deque")),
     "descriptors": lambda d: ([("descriptors", {"every": d.rng.choice([1, d.steps(1100, 5)])})], None),
     "threads": lambda d: ([("threads", {"every": d.steps(1100, 5)})], None),
 }
@@ -119,6 +136,12 @@ NOT_LEAKS: dict[str, Callable[[Draw], Part]] = {
     "warm_up": lambda d: ("warm_up", {"size": d.between(256, 32 * KIB), "steps": d.steps(2000, 10)}),
     "bounded_cache": _cache("bounded_cache", 20),
     "slow_saturation": _cache("slow_saturation", 10),
+    "capped_deque": _capped("capped_deque"),
+    "capped_lru": _capped("capped_lru"),
+    "capped_outputs": lambda d: (
+        "capped_outputs",
+        {"size": 512 * d.between(1, 16), "entries": d.between(1000, 20_000)},
+    ),
     "sawtooth": _sawtooth,
     "random_sizes": _random_sizes,
     "random_batches": lambda d: ("random_batches", {"largest": d.between(8, 256)}),
@@ -133,6 +156,17 @@ NOT_LEAKS: dict[str, Callable[[Draw], Part]] = {
         "malloc_retention",
         {"total": d.between(24 * MIB, 96 * MIB), "every": 2 if d.pause_s else d.between(500, 2000)},
     ),
+}
+# These kinds were written after the rule had been tuned, and it was not tuned on them.
+LEAKS |= {
+    "lost_tree": _lost_tree,
+    "extra_reference": _extra_reference,
+    "growing_dict": lambda d: ([("growing_dict", {"size": d.between(64, 16 * KIB)})], None),
+}
+NOT_LEAKS |= {
+    "ring_buffer": lambda d: ("ring_buffer", {"size": d.between(64, 16 * KIB), "entries": d.steps(5000, 8)}),
+    "object_pool": lambda d: ("object_pool", {"size": d.between(KIB, 256 * KIB), "most": d.between(2, 8)}),
+    "rotating_log": lambda d: ("rotating_log", {"every": d.steps(1100, 5)}),
 }
 KINDS = (*LEAKS, *NOT_LEAKS)
 

@@ -6,6 +6,7 @@ Each behaviour is a generator that does one step's worth between yields.
 
 import collections
 import ctypes
+import functools
 import itertools
 import mmap
 import os
@@ -29,7 +30,7 @@ BASE_ROWS = 64  # makes a run take about 50 us
 
 libc = ctypes.CDLL(None)
 libc.malloc.restype = libc.mmap.restype = ctypes.c_void_p
-libc.free.argtypes = [ctypes.c_void_p]
+libc.free.argtypes = libc.malloc_usable_size.argtypes = [ctypes.c_void_p]
 libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 
 _HELPER = """
@@ -45,7 +46,14 @@ while os.read(0, 1):
 
 
 def allocate(size: int) -> int:
+    """A block of the usual size. From a free gap, malloc may hand out 16 B more than is planted."""
+    larger, usual = [], max(24, (size + 7 & ~15) + 8)
     address: int = libc.malloc(size)
+    while libc.malloc_usable_size(address) == usual + 16:
+        larger.append(address)
+        address = libc.malloc(size)
+    for each in larger:
+        libc.free(each)
     ctypes.memset(address, 1, size)
     return address
 
@@ -154,6 +162,23 @@ def bounded_cache(loop: Loop, size: int, entries: int) -> Steps:
         yield
 
 
+def capped_deque(loop: Loop, size: int, entries: int) -> Steps:
+    recent: collections.deque[bytes] = collections.deque(maxlen=entries)
+    while True:
+        recent.append(os.urandom(size))
+        yield
+
+
+def capped_lru(loop: Loop, size: int, entries: int) -> Steps:
+    @functools.lru_cache(entries)
+    def answer(key: int) -> bytes:
+        return os.urandom(size)
+
+    for n in itertools.count():
+        answer(n)
+        yield
+
+
 def slow_saturation(loop: Loop, size: int, entries: int) -> Steps:
     """Random keys, so that the cache fills ever more slowly."""
     cache: dict[int, bytes] = {}
@@ -226,4 +251,59 @@ def malloc_retention(loop: Loop, total: int, every: int) -> Steps:
             for block in (pin, *sorted(blocks)[:-1]):
                 libc.free(block)
             pin = max(blocks)
+        yield
+
+
+def lost_tree(loop: Loop, size: int, children: int) -> Steps:
+    """Each lost block points to others, which are lost with it."""
+    while True:
+        (ctypes.c_void_p * children).from_address(allocate(size))[:] = [
+            allocate(size) for _ in range(children)
+        ]
+        yield
+
+
+def growing_dict(loop: Loop, size: int) -> Steps:
+    by_request = {}
+    for n in itertools.count():
+        by_request[f"request {n}"] = {"body": os.urandom(size)}
+        yield
+
+
+def capped_outputs(loop: Loop, size: int, entries: int) -> Steps:
+    recent: collections.deque[Any] = collections.deque(maxlen=entries)
+    while True:
+        recent.append(loop.session.run(None, rows(size // ROW_BYTES))[0])
+        yield
+
+
+def ring_buffer(loop: Loop, size: int, entries: int) -> Steps:
+    """Its length never changes, so no container is seen to grow while it fills."""
+    ring = [b""] * entries
+    for n in itertools.count():
+        ring[n % entries] = os.urandom(size)
+        yield
+
+
+def rotating_log(loop: Loop, every: int) -> Steps:
+    while True:
+        with open(os.devnull, "w") as log:
+            for n in range(every):
+                log.write(f"request {n} took {loop.rng.random()} s\n")
+                yield
+
+
+def extra_reference(loop: Loop, size: int) -> Steps:
+    """As an extension module does that forgets to release an object."""
+    while True:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(os.urandom(size)))
+        yield
+
+
+def object_pool(loop: Loop, size: int, most: int) -> Steps:
+    """The pool grows to the most buffers that any step has needed."""
+    pool: list[bytearray] = []
+    while True:
+        taken = [pool.pop() if pool else bytearray(size) for _ in range(loop.rng.randint(1, most))]
+        pool += taken
         yield

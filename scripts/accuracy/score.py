@@ -41,6 +41,7 @@ def summary(records: Sequence[Record]) -> Iterator[str]:
         within = sum(error <= RATE_TOLERANCE for error in errors)
         yield f"\nRates within 10%: {within} of {len(errors)}; median error {median(errors):.2%}, "
         yield f"largest {max(errors):.1%}."
+    yield from _coverage(records)
     yield ""
     for record in records:
         error = rate_error(record) or 0
@@ -48,3 +49,14 @@ def summary(records: Sequence[Record]) -> Iterator[str]:
             planted = f", planted {record['true_rate']:.0f} B" if record["true_rate"] else ""
             off = f", rate off by {error:+.0%}" if error else ""
             yield f"- {record['name']}: {record['ortdiff']['verdict']}{planted}{off}"
+
+
+def _coverage(records: Sequence[Record]) -> Iterator[str]:
+    """How often the 99% interval held the planted rate."""
+    held: dict[str, list[bool]] = {}
+    for record in records:
+        if record["true_rate"] and (interval := record["ortdiff"]["interval"]):
+            held.setdefault(record["kind"], []).append(interval[0] <= record["true_rate"] <= interval[1])
+    counts = (f"{kind} {sum(each)} of {len(each)}" for kind, each in held.items())
+    if held:
+        yield f"\nIntervals that held the planted rate: {', '.join(counts)}."

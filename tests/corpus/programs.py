@@ -4,6 +4,7 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from accuracy.known import write_trap
 from fake_gpu import compile_standins, fake_gpu_ort
 from ortdiff.scenarios.models import build_model
 from ortdiff.units import MIB
@@ -145,3 +146,82 @@ def gpu(folder):
         variables = {"LD_LIBRARY_PATH": str(libraries), "GPU_STATE": str(folder), "GPU_MODE": mode}
         length = ["--iterations", iterations] if iterations else []
         yield Program(name, rate is not None, [*arguments, *length], rate, variables)
+
+
+_KEPT_OUTPUTS = """
+import time
+import numpy as np
+import onnxruntime as ort
+
+kept = []
+
+def setup(ctx):
+    session = ort.InferenceSession("dense.onnx", providers=ctx.providers)
+    for _ in range(2):
+        session.run(None, {"x": np.ones((40_000, 128), np.float32)})
+    return session
+
+def step(session):
+    kept.append(session.run(None, {"x": np.ones((4, 128), np.float32)})[0])
+    time.sleep(0.3)
+"""
+_BY_THE_CLOCK = """
+import collections, os, sys, time
+import onnxruntime
+
+size, entries = map(int, sys.argv[1:])
+kept = collections.deque(maxlen=entries or None)
+while True:
+    kept.append(os.urandom(size))
+    sum(range(50_000))
+    time.sleep(0.1)
+"""
+_BURSTS = """
+import asyncio, os
+import numpy as np
+import onnxruntime as ort
+
+session = ort.InferenceSession("strings.onnx")
+
+async def handle():
+    words = np.array([os.urandom(20).hex() for _ in range(32)], dtype=object)
+    return await asyncio.to_thread(session.run, None, {"x": words})
+
+async def main():
+    for _ in range(200):
+        await asyncio.gather(*(handle() for _ in range(50)))
+
+asyncio.run(main())
+"""
+
+
+def hard_cases(folder):
+    """Each is of a kind that is easy to get wrong."""
+    _lay_out(folder)
+    for name, text in (("outputs", _KEPT_OUTPUTS), ("clock", _BY_THE_CLOCK), ("bursts", _BURSTS)):
+        (folder / f"{name}.py").write_text(text)
+    latest, command = ["--versions", "1.32.0"], ["--", "python", "clock.py"]
+    yield Program("slow_drip_by_the_second", True, [*latest, "--duration", 150, *command, 200, 0])
+    yield Program("cache_that_fills_in_27_s", False, [*latest, *command, 100_000, 270])
+    yield Program("outputs_inside_a_grown_arena", True, ["outputs.py", *latest], 2560)
+    yield Program(
+        "growth_under_the_threshold", False, ["string_inputs", "--versions", "1.20.1", "--threshold", "10KB"]
+    )
+    openvino = ["session_churn", "--providers", "openvino", "--versions", "1.23.0", "--iterations"]
+    for iterations in (80, 230):
+        yield Program(f"openvino_over_{iterations}_steps", True, [*openvino, iterations], 11_000)
+    for version, leaks in (("1.20.1", True), ("1.21.0", False)):
+        yield Program(f"asyncio_bursts_{version}", leaks, ["bursts.py", "--versions", version])
+    # The arena doubles once, and the steps of the run that looks inside it are too slow to judge.
+    (folder / "gpu.py").write_text(
+        _GPU_SCENARIO.format(step="ort.hold(min(n, 9) * 9 * ort.MIB); time.sleep(2 if exact else 0.002)")
+    )
+    variables = {"LD_LIBRARY_PATH": str(compile_standins(folder)), "GPU_STATE": str(folder)}
+    on_gpu = ["gpu.py", "--versions", fake_gpu_ort(folder / "wheels"), "--providers", "cuda", "--timeout", 15]
+    yield Program("gpu_arena_check_times_out", False, on_gpu, None, variables)
+
+
+def model_shapes(folder):
+    write_trap("minilm_fixed", folder)
+    sizes = ["--dim", "batch_size=1..8", "--dim", "sequence_length=8..128", "--range", "input_ids=0..30521"]
+    yield Program("minilm_on_968_shapes", False, ["minilm.onnx", "--versions", "1.32.0", *sizes])

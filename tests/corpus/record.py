@@ -40,6 +40,9 @@ GROUPS = {
     "commands": (programs.commands, 7),
     "servers": (programs.servers, 3),
     "node": (programs.node, 3),
+    "hard_cases": (programs.hard_cases, 3),
+    "model_shapes": (programs.model_shapes, 1),
+    "slow_scanned": (partial(_generated, (501,), True), 10),
     "gpu": (programs.gpu, 1),
 }
 

@@ -9,6 +9,7 @@ from ortdiff.scenarios.models import build_model
 
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 
+NO_LEAK = ["clean", "bounded"]
 LOOP = """
 import os, sys, time, onnxruntime
 kept = []
@@ -109,7 +110,8 @@ def test_prepare_runs_once_for_each_build_in_a_folder_of_its_own(cli, tmp_path):
 def test_a_server_with_three_workers(cli, examples, planted, leaks):
     flags = ("--load", "{python} load.py {port}", "--ready", "http://127.0.0.1:{port}/", "--iterations", 40)
     cell = cli.run(None, *flags, "--", "{python}", "server.py", "dense.onnx", "{port}", *planted).cell
-    assert (cell["verdict"] == "leak", cell["axis"], cell["iterations"]) == (leaks, "round", 40)
+    assert (cell["axis"], cell["iterations"]) == ("round", 40)
+    assert cell["verdict"] in (["leak"] if leaks else NO_LEAK), cell["reason"]
     assert not leaks or cell["bytes_per_iteration"] == pytest.approx(50 * 20_000, rel=0.15)
 
 
@@ -158,9 +160,11 @@ def test_the_ort_env_report_in_cpp(cli):
 @pytest.mark.parametrize(("planted", "leaks"), [([], False), ([5000], True)])
 def test_node_across_two_releases(cli, examples, planted, leaks):
     flags = ("--prepare", "npm install --ignore-scripts onnxruntime-node@{version}", "--count", r"done (\d+)")
-    command = ("--iterations", 60_000, "--", "node", "run_loop.js", "dense.onnx", *planted)
-    cells = cli.run(None, *flags, *command, versions="1.20.1,1.22.0").result["cells"]
-    assert [(cell["verdict"] == "leak", cell["iterations"] > 0) for cell in cells] == [(leaks, True)] * 2
+    command = ("--", "node", "run_loop.js", "dense.onnx", *planted)
+    # Both are from after 1.20.1, whose binding leaks by itself.
+    cells = cli.run(None, *flags, *command, versions="1.21.0,1.22.0").result["cells"]
+    for cell in cells:
+        assert cell["verdict"] in (["leak"] if leaks else NO_LEAK), cell["reason"]
 
 
 @pytest.mark.parametrize(

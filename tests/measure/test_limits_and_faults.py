@@ -71,7 +71,9 @@ def test_one_huge_step_is_stopped_and_not_judged(cli):
 
 
 def test_growth_into_the_time_limit_is_a_leak(cli):
-    cell = cli.run(cli.scenario("lose(100_000); time.sleep(0.01)"), "--timeout", 8).cell
+    cell = cli.run(
+        cli.scenario("s.kept.append(b'x' * 100_000); time.sleep(0.01)", "s.kept = []"), "--timeout", 8
+    ).cell
     assert (cell["verdict"], cell["stopped_by"]) == ("leak", "time")
 
 

@@ -46,7 +46,7 @@ class Accelerator(Source, Process):
 
 
 def measure(source, folder):
-    measurement, found = take_measurement(source, Requirement(), lambda role, iterations: None)
+    measurement, found = take_measurement(source, Requirement(), lambda progress: None)
     build = Build(package="onnxruntime", source=Origin.INDEX)
     cell = Cell(
         id="a",
@@ -77,7 +77,7 @@ def test_a_made_up_signal_leaks_in_every_report(tmp_path):
 @pytest.mark.parametrize(
     ("formulas", "verdict", "words"),
     [
-        ({"scratch": lambda n: MIB}, "clean", "No growth: under 140 B an iteration over 2,000 iterations"),
+        ({"scratch": lambda n: MIB}, "clean", "No growth: under 66 B an iteration over 2,000 iterations"),
         ({"scratch": lambda n: min(n, 200) * 64 * KIB}, "bounded", "scratch memory rose by 11.2 MiB"),
         ({"tickets": lambda n: n // 10}, "leak", "The number of tickets grew by one in every 10 iterations"),
         ({"tickets": lambda n: 7}, "clean", "No growth over 2,000 iterations"),

@@ -86,7 +86,7 @@ def test_a_loop_of_sessions_is_paused_at_one_place_in_it(cli, script):
     """
     cell = cli.run(script(body), "--iterations", 600).cell
     late = cell["traces"][0]["signals"]["heap"][-10:]
-    assert cell["verdict"] != "leak"
+    assert cell["verdict"] in ("clean", "bounded", "retained"), cell["reason"]
     assert max(late) - min(late) < 1 << 20
 
 

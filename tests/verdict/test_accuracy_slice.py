@@ -14,6 +14,4 @@ def test_a_planted_case_gets_its_right_answer(cli, tmp_path, kind):
     cell = cli.run(case.path, versions=case.version).cell
     assert cell["verdict"] in (["leak"] if case.leaks else ["clean", "bounded", "retained"]), cell["reason"]
     if case.true_rate:
-        # On a busy machine, the time limit can end a masked leak's run before its rate is sharp.
-        tolerance = 0.5 if kind in ("under_noise", "under_sawtooth") else 0.1
-        assert cell["bytes_per_iteration"] == pytest.approx(case.true_rate, rel=tolerance)
+        assert cell["bytes_per_iteration"] == pytest.approx(case.true_rate, rel=0.1)

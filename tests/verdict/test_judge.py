@@ -2,6 +2,8 @@
 
 import math
 import random
+import re
+from functools import partial
 from itertools import accumulate
 
 import pytest
@@ -10,9 +12,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from ortdiff.measure.schedule import MAX_SAMPLES
-from ortdiff.model.recording import Role, Stop
+from ortdiff.model.recording import Axis, Role, Stop
 from ortdiff.units import KIB, MIB
 from ortdiff.verdict.cross_checks import choose
+from ortdiff.verdict.stop import Requirement, is_enough
 from synthetic import LIMITS, fixed_run, simulate, verdict_of, with_facts
 
 rates = st.integers(32, 100_000)
@@ -82,23 +85,23 @@ def test_sawtooth_and_noise_are_no_leak(period, size, seed):
 
 
 @given(st.floats(0.05, 1), st.floats(0.05, 0.85), st.integers(KIB, MIB))
-def test_a_cache_that_stops_before_the_time_limit_is_never_a_leak(step_s, share, size):
+def test_a_cache_that_stops_before_the_time_limit_is_no_leak(step_s, share, size):
     entries = int(share * 60 / step_s)
-    assert verdict_of(simulate(lambda n: size * min(n, entries), step_s=step_s)).verdict != "leak"
+    assert verdict_of(simulate(lambda n: size * min(n, entries), step_s=step_s)).verdict.rules_out_leak
 
 
 @given(st.floats(0.05, 1), st.integers(32, MIB), st.floats(0, 10), st.floats(0, 5))
-def test_a_leak_on_slow_steps_is_never_ruled_out(step_s, rate, start_s, every_s):
+def test_a_leak_on_slow_steps_is_found(step_s, rate, start_s, every_s):
     start, every = int(start_s / step_s), max(1, int(every_s / step_s))
     found = verdict_of(simulate(lambda n: max(0, n - start) // every * every * rate, step_s=step_s))
-    assert found.verdict in ("leak", "inconclusive")
+    assert found.verdict == "leak", found.reason
 
 
 def test_clean_states_its_limit_and_its_length():
     found = verdict_of(simulate(flat))
     assert found.verdict == "clean"
     assert found.bytes_per_iteration is None
-    assert f"under 3 B an iteration over {found.iterations:,} iterations" in found.reason
+    assert f"under 1 B an iteration over {found.iterations:,} iterations" in found.reason
 
 
 def test_a_leak_cut_short_says_that_a_cache_would_look_the_same():
@@ -109,10 +112,51 @@ def test_a_leak_cut_short_says_that_a_cache_would_look_the_same():
     assert "at 30 runs a second, 1 GiB in 50 minutes" in found.reason
 
 
-def test_growth_too_small_to_judge_says_what_to_raise():
-    found = verdict_of(simulate(lambda n: 100 * n, step_s=0.5))
+@given(st.floats(0.03, 1), st.integers(32, 1000))
+def test_an_exact_heap_shows_a_small_leak_in_tens_of_steps(step_s, rate):
+    found = verdict_of(simulate(lambda n: rate * n, rss=flat, step_s=step_s))
+    assert_leak(found, rate)
+    assert found.interval[0] <= rate <= found.interval[1]
+
+
+def test_growth_too_small_to_judge_says_what_was_seen_and_what_to_raise_the_limit_to():
+    def bursts(n):
+        return n // 8 * 800
+
+    found = verdict_of(replace(simulate(bursts, rss=flat, step_s=1.5, most=39), stopped_by=Stop.TIME))
     assert found.verdict == "inconclusive"
-    assert "raise --timeout" in found.reason
+    assert "rising steadily at" in found.reason
+    timeout_s = int(re.search(r"about --timeout (\d+)", found.reason)[1])
+    assert_leak(verdict_of(simulate(bursts, rss=flat, step_s=0.1, most=int(timeout_s / 1.5))), 100)
+
+
+def test_the_interval_holds_the_rate_under_a_sawtooth():
+    for seed in range(40):
+        draw = random.Random(seed)
+        rate, period, height = draw.randint(2000, 9000), draw.randint(2, 1100), draw.randint(1, 8 * MIB)
+        heap = partial(lambda r, p, h, n: r * n + n % p * h / p, rate, period, height)
+        low, high = verdict_of(simulate(heap, most=12_000)).interval
+        assert low <= rate <= high
+
+
+def by_the_second(rss, seconds):
+    at = [tenth / 10 for tenth in range(5, 10 * seconds)]
+    readings = [60 * MIB + int(rss(x)) // 4096 * 4096 for x in at]
+    return fixed_run(at, {"rss": readings}, 1, axis=Axis.SECOND, capabilities=frozenset())
+
+
+def test_on_the_time_axis_no_rate_is_too_small_to_be_a_leak():
+    found = verdict_of(by_the_second(lambda s: 500 * s, 600))
+    assert found.verdict == "leak"
+    assert found.bytes_per_second == pytest.approx(500, rel=0.05)
+
+
+def test_on_the_time_axis_a_run_goes_on_while_a_cache_may_be_filling():
+    def cache(s):
+        return MIB * min(s, 27)
+
+    assert not is_enough(by_the_second(cache, 26), LIMITS, 17, Requirement())
+    assert verdict_of(by_the_second(cache, 60)).verdict == "bounded"
 
 
 def test_a_few_pages_that_come_and_go_do_not_hold_up_a_verdict():
@@ -124,15 +168,17 @@ def test_a_few_pages_that_come_and_go_do_not_hold_up_a_verdict():
     assert verdict_of(recording).verdict == "clean"
 
 
-@pytest.mark.parametrize(("every", "verdict"), [(120, "clean"), (40, "inconclusive")])
-def test_three_pages_are_jitter_but_more_are_not(every, verdict):
+@pytest.mark.parametrize(
+    ("every", "is_mapped", "verdict"), [(120, False, "clean"), (40, False, "clean"), (40, True, "leak")]
+)
+def test_a_few_pages_are_jitter_but_not_if_they_keep_being_mapped(every, is_mapped, verdict):
     at = list(range(10, 401, 10))
-    signals = {"heap": [50 * MIB] * len(at), "rss": [60 * MIB + 4096 * (n // every) for n in at]}
-    recording = fixed_run(at, signals, steps_per_s=4000)
-    assert verdict_of(recording).verdict == verdict
+    rss = [60 * MIB + 4096 * (n // every) for n in at]
+    signals = {"heap": [50 * MIB] * len(at), "rss": rss, "mapped": rss if is_mapped else [0] * len(at)}
+    assert verdict_of(fixed_run(at, signals, steps_per_s=4000)).verdict == verdict
 
 
-@pytest.mark.parametrize(("each", "verdict"), [(0, "clean"), (32, "inconclusive")])
+@pytest.mark.parametrize(("each", "verdict"), [(0, "clean"), (32, "leak")])
 def test_a_few_small_blocks_in_a_short_run_are_jitter_but_one_a_step_is_not(each, verdict):
     rises = [0, 528, 112, 64, 160, 112, 112, *[0] * 8, 48, 48, 0, 0, 0, 48, 0, 48, 0]  # recorded
     heap = [50 * MIB + level + each * n for n, level in enumerate(accumulate(rises))]
@@ -155,6 +201,7 @@ def test_a_threshold_lets_smaller_growth_pass():
     passed = verdict_of(small, threshold=1000)
     assert passed.verdict.rules_out_leak
     assert passed.limit_bytes_per_iteration == 1000
+    assert "grew by 700 B an iteration, which --threshold allows" in passed.reason
     assert_leak(verdict_of(large, threshold=1000), 1300)
 
 
@@ -166,7 +213,7 @@ def test_the_rate_is_that_of_the_largest_signal_and_not_a_sum():
 
 def test_touching_free_heap_is_not_a_leak():
     recording = simulate(flat, rss=lambda n: 4096 * min(n, 5000), step_s=0.1, heap_free=lambda n: 80 * MIB)
-    assert verdict_of(recording).verdict != "leak"
+    assert verdict_of(recording).verdict.rules_out_leak
 
 
 @pytest.mark.parametrize("signal", ["descriptors", "threads"])
@@ -243,4 +290,4 @@ def test_a_check_that_ended_while_a_cache_filled_reveals_nothing():
         return min(n, 64) * 30 * MIB
 
     main = simulate(lambda n: filling(n) + 50 * n, most=400)
-    assert verdict_of(main, simulate(filling, most=30, role=Role.ARENA_OFF)).verdict == "inconclusive"
+    assert_leak(verdict_of(main, simulate(filling, most=30, role=Role.ARENA_OFF)), 50)

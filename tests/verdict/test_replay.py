@@ -3,16 +3,25 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from corpus.entries import GROUPS, entries_of
 from ortdiff.model.recording import Series
-from ortdiff.results.convert import from_saved, saved_finding, to_saved
+from ortdiff.results.convert import from_saved, to_saved
 from ortdiff.verdict.host import judge_host
+from ortdiff.verdict.wording import describe
 from ortdiff.workflows.rejudge import rejudge
 
-# These files do not store which library a command loaded, so judging them again cannot confirm it.
-LIBRARY_CAVEAT = "; its result file does not store which ORT it loaded"
+# These do not hold the evidence for a verdict, and must not be given one.
+WITHOUT_EVIDENCE = {
+    # The run ended at once.
+    *("counted_ends_at_once", "timed_ends_at_once", "ten_steps"),
+    # The GPU could not be read or trusted, or the look inside its arena timed out.
+    *("leak_wddm_no_totals", "flat_wddm_no_totals", "flat_wddm_greedy_here", "managed", "lost"),
+    "gpu_arena_check_times_out",
+    # A short and noisy run, recorded without a scan for lost blocks.
+    *("sawtooth_slow_200", "session_churn_slow_200", "session_churn_slow_201", "under_sawtooth_slow_202"),
+}
 
 
 def replayed(entry):
@@ -29,26 +38,48 @@ def test_the_corpus_is_large_and_has_each_verdict():
 
 
 @pytest.mark.parametrize("group", GROUPS)
-def test_each_recording_gets_the_verdict_figures_and_words_that_it_was_saved_with(group):
+def test_each_recording_gets_its_right_verdict_and_rate(group):
     for entry in entries_of(group):
-        (stored,), found = entry.result.cells, asdict(saved_finding(replayed(entry)))
-        assert found.pop("reason").replace(LIBRARY_CAVEAT, "") == stored.reason
-        assert found == {name: getattr(stored, name) for name in found}, entry.name
+        cell = replayed(entry)
+        if entry.name in WITHOUT_EVIDENCE:
+            assert cell.verdict == "inconclusive", entry.name
+        elif entry.leaks:
+            assert cell.verdict == "leak", entry.name
+            if entry.true_rate:  # a tenth, or more only where the finding itself says that it is less sure
+                margin = max(0.1 * entry.true_rate, cell.interval[1] - cell.byte_rate)
+                assert cell.byte_rate == pytest.approx(entry.true_rate, abs=margin), entry.name
+        else:
+            assert cell.verdict.rules_out_leak, entry.name
 
 
-@pytest.mark.parametrize("group", GROUPS)
-def test_no_verdict_is_wrong(group):
-    verdicts = [(entry, replayed(entry).verdict) for entry in entries_of(group)]
-    assert [e.name for e, verdict in verdicts if verdict.is_evidence and (verdict == "leak") != e.leaks] == []
+@pytest.mark.parametrize(
+    ("name", "verdict", "words"),
+    [
+        ("cache_that_fills_in_27_s", "bounded", "levelled off"),
+        ("slow_drip_by_the_second", "leak", "KB a second"),
+        ("outputs_inside_a_grown_arena", "leak", "measured with the arena off"),
+        ("gpu_arena_check_times_out", "inconclusive", "inside the GPU's arena was undecided"),
+        ("growth_under_the_threshold", "clean", "which --threshold allows"),
+        ("minilm_on_968_shapes", "bounded", "The heap"),
+    ],
+)
+def test_hard_cases_say_what_was_seen(name, verdict, words):
+    (cell,) = (
+        replayed(e) for group in ("hard_cases", "model_shapes") for e in entries_of(group) if e.name == name
+    )
+    assert cell.verdict == verdict
+    assert words in describe(cell)
 
 
 @pytest.mark.parametrize("group", GROUPS)
 def test_each_file_is_saved_again_whole(group):
     for entry in entries_of(group):
         (stored,), (again,) = entry.result.cells, to_saved(from_saved(entry.result)).cells
-        assert replace(again, attempts=(), traces=()) == replace(stored, traces=())
+        assert replace(again, attempts=(), traces=()) == replace(stored, attempts=(), traces=())
         for old, new in zip(stored.traces, again.traces, strict=True):
-            assert replace(new, capabilities=None) == (old if old.at else replace(old, signals={}))
+            assert replace(new, capabilities=old.capabilities) == (
+                old if old.at else replace(old, signals={})
+            )
 
 
 @given(st.data())

@@ -40,7 +40,9 @@ def test_a_released_file_keeps_its_verdicts_and_no_process_starts(cli):
     stored, again = ortdiff.load_result(STORED), ortdiff.load_result("again.json")
     assert replace(again, cells=()) == replace(stored, cells=())
     for old, new in zip(stored.cells, again.cells, strict=True):
-        assert replace(new, traces=(), attempts=()) == replace(old, traces=())
+        assert (new.verdict, new.footprint) == (old.verdict, old.footprint)
+        rate = old.bytes_per_iteration
+        assert new.bytes_per_iteration == (None if rate is None else pytest.approx(rate, rel=0.01))
 
 
 def test_only_the_flag_changes_a_stored_verdict(cli):

@@ -29,16 +29,15 @@ def test_claims_about_the_string_leak(cli, broken, fixed, conclusion, code):
     assert build["sha256"] in outcome.out
 
 
-def test_the_builds_alternate_and_the_fix_runs_at_least_as_long(cli, tmp_path):
+def test_the_builds_alternate_and_the_fix_runs_until_the_leak_is_ruled_out(cli, tmp_path):
     setup = "with (HERE / 'order').open('a') as log: log.write(str(ort.LEAK) + ' ')"
-    # The fixed build is slower, so it needs more than the time limit to catch up.
     scenario = cli.scenario("time.sleep(0.004 if ort.LEAK else 0.006)\n" + LEAKS_AS_TOLD, setup)
     broken, fixed = fake_ort(tmp_path, "1.50.0", 40_000), fake_ort(tmp_path, "1.51.0")
     result = verify(cli, scenario, broken, fixed, "--timeout", 5).result
     assert result["conclusion"] == "confirmed", result["claim"]
     assert result["claim"]["ruled_out_share"] >= 0.9
     assert re.fullmatch("(40000 )+(0 )+(40000 )+(0 )+", (tmp_path / "order").read_text())
-    assert result["cells"][1]["iterations"] >= result["cells"][0]["iterations"]
+    assert result["cells"][0]["evident_by"] <= result["cells"][1]["iterations"]
 
 
 @pytest.mark.parametrize(

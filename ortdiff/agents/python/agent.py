@@ -8,10 +8,11 @@ import queue
 import random
 import time
 import types
+from array import array
 from typing import Callable
 
-from ..protocol import Agent, Allocations, Progress, Providers, Seen, SessionConfig
-from . import outputs, plugin
+from ..protocol import Agent, Allocations, ContainerSize, Emptied, Progress, Providers, Seen, SessionConfig
+from . import containers, outputs, plugin
 from .cuda import Cuda
 from .failures import describe_failure
 from .heap import Heap, clear_caches
@@ -30,7 +31,8 @@ class PythonAgent(Agent):
         self._heap = Heap()
         self._cuda = Cuda()
         self._shapes = ShapeCounter()
-        self._garbage_bytes = 0
+        self._garbage_bytes = self._own_bytes = 0
+        self._has_counted = False
         self.seen = Seen(allocator=self._heap.allocator)
         self.scripts: queue.SimpleQueue[Script] = queue.SimpleQueue()  # for the main thread to run
 
@@ -85,9 +87,7 @@ class PythonAgent(Agent):
             self._target = Scenario(path, context, Pace(rate_per_s), self._after_step)
             self.seen.shape_sets = getattr(context, "shape_sets", None) if files else None
         else:
-            script = Script(
-                path, script_arguments, Pace(rate_per_s), self._heap.fill_thread_cache, self._after_step
-            )
+            script = Script(path, script_arguments, Pace(rate_per_s), self._after_step)
             self._hook.forced_providers = providers
             self._hook.add(script.around_session)
             script.count_runs(onnxruntime.InferenceSession)
@@ -106,17 +106,21 @@ class PythonAgent(Agent):
 
     def read_heap(self, collect: bool, trim: bool) -> dict[str, int]:
         clear_caches()
-        if collect:
-            self._heap.fill_thread_cache()
         signals = self._heap.read()
         if collect:
             before = signals.get("heap", 0)
             gc.collect()
             signals = self._heap.read()
             self._garbage_bytes += max(0, before - signals.get("heap", 0))
+        mapped = self._heap.mapped_beside(signals)
         if trim:
             self._heap.trim()
-        return {**signals, "garbage": self._garbage_bytes}
+        if signals:  # as free space, so that the two still add up to what malloc has mapped
+            signals = {
+                "heap": signals["heap"] - self._own_bytes,
+                "heap_free": signals["heap_free"] + self._own_bytes,
+            }
+        return {**signals, **mapped, "garbage": self._garbage_bytes}
 
     def wait_for_gpu(self) -> list[str]:
         return self._cuda.wait_until_idle()
@@ -124,15 +128,39 @@ class PythonAgent(Agent):
     def python_rates(self, steps: int, seconds: float) -> list[float]:
         import tracemalloc
 
+        done, traced = array("q", [0] * 4), array("q", [0] * 4)  # made now, so that they are not traced
         tracemalloc.start()
-        marks = []
         # The first of four stretches is not counted: in it, traced objects replace those from before.
-        for _ in range(4):
+        for i in range(4):
             self._target.advance(steps // 4, seconds / 4)
+            clear_caches()
             gc.collect()
-            marks.append((self._target.iterations, tracemalloc.get_traced_memory()[0]))
+            done[i], traced[i] = self._target.iterations, tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
-        return [(b[1] - a[1]) / (b[0] - a[0]) for a, b in zip(marks, marks[1:])]
+        return [(traced[i] - traced[i - 1]) / (done[i] - done[i - 1]) for i in range(1, 4)]
+
+    def container_sizes(self) -> list[ContainerSize]:
+        if not self._has_counted:
+            self._has_counted = True
+            self._leave_out_of_heap(containers.sizes)
+        return containers.sizes()
+
+    def container_name(self, address: int) -> str | None:
+        self._leave_out_of_heap(lambda: containers.name_at(address))
+        return containers.name_at(address)
+
+    def _leave_out_of_heap(self, call: Callable[[], object]) -> None:
+        """A first call leaves memory behind, such as frame objects, which is not the target's growth."""
+        before = self.read_heap(collect=True, trim=False).get("heap", 0)
+        call()
+        left = self.read_heap(collect=True, trim=False).get("heap", 0) - before
+        self._own_bytes += left
+
+    def empty_container(self, address: int, least_entries: int) -> Emptied | None:
+        before = self.read_heap(collect=True, trim=False).get("heap")
+        entries = containers.empty(address, least_entries)
+        after = self.read_heap(collect=True, trim=False).get("heap")
+        return Emptied(entries, max(0, before - after)) if entries and before and after else None
 
     def nodes_by_provider(self) -> list[dict[str, int]]:
         assert self._profiler

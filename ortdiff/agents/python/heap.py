@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
+import os
 import sys
 from typing import Any
 
@@ -11,8 +13,6 @@ from .allocators import Glibc, Jemalloc, MallocZones, Mimalloc, Tcmalloc, Ucrt
 PR_SET_THP_DISABLE = 41
 # Above the per-thread cache, which counts as in use, and below the mmap threshold, which a free would raise.
 _PROBE_BYTES = 64 * 1024
-# The cache takes 7 or 16 blocks of each size, up to about 1 KiB. One size at a time touches few pages.
-_CACHED_SIZES = [(size,) * 18 for size in range(2, 1024, 16)]
 
 
 _PRELOADED: dict[str, Any] = {
@@ -48,16 +48,20 @@ class Heap:
     def read(self) -> dict[str, int]:
         return dict(self._allocator.read()) if self._is_seen else {}
 
+    def mapped_beside(self, signals: dict[str, int]) -> dict[str, int]:
+        """Call it right after `read`, before a trim or the reply moves the end of the heap."""
+        if not (signals and self.allocator == "glibc" and sys.platform == "linux"):
+            return {}
+        try:
+            descriptor = os.open("/proc/self/statm", os.O_RDONLY)
+        except OSError:  # the target has used up its descriptors
+            return {}
+        pages = int(os.read(descriptor, 128).split()[5])
+        os.close(descriptor)
+        return {"mapped_outside": pages * mmap.PAGESIZE - signals["heap"] - signals["heap_free"]}
+
     def live_bytes(self) -> int | None:
         return self.read().get("heap")
-
-    def fill_thread_cache(self) -> None:
-        """glibc counts the freed blocks that it caches as in use, so a cache that fills reads as growth.
-
-        Freeing more blocks of each size than it takes keeps it full, and so constant.
-        """
-        for sizes in _CACHED_SIZES:
-            list(map(bytes, sizes))
 
     def trim(self) -> None:
         self._allocator.trim()

@@ -30,11 +30,10 @@ class Script:
         path: str,
         arguments: list[str],
         pace: Pace,
-        before_pause: Callable[[], None],
         after_step: Callable[[], None] | None,
     ) -> None:
         self.iterations = 0
-        self._path, self._arguments, self._pace, self._before_pause = path, arguments, pace, before_pause
+        self._path, self._arguments, self._pace = path, arguments, pace
         self._after_step = after_step
         # Held through a pause, which stops the other threads at their next call.
         self._gate = threading.Lock()
@@ -57,7 +56,8 @@ class Script:
         sys.path.insert(0, os.path.dirname(self._path))
         ending: BaseException = ScriptEnded()
         try:
-            runpy.run_path(self._path, run_name="__main__")
+            # Its variables are kept, so that what they hold can be looked at after its end.
+            self._variables = runpy.run_path(self._path, run_name="__main__")
         except BaseException as error:
             # A last input() only fails because we gave it no terminal.
             has_ended = isinstance(error, EOFError) and self.iterations
@@ -116,7 +116,6 @@ class Script:
             self.iterations += 1
             is_due = self.iterations >= self._until[0] or time.perf_counter() >= self._until[1]
             if is_due and self._is_in_phase(is_run):
-                self._before_pause()
                 self._paused.put(None)
                 self._go.get()
 

@@ -59,6 +59,7 @@ def _serve(agent: PythonAgent, requests: Any, replies: Any) -> None:
                     stream.flush()
             replies.write(json.dumps(reply, default=vars).encode() + b"\n")
             replies.flush()
+            del reply, args, keywords  # or they would be in the heap at the next checkpoint
     except OSError:  # the scenario closed our descriptors
         os._exit(1)
     os._exit(0)

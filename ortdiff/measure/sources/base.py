@@ -88,7 +88,6 @@ class Source(ABC):
     capabilities: frozenset[Capability] = frozenset()
     meters: Sequence[Meter] = ()  # for the signals that are not built in
     may_end_at_any_time = False  # then no checkpoint can be spared
-    has_gpu_arena = False
 
     def __init__(self, limits: Limits, device: Device = Device.HOST) -> None:
         self.limits = limits

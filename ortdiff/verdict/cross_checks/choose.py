@@ -11,7 +11,7 @@ _NEEDS = {
     Role.UNTOUCHED: Capability.TRIM,
     Role.PATTERN_OFF: Capability.APPLY_SETTINGS,
     Role.ARENA_OFF: Capability.APPLY_SETTINGS,
-    Role.GPU_ARENA_EXACT: Capability.APPLY_SETTINGS,
+    Role.GPU_ARENA_EXACT: Capability.SET_GPU_ARENA,
 }
 
 
@@ -34,6 +34,12 @@ def called_for(main: Recording, limits: Limits) -> list[Role]:
 
 def can_run(role: Role, main: Recording) -> bool:
     return main.can(Capability.RUN_AGAIN) and main.can(_NEEDS[role])
+
+
+def is_growing(recording: Recording, limits: Limits) -> bool:
+    """Whether the host's memory may still be growing, so that it is worth asking what holds it."""
+    found = judge_host(recording, limits)
+    return found.was_judged and not found.verdict.rules_out_leak
 
 
 def wants_python_rates(main: Recording, limits: Limits) -> bool:

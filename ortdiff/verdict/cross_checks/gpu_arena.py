@@ -5,7 +5,7 @@ A run whose arena grows only by what is asked shows such a leak as a line.
 
 from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Limits
-from ortdiff.model.reasons import GpuArenaCheckFailed, Note, Plain
+from ortdiff.model.reasons import Note, Plain
 from ortdiff.model.recording import Recording
 from ortdiff.model.verdict import Verdict
 from ortdiff.verdict.estimate.scales import FULL_RUN
@@ -25,10 +25,8 @@ def with_exact_arena(
     found: Finding, main: Recording, check: Recording, limits: Limits
 ) -> tuple[Finding, Recording]:
     """The GPU's finding, and the recording that its figures come from."""
-    shown, failure = judge_gpu(check, limits), failure_of(check, limits)
-    if failure and found.verdict.rules_out_leak:
-        return found.without_figures(Verdict.INCONCLUSIVE, GpuArenaCheckFailed(failure.reason)), main
-    if failure or shown.verdict is not Verdict.LEAK:
+    shown = judge_gpu(check, limits)
+    if failure_of(check, limits) or shown.verdict is not Verdict.LEAK:
         return found, main
     # A shorter run may only have caught the filling of what the main run saw level off.
     if check.length >= min(found.length, FULL_RUN) * 0.9 or not found.verdict.rules_out_leak:

@@ -1,5 +1,7 @@
 """ORT stores a memory plan for each input shape. A run with the memory pattern off stores none."""
 
+from bisect import bisect_left
+
 from msgspec.structs import replace
 
 from ortdiff.model.finding import Finding
@@ -8,11 +10,13 @@ from ortdiff.model.recording import Recording, Stop
 from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.units import MIB
+from ortdiff.verdict.estimate.scales import is_full_run
 
 _FEWEST_SHAPES = 8
 _LARGEST_CACHE_BYTES = 256 * MIB  # a set of shapes that needs more is as good as endless
 # How often shapes were new in the second half of the run, as a share of the same in the second quarter.
 _SHAPES_RUN_OUT = 0.6
+_ALL_NEW_SHARE = 0.99  # of the steps, since the shapes are only estimated
 
 
 def is_filling(main: Recording) -> bool:
@@ -37,7 +41,10 @@ def with_pattern_off(found: Finding, main: Recording, check: Finding) -> Finding
     if bounded := _until_shapes_end(found, main, check):
         return bounded
     earlier, later = _new_shapes(main)
-    if later / 2 < _SHAPES_RUN_OUT * earlier and found.stopped_by is not Stop.EVIDENCE:
+    steps = main.length - main.at[bisect_left(main.at, main.length / 2)]
+    # In a short run, shapes that come again are the only sign that there may be an end to them.
+    some_repeat = not is_full_run(main) and later < _ALL_NEW_SHARE * steps
+    if (some_repeat or later / 2 < _SHAPES_RUN_OUT * earlier) and found.stopped_by is not Stop.EVIDENCE:
         return found.without_figures(Verdict.INCONCLUSIVE, Plain.SHAPES_GOT_RARER)
     return found.with_caveat(Note.IS_SHAPE_CACHE)
 

@@ -1,94 +1,102 @@
 """What the series of one side of a recording show together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import median_high
 
-from ortdiff.model.recording import Capability, Recording
+from ortdiff.model.recording import Recording
 from ortdiff.model.signals import Signal, Unit
 from ortdiff.units import MIB
 from ortdiff.verdict.estimate import rss
 from ortdiff.verdict.estimate.growth import Growth, State, classify
+from ortdiff.verdict.estimate.lost import lost_leak
 from ortdiff.verdict.estimate.scales import scale_of
 from ortdiff.verdict.estimate.sides import Side
+from ortdiff.verdict.estimate.trend import Trend
 
 RSS_HIDES_BYTES = 2 * MIB  # a young leak fills space that is already resident
-_RSS_LEAD = 1.1  # RSS must grow this much faster than the heap, for its rate to be the one reported
+# How much faster than the heap RSS must surely grow, for its rate to be the one reported. Within the heap it
+# also counts the free space between leaked blocks.
+_RSS_LEAD_OUTSIDE, _RSS_LEAD_WITHIN = 1.1, 2
+
+
+@dataclass(frozen=True)
+class Leak:
+    signal: str
+    trend: Trend
+    is_lost: bool = False  # no pointer reaches most of it
 
 
 @dataclass(frozen=True)
 class Evidence:
     in_bytes: dict[str, Growth]  # by signal
     counts: dict[str, Growth]
+    byte_leak: Leak | None  # the largest, never a sum
+    byte_limit: float | None  # the rate that a leak would have to stay under, when no signal grows
+    rss_byte_limit: float | None
     heap_is_partial: bool  # there is no heap signal, or there are child processes, which have none
-    length: float
-    free_heap_bytes: int
 
     @property
     def growths(self) -> dict[str, Growth]:
         return self.in_bytes | self.counts
 
     @property
+    def count_leak(self) -> Leak | None:
+        growing = (
+            Leak(name, each.trend) for name, each in self.counts.items() if each.state is State.GROWING
+        )
+        return next(growing, None)
+
+    @property
     def leaks(self) -> bool:
-        return any(growth.state.leaks for growth in self.growths.values())
+        return bool(self.byte_leak or self.count_leak)
 
-    @property
-    def leaking_bytes(self) -> str | None:
-        """The largest growing signal."""
-        rates = {s: growth.trend.high for s, growth in self.in_bytes.items() if growth.state.leaks}
-        if Signal.RSS in rates:
-            rates[Signal.RSS] = self.least_rate(Signal.RSS)
-        return max(rates, key=rates.__getitem__, default=None)
-
-    def least_rate(self, signal: str) -> float:
-        """What a signal surely grows by. RSS is coarse, and counts the free space between leaked blocks."""
-        trend = self.in_bytes[signal].trend
-        if signal == Signal.RSS:
-            return (trend.low - self.free_heap_bytes / trend.length) / _RSS_LEAD
-        return trend.low
-
-    @property
-    def leaking_count(self) -> str | None:
-        return next((signal for signal, growth in self.counts.items() if growth.state.leaks), None)
-
-    @property
-    def byte_limit(self) -> float | None:
-        """The rate that a leak would have to stay under, when no signal grows. A whole heap outranks RSS."""
-        limits = [growth.limit for signal, growth in self.in_bytes.items() if signal != Signal.RSS]
-        if self.heap_is_partial and self.rss_byte_limit is not None:
-            limits = [growth.limit for signal, growth in self.in_bytes.items() if signal != Signal.HEAP]
-            limits.append(self.rss_byte_limit)
-        return max(limits, default=None)
-
-    @property
-    def rss_byte_limit(self) -> float | None:
-        if Signal.RSS not in self.in_bytes:
-            return None
-        return self.in_bytes[Signal.RSS].limit + self.heap_is_partial * RSS_HIDES_BYTES / self.length
+    def is_all(self, *states: State) -> bool:
+        return all(growth.state in states for growth in self.growths.values())
 
 
 def weigh(recording: Recording, side: Side, threshold_bytes: float) -> Evidence | None:
     """None if there are too few samples to say anything. The threshold is a rate along the axis."""
-    if not side.series:
-        return None
-    exhausted, free_bytes = side.is_exhausted(recording), rss.free_heap_bytes(recording)
     in_bytes: dict[str, Growth] = {}
     counts: dict[str, Growth] = {}
+    exhausted = side.is_exhausted(recording)
     for series in side.series:
-        meter, scale = series.meter, scale_of(series.meter, recording)
-        is_size, is_rss = meter.unit is Unit.BYTES, meter.signal == Signal.RSS
-        if is_rss and recording.can(Capability.TRIM):
-            harmless = free_bytes + (0 if exhausted else rss.first_touch_bytes(recording))
-            scale = replace(scale, leak_rise=scale.leak_rise + harmless)
+        is_size, scale = series.meter.unit is Unit.BYTES, scale_of(series.meter, recording, exhausted)
         growth = classify(series, scale, threshold_bytes if is_size else 0, exhausted=exhausted)
         if growth is None:
             return None
-        if is_rss and rss.wanders_within(growth, free_bytes):
-            growth = replace(growth, state=State.QUIET)
-        (in_bytes if is_size else counts)[meter.signal] = growth
-    has_children = all(recording.second_half(Signal.RSS_CHILDREN) or [0])
-    return Evidence(
-        in_bytes, counts, has_children or Signal.HEAP not in in_bytes, recording.length, free_bytes
-    )
+        (in_bytes if is_size else counts)[series.meter.signal] = growth
+    if not side.series:
+        return None
+    heap_is_partial = Signal.HEAP not in in_bytes or all(recording.second_half(Signal.RSS_CHILDREN) or [0])
+    limits = {signal: growth.limit for signal, growth in in_bytes.items()}
+    if Signal.RSS in limits and heap_is_partial:
+        limits[Signal.RSS] += RSS_HIDES_BYTES / recording.length
+    rss_limit = limits.get(Signal.RSS)
+    # The heap's sharper limit speaks for RSS, unless the heap is only a part of the memory.
+    limits.pop(Signal.HEAP if heap_is_partial else Signal.RSS, None)
+    leak = _largest_leak(recording, in_bytes, threshold_bytes)
+    return Evidence(in_bytes, counts, leak, max(limits.values(), default=None), rss_limit, heap_is_partial)
+
+
+def _largest_leak(recording: Recording, in_bytes: dict[str, Growth], threshold_bytes: float) -> Leak | None:
+    leaks = {name: Leak(name, each.trend) for name, each in in_bytes.items() if each.state is State.GROWING}
+    if Signal.HEAP in in_bytes and (lost := lost_leak(recording, in_bytes[Signal.HEAP], threshold_bytes)):
+        leaks[Signal.HEAP] = Leak(Signal.HEAP, lost, is_lost=True)
+
+    def size(leak: Leak) -> float:
+        trend = leak.trend
+        if leak.signal != Signal.RSS:
+            return trend.rate + trend.margin
+        if rss.grows_outside_the_heap(recording):
+            return (trend.rate - trend.margin) / _RSS_LEAD_OUTSIDE
+        return (trend.rate - trend.margin - rss.free_heap_bytes(recording) / trend.length) / _RSS_LEAD_WITHIN
+
+    return max(leaks.values(), key=size, default=None)
+
+
+def is_proven_lost(recording: Recording, host: Evidence) -> bool:
+    """A Python container can hold blocks by their addresses, as integers, which no scan sees as pointers."""
+    return bool(host.byte_leak and host.byte_leak.is_lost) and not recording.facts.containers
 
 
 def settled_level(recording: Recording, signal: str) -> int:

@@ -1,7 +1,5 @@
-"""Says what one signal does at the end of a run: keeps growing, has stopped, or has not shown which."""
+"""The decision table: what one series does at the end of a run. docs/method.md prints it."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -9,106 +7,122 @@ from ortdiff.model.recording import Series
 from ortdiff.verdict.estimate.scales import Scale
 from ortdiff.verdict.estimate.trend import Trend, fit
 
-# Each is the interval's half-width, as a share of the rate.
-EXACT_MARGIN = 0.07  # the rate is then within a tenth
-EXACT_NOISY_MARGIN = 0.04  # stopping at the first narrow interval favours a lucky one
-GROWING_MARGIN = 0.35  # a random walk or an arena's doubling steps seldom line up this well
-# The late rate, as a share of the overall rate, below which growth may be levelling off.
-EXACT_LATE_SHARE = 0.96
-GROWING_LATE_SHARE = 0.8
-FADING_SHARE = 0.6  # of the rate of the quarter before the tail
-LAST_CHECKPOINTS = 8  # all the evidence there is of growth that began late and soon reached a limit
+_STEADY_MARGIN = 0.35  # of the rate; a random walk or an arena's doubling steps seldom line up this well
+_STEADY_LATE_SHARE = 0.8  # of the rate: growth that has slowed below this may be levelling off
+_CLEAR_OF_NOISE = 5  # times the noise, for a small rise to count
+_FADING_SHARE = 0.5  # of the rate in the quarter before
+_SHARP_MARGIN = 0.1  # of the rate
+_FEWEST_RISES = 3
+_LAST_CHECKPOINTS = (8, 4)  # all the evidence there is of growth that began late and soon reached a limit
 
 
 class State(Enum):
-    EXACT = auto()  # growing, at a rate that is known well
     GROWING = auto()
+    FLAT = auto()
+    QUIET = auto()  # little movement, and no lasting trend
+    NOISY = auto()  # no trend, but the noise could hide one
+    LEVELLING = auto()  # it rose in the second half of the run, but has since stopped or nearly so
     CREEPING = auto()  # growing steadily, but by too little so far
     UNSETTLED = auto()
-    NOISY = auto()  # no trend, but the noise could hide one
-    QUIET = auto()  # little movement and no lasting trend
-    FLAT = auto()
-
-    @property
-    def leaks(self) -> bool:
-        return self in (State.EXACT, State.GROWING)
 
 
 @dataclass(frozen=True)
 class Growth:
     state: State
     trend: Trend
-    limit: float = math.inf  # where it does not grow steadily: the rate that a leak would have to stay under
+    limit: float  # the rate that a leak would have to stay under, to have gone unseen
+    needed_rise: float = 0  # for steady growth to be called a leak
 
 
 def classify(series: Series, scale: Scale, threshold: float = 0, *, exhausted: bool = False) -> Growth | None:
     """None if there are too few samples. `exhausted`: the run ended because something ran out."""
-    at, values, end = series.at, series.values, series.at[-1]
-    wide, tail = fit(at, values, end / 4), fit(at, values, end / 2)
-    windows = [wide, tail]
-    if exhausted:
-        windows += [fit(at, values, at[-n:][0]) for n in (LAST_CHECKPOINTS, LAST_CHECKPOINTS // 2)]
-    least_rate = max(threshold, scale.negligible_rate)
-    steady = [trend for trend in windows if trend and trend.slope > least_rate and _is_steady(trend)]
-    if growing := [trend for trend in steady if trend.rise >= scale.leak_rise]:
-        # The widest, unless it is blurred by what went on before the leak settled.
-        best = min(growing, key=lambda trend: max(trend.margin / trend.slope, EXACT_NOISY_MARGIN))
-        allowed = EXACT_NOISY_MARGIN if best.ever_falls else EXACT_MARGIN
-        exact = best.margin <= allowed * best.slope and best.late_slope >= EXACT_LATE_SHARE * best.slope
-        return Growth(State.EXACT if exact else State.GROWING, best)
-    if creeping := [trend for trend in steady if not _is_jitter(trend, scale)]:
-        return Growth(State.CREEPING, creeping[0])
+    end = series.at[-1]
+    wide, tail = fit(series, end / 4), fit(series, end / 2)
+    last = [fit(series, series.at[-count:][0]) for count in _LAST_CHECKPOINTS if exhausted]
+    steady = [trend for trend in (wide, tail, *last) if trend and _is_steady(trend, scale)]
+    if tail and wide and not exhausted and wide not in steady and _is_a_trickle(series, tail, scale):
+        steady = []
+    if growing := [t for t in steady if t.rise >= _needed_rise(t, scale) and t.rate > threshold]:
+        # The widest window, unless it is blurred by what went on before the leak settled.
+        best = min(growing, key=lambda trend: max(trend.margin / trend.rate, 0.02))
+        return Growth(State.GROWING, best, best.rate + best.margin)
     if tail is None or wide is None:
-        return Growth(State.UNSETTLED, wide) if wide else None
-    state = _standstill(tail, fit(*_until(at, values, end / 2), end / 4), scale, threshold)
-    return Growth(state, tail, max(_ceiling(tail), scale.flat_rise / tail.length, least_rate))
+        return Growth(State.UNSETTLED, wide, wide.rate + wide.margin) if wide else None
+    limit = max(_ceiling(tail), (scale.flat_rise or scale.jitter) / tail.length, scale.flat_rate, threshold)
+    for trend in steady:
+        if trend.rate >= scale.least_rate and trend.rate > threshold and trend.spread > scale.jitter:
+            return Growth(State.CREEPING, trend, limit, _needed_rise(trend, scale))
+    return Growth(_without_steady_growth(series, wide, tail, scale, threshold), tail, limit)
 
 
-def _is_steady(trend: Trend) -> bool:
-    if trend.margin > GROWING_MARGIN * trend.slope or trend.has_stalled:
+def _is_a_trickle(series: Series, tail: Trend, scale: Scale) -> bool:
+    """The last keys of a cache come in few and unevenly, where a leak behind a cache is a sharp line."""
+    is_faint = tail.margin > _SHARP_MARGIN * tail.rate and tail.rise < scale.noisy_rise
+    return is_faint and _has_slowed(series, tail)
+
+
+def _has_slowed(series: Series, tail: Trend) -> bool:
+    before = fit(series, tail.end / 4, tail.end / 2)
+    if before is None or before.rate <= before.margin / 2:
         return False
-    # A short window shows less of a slowdown, so less is allowed in it.
-    share = GROWING_LATE_SHARE ** (trend.length / (0.75 * trend.end))
-    first, middle, last = trend.thirds()
-    slows_smoothly = first > middle > last and last < first * share ** (2 / 3)
-    return min(first, middle, last) > 0 and trend.late_slope >= share * trend.slope and not slows_smoothly
+    # One burst or two make the short quarter before look steeper than it is.
+    return tail.rate < _FADING_SHARE * before.rate and len(before.new_highs) >= _FEWEST_RISES
 
 
-def _is_jitter(trend: Trend, scale: Scale) -> bool:
-    """A few pages that come and go, or a few small blocks in a short run, can line up by chance."""
-    levels = [y for _, y in trend.samples]
-    spread = max(levels) - min(levels)
-    wobbles = not trend.only_rises and spread <= scale.flat_rise / 8 and trend.slope <= scale.sharp_rate
-    return wobbles or spread <= scale.chance_rise
-
-
-def _ceiling(tail: Trend) -> float:
+def _ceiling(trend: Trend) -> float:
     """Noise that is judged often will at times slope downwards, which must not lower the limit."""
-    return max(tail.slope, 0) + tail.margin
+    return max(trend.rate, 0) + trend.margin
 
 
-def _standstill(tail: Trend, before: Trend | None, scale: Scale, threshold: float) -> State:
-    ceiling = _ceiling(tail)
+def _without_steady_growth(series: Series, wide: Trend, tail: Trend, scale: Scale, threshold: float) -> State:
     # The fit gives the last samples little weight, and a leak may have only just begun.
     earlier = [y for _, y in tail.samples[: -max(1, len(tail.samples) // 4)]]
-    late_rise = tail.samples[-1][1] - max(earlier)
-    if threshold and ceiling <= threshold and late_rise <= threshold * tail.length / 2:
+    late_rise, ceiling = tail.samples[-1][1] - max(earlier), _ceiling(tail)
+    has_trend = tail.rate > max(scale.flat_rate, tail.margin / 2 if tail.only_rises else tail.margin)
+    is_sharp = ceiling <= scale.least_rate
+    if tail.spread <= scale.flat_rise or (ceiling <= threshold and late_rise <= threshold * tail.length / 2):
         return State.FLAT
-    has_trend = tail.slope > scale.negligible_rate and tail.slope > tail.margin / 2
-    is_sharp = ceiling * tail.length <= scale.flat_rise or ceiling <= scale.sharp_rate
-    if not has_trend and is_sharp and late_rise <= scale.flat_rise:
+    if is_sharp and not has_trend and late_rise <= scale.flat_rate * tail.length:
         return State.FLAT
-    is_fading = before is not None and tail.slope < FADING_SHARE * before.slope
-    is_slight = ceiling <= scale.sharp_rate and ceiling * tail.length <= scale.flat_rise / 4
-    is_tolerable = max(ceiling * tail.length, late_rise) <= scale.tolerated_rise
-    if is_tolerable and (not has_trend or is_fading or is_slight or _is_jitter(tail, scale)):
+    if tail.spread <= max(scale.jitter, scale.wander_rise) or (is_sharp and late_rise <= scale.quiet_rise):
         return State.QUIET
-    spread = max(earlier) - min(earlier)
-    if not has_trend and not tail.only_rises and late_rise <= spread:
-        return State.NOISY
-    return State.UNSETTLED
+    if _has_stopped(series, wide, scale):
+        return State.LEVELLING
+    if _has_slowed(series, tail) and not _goes_on(series, 0.75 * tail.end, scale):
+        return State.QUIET if tail.spread <= scale.quiet_rise else State.LEVELLING
+    if has_trend or tail.only_rises or late_rise > max(earlier) - min(earlier) + scale.jitter:
+        return State.UNSETTLED
+    return State.QUIET if ceiling * tail.length <= scale.quiet_rise else State.NOISY
 
 
-def _until(at: Sequence[float], values: Sequence[int], end: float) -> tuple[Sequence[float], Sequence[int]]:
-    count = sum(x <= end for x in at)
-    return at[:count], values[:count]
+def _needed_rise(trend: Trend, scale: Scale) -> float:
+    if trend.rate < scale.least_rate:
+        return scale.noisy_rise
+    return min(scale.noisy_rise, max(scale.least_rise, _CLEAR_OF_NOISE * trend.noise))
+
+
+def _is_steady(trend: Trend, scale: Scale) -> bool:
+    if trend.rate <= scale.flat_rate or trend.margin > _STEADY_MARGIN * trend.rate or trend.has_stalled:
+        return False
+    # A short window shows less of a slowdown, so less is allowed in it.
+    share = _STEADY_LATE_SHARE ** (trend.length / (0.75 * trend.end))
+    first, middle, last = trend.thirds
+    slows_smoothly = first > middle > last and last < first * share ** (2 / 3)
+    return min(first, middle, last) > 0 and trend.late_rate >= share * trend.rate and not slows_smoothly
+
+
+def _has_stopped(series: Series, wide: Trend, scale: Scale) -> bool:
+    last_high = (wide.new_highs or [wide.start])[-1]
+    is_over = wide.only_rises and wide.has_stalled and last_high <= 7 / 8 * wide.end
+    return is_over and not _goes_on(series, last_high, scale)
+
+
+def _goes_on(series: Series, start: float, scale: Scale) -> bool:
+    """A small leak may be left once a larger rise has ended."""
+    trend = fit(series, start)
+    return bool(
+        trend
+        and _is_steady(trend, scale)
+        and trend.spread > scale.jitter
+        and trend.margin <= _SHARP_MARGIN * trend.rate
+    )

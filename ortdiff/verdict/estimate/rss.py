@@ -1,46 +1,65 @@
-"""How far RSS can rise although no more memory is alive."""
+"""Where RSS is growing, and how far it can rise although no more memory is alive."""
 
 from functools import partial
 
 from ortdiff.model.recording import Mark, Recording
 from ortdiff.model.signals import Signal
-from ortdiff.verdict.estimate.growth import Growth, State
-from ortdiff.verdict.estimate.scales import FULL_RUN, RSS_SCALE, steps_in
+from ortdiff.units import MIB
 
-_OUTSIDE_THE_HEAP = (Signal.RSS_CHILDREN, Signal.RSS_FILE, Signal.RSS_SHARED)
+_LATE_STRETCHES = ((0.4, 0.7), (0.7, 1))  # as shares of the run
+_STACKS_AND_POOLS_BYTES = 4 * MIB
 
 
-def _late_rise(recording: Recording, signal: str) -> int:
+def late_rise(recording: Recording, signal: str) -> int:
     values = recording.second_half(signal) or [0]
     return values[-1] - values[0]
 
 
-def first_touch_bytes(recording: Recording) -> int:
-    """The rise that a short run can get from touching what was allocated long ago: buffers, stacks, pools."""
-    is_long = steps_in(recording.length, recording.axis) >= FULL_RUN
-    if is_long or not {Signal.HEAP, Signal.RSS, Signal.MAPPED} <= recording.series.keys():
-        return 0
-    rise = partial(_late_rise, recording)
-    if max(map(rise, (Signal.HEAP, Signal.MAPPED, *_OUTSIDE_THE_HEAP))) >= rise(Signal.RSS) / 4:
-        return 0  # new memory is being taken
-    imported = recording.marks.get(Mark.IMPORTED, {})
-    heap, rss = (recording.values(s)[-1] - imported.get(s, 0) for s in (Signal.HEAP, Signal.RSS))
-    return int(max(RSS_SCALE.tolerated_rise, heap if heap > rss else 0))
+def _rise(recording: Recording, signal: str, first_share: float, last_share: float) -> int:
+    series, length = recording.series.get(signal), recording.length
+    return (
+        series.point_from(last_share * length)[1] - series.point_from(first_share * length)[1]
+        if series
+        else 0
+    )
+
+
+def _mapped_rise(recording: Recording, first_share: float, last_share: float) -> int:
+    """Of the mappings that are not malloc's."""
+    rise = partial(_rise, recording, first_share=first_share, last_share=last_share)
+    if Signal.MAPPED_OUTSIDE in recording.series:
+        private = rise(Signal.MAPPED_OUTSIDE)
+    else:
+        private = rise(Signal.MAPPED) - rise(Signal.HEAP) - rise(Signal.HEAP_FREE)
+    return max(private, 0) + rise(Signal.RSS_SHARED) + rise(Signal.RSS_FILE)
+
+
+def keeps_mapping(recording: Recording) -> bool:
+    return all(_mapped_rise(recording, *shares) > 0 for shares in _LATE_STRETCHES)
+
+
+def grows_outside_the_heap(recording: Recording) -> bool:
+    """Whether new mappings or child processes keep accounting for most of what RSS gains on the heap."""
+    outside = [
+        _mapped_rise(recording, *shares) + _rise(recording, Signal.RSS_CHILDREN, *shares)
+        for shares in _LATE_STRETCHES
+    ]
+    heap, rss = (_rise(recording, signal, _LATE_STRETCHES[0][0], 1) for signal in (Signal.HEAP, Signal.RSS))
+    gain = rss - max(heap, 0)
+    return min(outside) > 0 and gain > rss / 10 > 0 and sum(outside) >= gain / 2
 
 
 def free_heap_bytes(recording: Recording) -> int:
     """The rise that can come from touching the free space within malloc's heap."""
-    rise = partial(_late_rise, recording)
-    mapped_outside = rise(Signal.MAPPED) - rise(Signal.HEAP) - rise(Signal.HEAP_FREE)
-    outside = max(mapped_outside, 0) + sum(map(rise, _OUTSIDE_THE_HEAP))
-    if outside > 0 and outside >= (rise(Signal.RSS) - rise(Signal.HEAP)) / 2:
-        return 0  # the growth is not in that heap
     return (recording.values(Signal.HEAP_FREE) or [0])[-1]
 
 
-def wanders_within(rss: Growth, free_bytes: int) -> bool:
-    """Whether RSS only wanders, as far as free space allows. Steady growth is never explained away."""
-    wanders = rss.state in (State.UNSETTLED, State.NOISY)
-    return (
-        wanders and free_bytes > 0 and rss.limit * rss.trend.length <= free_bytes + RSS_SCALE.tolerated_rise
-    )
+def first_touch_bytes(recording: Recording) -> int:
+    """The rise that can come from touching what was allocated long ago: buffers, stacks and pools."""
+    if not all(map(recording.second_half, (Signal.HEAP, Signal.RSS, Signal.MAPPED))):
+        return 0
+    if late_rise(recording, Signal.HEAP) >= late_rise(recording, Signal.RSS) / 4:
+        return 0  # new memory is being taken
+    imported = recording.marks.get(Mark.IMPORTED, {})
+    heap, rss = (recording.second_half(s)[0] - imported.get(s, 0) for s in (Signal.HEAP, Signal.RSS))
+    return max(_STACKS_AND_POOLS_BYTES, heap if heap > rss else 0)

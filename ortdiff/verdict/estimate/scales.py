@@ -1,69 +1,75 @@
-"""What counts as long, as much and as little: for each axis, and for each signal."""
+"""What counts as much and as little for each signal. It is all that differs between signals."""
 
 from dataclasses import dataclass, replace
 
 from ortdiff.model.recording import Axis, Capability, Recording
 from ortdiff.model.signals import Meter, Signal, Unit
 from ortdiff.units import KIB, MIB
+from ortdiff.verdict.estimate import rss
 
-# The rule states its lengths and rates in steps. A step is an iteration or a round, and on the time axis
-# it is a millisecond.
-_STEPS_IN_A_SECOND = 1000
-# By this many steps, a cache of 5,000 entries that gains one every other step has levelled off.
+# By this many iterations, a cache of 5,000 entries that gains one every other step has levelled off.
 FULL_RUN = 12_000
 
 
-def steps_per_unit(axis: Axis) -> int:
-    return _STEPS_IN_A_SECOND if axis is Axis.SECOND else 1
-
-
-def steps_in(length: float, axis: Axis) -> int:
-    return round(length * steps_per_unit(axis))
-
-
-def rounded_rate(rate: float, axis: Axis) -> float:
-    """To a tenth of a byte a step."""
-    return float(round(rate, -2 if axis is Axis.SECOND else 1))
+def is_full_run(recording: Recording) -> bool:
+    """No length of time is known to outlast a cache, so a run on the time axis never is."""
+    return recording.axis is not Axis.SECOND and recording.length >= FULL_RUN
 
 
 @dataclass(frozen=True)
 class Scale:
-    """Rises are in the signal's own unit. In the table below, rates are per step."""
+    """Rises are in the signal's own unit, and rates are for an iteration or a round."""
 
-    leak_rise: float  # steady growth smaller than this only means "keep running"
-    flat_rise: float  # movement smaller than this is the ordinary jitter of the signal
-    tolerated_rise: float  # as much as may stay unexplained, if it is no trend and patience has run out
-    chance_rise: float = 0  # a few of the signal's smallest steps, which make no trend however they fall
-    negligible_rate: float = 1
-    sharp_rate: float = 16  # a limit this low is enough: malloc hands out 32 B for the smallest request
+    flat_rise: float  # a smaller movement is as good as none
+    jitter: float  # a few of the signal's smallest steps, which make no trend however they fall
+    quiet_rise: float  # a smaller movement may stay unexplained, if it is no lasting trend
+    least_rise: float  # steady growth is a leak from here, if it stands well clear of the noise
+    noisy_rise: float  # and from here, whatever the noise
+    flat_rate: float = 1  # slower growth is never a leak
+    least_rate: float = 12  # slower growth must reach `noisy_rise`; one block in two steps is 16 B a step
+    wander_rise: float = 0  # a smaller movement has a harmless cause, unless it is steady
 
 
-HEAP_SCALE = Scale(256 * KIB, 16 * KIB, 64 * KIB, chance_rise=320)
-# RSS also rises when pages that were allocated long ago are first touched. One page in 1,100 steps counts.
-RSS_SCALE = Scale(256 * KIB, 256 * KIB, 4 * MIB, chance_rise=12 * KIB, negligible_rate=3)
+_HEAP = Scale(0, 320, 64 * KIB, 320, 256 * KIB)
+# RSS, where new memory is being mapped or is in child processes. One page in 1,100 steps counts.
+_NEW_PAGES = Scale(0, 8 * KIB, 4 * MIB, 16 * KIB, 256 * KIB, flat_rate=3, least_rate=3)
+_MAPPED_RISE = 48 * KIB  # is enough under any noise, where exact readings show that it is new mappings
 # With no trim and no collection, RSS also moves with a runtime's own heap, its compiler and its caches.
-UNTRIMMED_RSS_SCALE = Scale(4 * MIB, 1 * MIB, 16 * MIB, chance_rise=12 * KIB, negligible_rate=3)
-COUNT_SCALE = Scale(6, 0.9, 0.9, negligible_rate=0, sharp_rate=0)
+_UNTRIMMED = Scale(1 * MIB, 12 * KIB, 16 * MIB, 64 * KIB, 4 * MIB, flat_rate=3)
+_COUNT = Scale(0, 0, 3, 5, 6, flat_rate=0, least_rate=0)
 
 
-def scale_of(meter: Meter, recording: Recording) -> Scale:
-    """With rates along the recording's axis."""
-    if meter.signal == Signal.HEAP:
-        scale = HEAP_SCALE
-    elif meter.signal == Signal.RSS:
-        scale = RSS_SCALE if recording.can(Capability.TRIM) else UNTRIMMED_RSS_SCALE
-    elif meter.unit is Unit.BYTES:
-        scale = _by_resolution(meter.resolution)
-    else:
-        scale = COUNT_SCALE
-    steps = steps_per_unit(recording.axis)
-    return replace(scale, negligible_rate=scale.negligible_rate * steps, sharp_rate=scale.sharp_rate * steps)
-
-
-def _by_resolution(step_bytes: int) -> Scale:
-    """Where memory comes in coarse steps, as on a GPU, one step or none says little."""
-    return Scale(
-        leak_rise=max(6 * step_bytes, HEAP_SCALE.leak_rise),
-        flat_rise=max(2 * step_bytes, HEAP_SCALE.flat_rise),
-        tolerated_rise=max(3 * step_bytes, HEAP_SCALE.tolerated_rise),
-    )
+def scale_of(meter: Meter, recording: Recording, exhausted: bool) -> Scale:
+    if meter.unit is not Unit.BYTES:
+        return _COUNT
+    if meter.signal in (Signal.HEAP, Signal.LOST):
+        scale = _HEAP
+    elif meter.signal != Signal.RSS:  # in coarse steps, as on a GPU, one step or none says little
+        step, least = meter.resolution, 6 * meter.resolution
+        scale = Scale(
+            step,
+            step,
+            max(3 * step, _HEAP.quiet_rise),
+            max(least, _HEAP.least_rise),
+            max(least, _HEAP.noisy_rise),
+        )
+    elif not recording.can(Capability.TRIM):
+        scale = _UNTRIMMED
+    elif rss.grows_outside_the_heap(recording):
+        is_exact = Signal.MAPPED_OUTSIDE in recording.series and rss.keeps_mapping(recording)
+        scale = replace(_NEW_PAGES, noisy_rise=_MAPPED_RISE) if is_exact else _NEW_PAGES
+    else:  # RSS also rises as free space in the heap, and pages that were allocated long ago, are touched
+        first_touches = 0 if exhausted or is_full_run(recording) else rss.first_touch_bytes(recording)
+        free, usual = rss.free_heap_bytes(recording), _NEW_PAGES.noisy_rise
+        leak_rise = usual + free + first_touches
+        scale = Scale(
+            usual,
+            usual + free,
+            _NEW_PAGES.quiet_rise + free,
+            leak_rise,
+            leak_rise,
+            flat_rate=3,
+            wander_rise=leak_rise,
+        )
+    # A second may hold any number of iterations, so on that axis no rate is too small to count.
+    return replace(scale, flat_rate=0, least_rate=0) if recording.axis is Axis.SECOND else scale

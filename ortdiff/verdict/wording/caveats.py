@@ -7,12 +7,23 @@ from ortdiff.model.cell import format_settings
 from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import IneffectiveSetting, NoEffect
 from ortdiff.model.reasons import Caveat, Note
+from ortdiff.model.recording import Role
 from ortdiff.model.verdict import Verdict
 from ortdiff.units import format_rate
-from ortdiff.verdict.wording.figures import ending_and_cure, limit_of, losses_found, pace
+from ortdiff.verdict.wording.figures import (
+    ending_and_cure,
+    length_of,
+    limit_of,
+    losses_found,
+    pace,
+    will_fill,
+)
 
 NOTES = {
     Note.CUT_SHORT: "{ending} came first, and a larger cache would look the same",
+    Note.ENDED_BEFORE_A_CACHE: "a larger cache would look the same in a run of this length",
+    Note.IS_LOST: "nothing points to the new blocks, so they are no cache",
+    Note.IS_HELD: "it is held by {held_by}",
     Note.MEASURED_WITH_ARENA_OFF: "measured with the arena off, since its free space hides this growth",
     Note.MEASURED_WITH_EXACT_GPU_ARENA: "measured with arena_extend_strategy=kSameAsRequested",
     Note.IS_SHAPE_CACHE: (
@@ -33,6 +44,12 @@ NOTES = {
     Note.EXIT_CHECK_TOO_SHORT: "too few iterations ran for the exit check",
     Note.NOTHING_LOST_AT_EXIT: "LeakSanitizer found nothing lost at exit",
 }
+_CHECKS = {
+    Role.ARENA_OFF: "with the arena off",
+    Role.PATTERN_OFF: "with the memory pattern off",
+    Role.GPU_ARENA_EXACT: "inside the GPU's arena",
+    Role.UNTOUCHED: "for retained memory",
+}
 _NO_EFFECT = {
     NoEffect.OVERRIDDEN: "ORT overrode it",
     NoEffect.NO_ARENA: "a session has no arena",
@@ -47,7 +64,11 @@ _NO_EFFECT = {
 def word_caveat(caveat: Caveat, found: Finding) -> str:
     match caveat:
         case Note():
-            return NOTES[caveat].format(ending=ending_and_cure(found)[0])
+            return NOTES[caveat].format(ending=ending_and_cure(found)[0], held_by=found.held_by)
+        case reasons.CheckIncomplete(role, outcome):
+            return f"the cross-check {_CHECKS[role]} {_went(outcome)}"
+        case reasons.CapsGrowth(container):
+            return f"this leaves out {will_fill(container)}"
         case reasons.OtherSide(other, is_gpu):
             return f"{'GPU' if is_gpu else 'host'} memory {_briefly(other)}"
         case reasons.NodesElsewhere(provider, count):
@@ -70,6 +91,14 @@ def word_caveat(caveat: Caveat, found: Finding) -> str:
 def had_no_effect(setting: IneffectiveSetting) -> str:
     cause = f", as {_NO_EFFECT[setting.cause].format(allocator=setting.allocator)}" if setting.cause else ""
     return f"did not take effect{cause}"
+
+
+def _went(check: Finding | None) -> str:
+    if check is None:
+        return "was skipped for lack of time"
+    if isinstance(check.reason, reasons.Message) and check.reason.text:
+        return f"failed ({check.reason.text.removesuffix('.')})"
+    return f"was undecided when {ending_and_cure(check)[0]} came after {length_of(check)}"
 
 
 def _briefly(found: Finding) -> str:

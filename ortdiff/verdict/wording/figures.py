@@ -4,8 +4,8 @@ import math
 
 from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Loss
-from ortdiff.model.recording import Axis, Stop
-from ortdiff.units import format_rate
+from ortdiff.model.recording import Axis, Container, Stop
+from ortdiff.units import format_rate, format_size
 
 # What ended a run, and what would let it go on.
 _ENDINGS = {
@@ -18,10 +18,15 @@ _ENDINGS = {
     Stop.DESCRIPTORS: ("the limit on descriptors", "raise it with ulimit -n"),
     Stop.THREADS: ("the limit on threads", "start fewer threads in a step"),
 }
+_FLAGS = {Stop.TIME: "--timeout", Stop.ITERATIONS: "--iterations", Stop.DURATION: "--duration"}
 
 
 def ending_and_cure(found: Finding) -> tuple[str, str]:
-    return _ENDINGS.get(found.stopped_by or Stop.TIME, _ENDINGS[Stop.TIME])
+    stop = found.stopped_by if found.stopped_by in _ENDINGS else Stop.TIME
+    ending, cure = _ENDINGS[stop]
+    if found.suggested_limit and stop in _FLAGS:
+        cure = f"try about {_FLAGS[stop]} {found.suggested_limit:.0f}"
+    return ending, cure
 
 
 def length_of(found: Finding) -> str:
@@ -51,6 +56,11 @@ def limit_of(found: Finding) -> str:
 
 def under_limit(found: Finding) -> str:
     return f"under {limit_of(found)} over {length_of(found)}"
+
+
+def will_fill(container: Container) -> str:
+    size = format_size((container.cap or 0) * (container.bytes_per_entry or 0))
+    return f"{container.name or 'a container'}, which is capped at {container.cap:,} entries, or about {size}"
 
 
 def losses_found(few: Loss, many: Loss) -> str:

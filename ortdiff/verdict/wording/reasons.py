@@ -20,6 +20,7 @@ from ortdiff.verdict.wording.figures import (
     per_unit,
     rounded_up,
     under_limit,
+    will_fill,
 )
 
 _TYPICAL_RUNS_PER_S = 30  # a camera's frame rate, or a modest server's
@@ -43,13 +44,9 @@ _TEMPLATES = {
     ),
     Plain.SUDDEN_LIMIT: "Nothing grew steadily in {length}, but then {ending} was reached; {cure}.",
     Plain.READINGS_STOPPED: "{subject} could not be read to the end of {length}.",
-    Plain.UNSETTLED: (
-        "{subject} had neither levelled off nor settled to a steady rate "
-        "when {ending} came after {length}; {cure}."
-    ),
     Plain.SHAPES_GOT_RARER: (
         "Memory was still growing after {length}, as new input shapes got rarer; "
-        f"{NOTES[Note.IS_SHAPE_CACHE]}; raise --timeout to see whether they run out."
+        f"{NOTES[Note.IS_SHAPE_CACHE]}; {{cure}} to see whether they run out."
     ),
     Plain.GPU_GREW_AT_REST: (
         "The GPU's memory grew even while the scenario rested, and NVML gave no figure for its process; "
@@ -60,7 +57,7 @@ _TEMPLATES = {
         "look for it with the CUDA profiler."
     ),
     Plain.GPU_ARENA_MAY_HIDE: (
-        "With an arena that grows only by what is asked, GPU memory grew in a shorter run; raise --timeout."
+        "With an arena that grows only by what is asked, GPU memory grew in a shorter run; {cure}."
     ),
     Plain.IDLE: "The command did next to nothing; give a server --load, or mark its iterations with --count.",
 }
@@ -78,6 +75,7 @@ _WITHOUT_SAMPLES = {
 
 def word_reason(found: Finding, describe: Callable[[Finding], str]) -> str:
     """`describe` words another finding, for a reason that quotes one."""
+    ending, cure = ending_and_cure(found)
     match reason := found.reason:
         case reasons.Message(text):
             return text
@@ -87,7 +85,6 @@ def word_reason(found: Finding, describe: Callable[[Finding], str]) -> str:
             template = (
                 _TEMPLATES[reason] if found.length else _WITHOUT_SAMPLES.get(reason, _TEMPLATES[reason])
             )
-            ending, cure = ending_and_cure(found)
             return template.format(subject=_subject(found), length=length_of(found), ending=ending, cure=cure)
         case reasons.Grows(runs_per_s):
             return f"{_growth(found)}{_time_to_a_gib(found, runs_per_s or _TYPICAL_RUNS_PER_S)}."
@@ -95,12 +92,16 @@ def word_reason(found: Finding, describe: Callable[[Finding], str]) -> str:
             bound = under_limit(replace(found, byte_limit=limit, length=length))
             return f"{meter.title} rose by {format_size(rise_bytes)}, then levelled off: {bound}."
         case reasons.Retained(size_bytes, by_collection):
-            cure = "a garbage collection" if by_collection else "malloc_trim"
-            held = f"RSS rose {format_size(size_bytes)} beyond live memory, and {cure} gives it back"
+            remedy = "a garbage collection" if by_collection else "malloc_trim"
+            held = f"RSS rose {format_size(size_bytes)} beyond live memory, and {remedy} gives it back"
             return f"{held}; live memory grew by {under_limit(found)}."
         case reasons.Creeping(rate):
             speed = f" at {pace(rate, found.axis)}" if _is_in_bytes(found) else ""
             return _undecided(found, f"was rising steadily{speed}, but by too little in all to call a leak,")
+        case reasons.Unsettled(rise):
+            size = format_size(rise) if _is_in_bytes(found) else f"{rise:,.0f}"
+            seen = f"moved by {size} in the second half of the run, and had neither levelled off nor settled"
+            return _undecided(found, f"{seen} to a steady rate")
         case reasons.Noisy(rate):
             size = f" of {rounded_up(rate)} {per_unit(found.axis)}" if _is_in_bytes(found) else ""
             return _undecided(found, f"varied enough to hide a leak{size}")
@@ -119,13 +120,18 @@ def word_reason(found: Finding, describe: Callable[[Finding], str]) -> str:
         case reasons.ArenaMayHide(rate):
             return (
                 f"With the arena off, memory grew by {pace(rate, found.axis)} in a shorter run, "
-                "which the arena may be hiding; raise --timeout."
+                f"which the arena may be hiding; {cure}."
             )
         case reasons.GpuUnreadable(fault):
             cause = f" ({fault})" if fault else ""
             return f"GPU memory could not be read{cause}; pass --host-only to judge the host's alone."
-        case reasons.GpuArenaCheckFailed(message):
-            return f"GPU memory rose, and the run that looks inside its arena failed: {message}"
+        case reasons.CheckIncomplete():
+            return f"No leak showed, but an arena could hide one, and {word_caveat(reason, found)}; {cure}."
+        case reasons.UnderThreshold(rate):
+            growth = f"{_subject(found)} grew by {pace(rate, found.axis)}"
+            return f"{growth}, which --threshold allows: {under_limit(found)}."
+        case reasons.CapsGrowth(container):
+            return f"The heap grew with {will_fill(container)}; other growth was {under_limit(found)}."
         case reasons.CaughtErrors(message):
             return f"The script did no work, and caught its errors. {message}"
         case reasons.NoSession(provider):
@@ -189,5 +195,5 @@ def _time_to_a_gib(found: Finding, runs_per_s: float) -> str:
 
 def _undecided(found: Finding, behaviour: str) -> str:
     ending, cure = ending_and_cure(found)
-    cure += " or --threshold" if _is_in_bytes(found) else ""
+    cure += ", or a --threshold" if _is_in_bytes(found) else ""
     return f"{_subject(found)} {behaviour} when {ending} came after {length_of(found)}; {cure}."

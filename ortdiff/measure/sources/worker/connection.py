@@ -64,6 +64,11 @@ class Connection:
             raise unexpected_end(self.child)
         return sample | own_signals
 
+    @property
+    def pid(self) -> int | None:
+        """The interpreter's own, once it has replied."""
+        return self._pid
+
     def pids(self) -> list[int]:
         return self.child.tree.pids(self._pid)
 

@@ -1,5 +1,6 @@
 """One recorded run of a worker, which pauses at each checkpoint."""
 
+import contextlib
 import time
 
 from msgspec.structs import replace
@@ -8,12 +9,14 @@ from ortdiff.agents.protocol import Agent
 from ortdiff.measure.schedule import next_segment
 from ortdiff.measure.sources.base import Checkpoint, Halted, Process, RunPlan
 from ortdiff.measure.sources.worker.connection import failure_from
+from ortdiff.measure.sources.worker.inspection import GrowingContainers, LostBlocks
 from ortdiff.measure.sources.worker.worker import Worker
 from ortdiff.model.recording import Facts, Mark, Recording, Role, Stop
 from ortdiff.model.signals import Sample, Signal
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.plan.target import Kind
-from ortdiff.verdict.cross_checks.choose import wants_python_rates
+from ortdiff.verdict.cross_checks.choose import is_growing, wants_python_rates
+from ortdiff.verdict.stop import scan_period_s
 
 _GRACE_S = 1.0  # for the step that is under way when time runs out
 _WRAP_UP_S = 5.0  # for what follows the last checkpoint
@@ -34,11 +37,15 @@ class WorkerProcess(Process):
         self._slowest_s = 0.0  # the most that a reply has come later than was asked
         self._python_rates: tuple[float, ...] = ()
         self._caught_error: Failure | None = None
+        self._lost = LostBlocks(self._connection, scan_period_s(self._limits))
+        self._containers = GrowingContainers(self._connection)
+        self._began = 0.0
         self.last_new_model_at = 0  # the iteration by which it had loaded every model that it uses
 
     def set_up(self) -> Sample:
         imported = self._worker.load(self._plan.deadline)
         self._worker.set_up(self._plan.deadline, self._plan.rate_per_s)
+        self._began = time.monotonic()
         return imported
 
     def advance(self, so_far: Recording, seconds_left: float) -> Checkpoint:
@@ -54,6 +61,11 @@ class WorkerProcess(Process):
         self._caught_error = failure_from(seen.caught_error) if seen.caught_error else None
         if seen.models != models:
             self.last_new_model_at = progress.iterations
+        if tidy and plan.role is not Role.UNTOUCHED:
+            sample |= self._lost.sample(sample, time.monotonic() - self._began)
+            self._containers.follow(
+                progress.iterations, sample, plan.deadline + _WRAP_UP_S + 3 * self._slowest_s
+            )
         return Checkpoint(progress.iterations, sample)
 
     def _next_segment(self, so_far: Recording, seconds_left: float) -> tuple[int, float]:
@@ -84,22 +96,39 @@ class WorkerProcess(Process):
                 for mark, collect in ((Mark.TRIMMED, False), (Mark.COLLECTED, True)):
                     signals = connection.call(deadline, Agent.read_heap, collect=collect, trim=True)
                     recording.marks[mark] = connection.sample(signals)
-            elif recording.role is Role.MAIN and not self._plan.as_in_production:
-                if wants_python_rates(recording, self._limits):
-                    rates = connection.call(
-                        deadline, Agent.python_rates, _PYTHON_TRACING_STEPS, _PYTHON_TRACING_S
-                    )
-                    self._python_rates = tuple(round(rate, 1) for rate in rates)
-                recording.marks[Mark.TORN_DOWN] = connection.sample(
-                    connection.call(deadline, Agent.tear_down)
-                )
+            elif not self._plan.as_in_production:
+                self._look_inside(recording, deadline)
         except Halted as halted:
             if halted.stop is Stop.FAILURE:
                 return replace(recording, failure=halted.failure)
         return recording
 
+    def _look_inside(self, recording: Recording, deadline: float) -> None:
+        connection, is_main = self._connection, recording.role is Role.MAIN
+        grows = is_growing(recording, self._limits)
+        if grows:
+            self._containers.count_at_end(recording, deadline)
+        if is_main and grows and wants_python_rates(recording, self._limits):
+            rates = connection.call(deadline, Agent.python_rates, _PYTHON_TRACING_STEPS, _PYTHON_TRACING_S)
+            self._python_rates = tuple(round(rate, 1) for rate in rates)
+        # Once its containers have been emptied, an error in the target is our doing, and not its failure.
+        with contextlib.suppress(*([Halted] if grows and self._containers.found else [])):
+            if grows:
+                self._containers.weigh(deadline)
+            if is_main:
+                recording.marks[Mark.TORN_DOWN] = connection.sample(
+                    connection.call(deadline, Agent.tear_down)
+                )
+
     def after_halt(self, recording: Recording) -> Recording:
         """A worker stops in time by itself, so one that missed its deadline was stuck."""
+        if (
+            recording.stopped_by is Stop.ENDED
+            and self._containers.found
+            and is_growing(recording, self._limits)
+        ):
+            with contextlib.suppress(Halted):
+                self._containers.weigh(time.monotonic() + _WRAP_UP_S)
         if recording.stopped_by is not Stop.TIME:
             return recording
         if recording.at:
@@ -124,6 +153,7 @@ class WorkerProcess(Process):
             pattern_used=seen.pattern_used,
             shape_sets=seen.shape_sets,
             python_rates=self._python_rates,
+            containers=self._containers.found,
             caught_error=self._caught_error,
         )
 

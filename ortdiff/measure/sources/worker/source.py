@@ -31,12 +31,11 @@ from ortdiff.plan.target import Kind
 from ortdiff.providers.table import CUDA
 from ortdiff.settings.effect import Observed
 from ortdiff.storage import file_sha256
+from ortdiff.system.processes.launch import NO_THREAD_CACHE
 from ortdiff.system.processes.supervisor import Supervisor
 
 
 class WorkerSource(CellSource):
-    capabilities = frozenset(Capability)
-
     def __init__(
         self,
         supervisor: Supervisor,
@@ -47,7 +46,8 @@ class WorkerSource(CellSource):
     ) -> None:
         super().__init__(supervisor, environment, spec, device)
         self.may_end_at_any_time = spec.target.kind is Kind.SCRIPT
-        self.has_gpu_arena = CUDA in (spec.provider.ort_name, *spec.provider.then)
+        has_gpu_arena = CUDA in (spec.provider.ort_name, *spec.provider.then)
+        self.capabilities = frozenset(Capability) - (set() if has_gpu_arena else {Capability.SET_GPU_ARENA})
         self._variables = variables
         self._last_new_model_at = 0
 
@@ -59,12 +59,22 @@ class WorkerSource(CellSource):
 
     @contextlib.contextmanager
     def start(self, plan: RunPlan) -> Iterator[Process]:
-        with self._worker(plan.role, _users_allocator() if plan.as_in_production else None) as worker:
+        with self._worker(plan.role, self._variables_for(plan)) as worker:
             yield (process := WorkerProcess(worker, plan))
         if plan.role is Role.MAIN:
             seen = worker.connection.seen
             self.observed = Observed(seen.allocator, seen.sessions, tuple(seen.overridden), seen.lacked_arena)
             self.model_paths, self._last_new_model_at = seen.model_paths, process.last_new_model_at
+
+    def _variables_for(self, plan: RunPlan) -> dict[str, str]:
+        if plan.as_in_production:
+            return _users_allocator()
+        if plan.role is Role.UNTOUCHED:
+            return {}
+        return {
+            name: ":".join(filter(None, [self._variables.get(name), v]))
+            for name, v in NO_THREAD_CACHE.items()
+        }
 
     def check_before(self) -> Checks:
         checks, provider = super().check_before(), self.spec.provider

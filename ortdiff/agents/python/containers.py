@@ -1,0 +1,162 @@
+"""Finds the target's Python containers: how full each is, what the user calls it, and what it holds."""
+
+from __future__ import annotations
+
+import _thread
+import collections
+import contextlib
+import functools
+import gc
+import heapq
+import inspect
+import itertools
+import os
+import sys
+import sysconfig
+import types
+from typing import Any, Iterator
+
+from ..protocol import ContainerSize
+
+_LRU_CACHE: Any = type(functools.lru_cache(print))
+_KINDS = (list, collections.OrderedDict, dict, set, collections.deque, bytearray, _LRU_CACHE)
+_MOST_LISTED = 5000
+_DEEPEST_NAME = 3
+_OUR_FOLDER = os.path.dirname(__file__)
+
+
+def _containers() -> dict[int, Any]:
+    """Those made since the imports were frozen. The collector does not track a dict of plain values."""
+    tracked = gc.get_objects()
+    variables = (value for frame in _running_frames() for value in _variables(frame).values())
+    everything = itertools.chain(
+        tracked, itertools.chain.from_iterable(map(gc.get_referents, tracked)), variables
+    )
+    found = {id(each): each for each in everything if issubclass(type(each), _KINDS)}
+    # An lru_cache is listed as a whole, with its cap, in place of its own dict.
+    for cache in [each for each in found.values() if type(each) is _LRU_CACHE]:
+        for part in gc.get_referents(cache):
+            if type(part) is dict:
+                found.pop(id(part), None)
+    return found
+
+
+def _kind_of(container: Any) -> Any:
+    """Only the built-in type's methods are called: a subclass's own clear() might delete files."""
+    return next(kind for kind in _KINDS if issubclass(type(container), kind))
+
+
+def _size_of(container: Any) -> ContainerSize:
+    if type(container) is _LRU_CACHE:
+        info = container.cache_info()
+        return ContainerSize(id(container), info.currsize, info.maxsize)
+    kind = _kind_of(container)
+    return ContainerSize(
+        id(container), kind.__len__(container), container.maxlen if kind is collections.deque else None
+    )
+
+
+def sizes() -> list[ContainerSize]:
+    found = (size for size in map(_size_of, _containers().values()) if size.entries)
+    return heapq.nlargest(_MOST_LISTED, found, key=lambda size: size.entries)
+
+
+def empty(address: int, least_entries: int) -> int:
+    """Returns how many entries it had. One with too few is another, at the address of one that was freed."""
+    container = _containers().get(address)
+    entries = 0 if container is None else _size_of(container).entries
+    if container is None or entries < least_entries:
+        return 0
+    (_LRU_CACHE.cache_clear if type(container) is _LRU_CACHE else _kind_of(container).clear)(container)
+    return entries
+
+
+def name_at(address: int) -> str | None:
+    container = _containers().get(address)
+    if type(container) is _LRU_CACHE:
+        return getattr(container, "__qualname__", "lru_cache").rpartition("<locals>.")[2]
+    # The holders are the target's objects, which may raise anything or change meanwhile.
+    with contextlib.suppress(Exception):
+        return None if container is None else _name_of(container, _DEEPEST_NAME)
+    return None
+
+
+def _name_of(thing: object, depth: int) -> str | None:
+    """A global or an attribute before a local variable, and any of them before an item of something else."""
+    holders = gc.get_referrers(thing)
+    frames = [getattr(each, "gi_frame", None) for each in holders if type(each) is types.GeneratorType]
+    frames += [each.cr_frame for each in holders if type(each) is types.CoroutineType]
+    names = itertools.chain(
+        (_as_attribute(thing, holder, depth) for holder in holders),
+        (_key_of(thing, _variables(frame)) for frame in (*filter(None, frames), *_running_frames())),
+        (_as_item(thing, holder, depth) for holder in holders if depth and holder is not holders),
+    )
+    return next(filter(None, names), None)
+
+
+def _as_attribute(thing: object, holder: Any, depth: int) -> str | None:
+    if type(holder) is dict:
+        name = _key_of(thing, holder)
+        if name is None or "__builtins__" in holder:
+            return name
+        owner = next((each for each in gc.get_referrers(holder) if _has_attribute(each, name, thing)), None)
+    else:
+        slots = (name for kind in type(holder).__mro__ for name in vars(kind).get("__slots__", ()))
+        names = itertools.chain(
+            (inspect.getattr_static(holder, "__dict__", None) and vars(holder)) or (), slots
+        )
+        owner, name = holder, next((name for name in names if _has_attribute(holder, name, thing)), None)
+    if owner is None or name is None:
+        return None
+    kind = owner if isinstance(owner, type) else type(owner)
+    if kind is types.SimpleNamespace or kind.__module__.startswith(__package__):
+        return name.lstrip("_") if kind is not types.SimpleNamespace else name
+    # The user knows a Queue or a Logger by their own name for it, and not by its insides.
+    path = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+    is_of_a_library = path.startswith((sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")))
+    return (is_of_a_library and depth and _name_of(owner, depth - 1)) or f"{kind.__name__}.{name}"
+
+
+def _has_attribute(owner: object, name: str, thing: object) -> bool:
+    found = inspect.getattr_static(owner, name, None)
+    if type(found) is types.MemberDescriptorType and not isinstance(owner, type):  # a slot
+        found = getattr(owner, name, None)
+    return found is thing
+
+
+def _as_item(thing: object, holder: Any, depth: int) -> str | None:
+    if not issubclass(type(holder), (dict, list, tuple)):
+        return None
+    items = holder.items() if isinstance(holder, dict) else enumerate(holder)
+    keys = [key for key, value in items if value is thing and type(key) in (int, str)]
+    outer = _name_of(holder, depth - 1) if keys else None
+    return outer and f"{outer}[{keys[0]!r}]"
+
+
+def _key_of(thing: object, variables: dict[Any, Any]) -> str | None:
+    return next(
+        (name for name, value in list(variables.items()) if value is thing and type(name) is str), None
+    )
+
+
+def _running_frames() -> Iterator[types.FrameType]:
+    """Of the other threads: a script's own, while ours answers this request."""
+    for thread, innermost in sys._current_frames().items():
+        frame: types.FrameType | None = None if thread == _thread.get_ident() else innermost
+        while frame:
+            yield frame
+            frame = frame.f_back
+
+
+def _variables(frame: types.FrameType) -> dict[str, Any]:
+    """The local variables of one of the target's functions."""
+    if (
+        not frame.f_code.co_flags & inspect.CO_OPTIMIZED
+        or os.path.dirname(frame.f_code.co_filename) == _OUR_FOLDER
+    ):
+        return {}
+    snapshot = frame.f_locals
+    variables = dict(snapshot)
+    if type(snapshot) is dict:  # before Python 3.13 the frame keeps this copy, and so all the values in it
+        snapshot.clear()
+    return variables

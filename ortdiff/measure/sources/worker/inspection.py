@@ -1,0 +1,145 @@
+"""Looks for what holds a growing heap: blocks that nothing points to, and Python containers that grow."""
+
+import sys
+import time
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ortdiff.agents.protocol import Agent
+from ortdiff.measure.sources.worker.connection import Connection
+from ortdiff.model.recording import Container, Recording
+from ortdiff.model.signals import Sample, Signal
+from ortdiff.units import GIB
+
+_COST_FACTOR = 8  # the target runs at least this many times as long as looking at it takes
+_SCAN_SHARE = 1 / 8  # of the time so far, between two scans
+_LARGEST_SCAN_BYTES = 2 * GIB
+_CHEAP_S = 0.02  # a count that takes less is never put off
+_SAME_HEAP_BYTES = 100  # a count stirs the heap's pages, so it waits until the heap has moved by more
+_FIRST_COUNT_AT = 4  # iterations
+_MOST_FOLLOWED = 4
+
+
+class LostBlocks:
+    """Scans the heap every so often. A scan takes a tenth of a second, so a quick run ends without any."""
+
+    def __init__(self, connection: Connection, period_s: float) -> None:
+        self._connection, self._period_s = connection, period_s
+        self._due_s = period_s
+        self._latest: tuple[int, Sample] | None = (
+            None  # the heap's size at the latest scan, and what it found
+        )
+
+    def sample(self, sample: Sample, seconds: float) -> Sample:
+        pid, heap = self._connection.pid, sample.get(Signal.HEAP)
+        can_scan = sys.platform == "linux" and self._connection.seen.allocator == "glibc"
+        if (
+            not (can_scan and pid and heap)
+            or seconds < self._due_s
+            or sample[Signal.RSS] > _LARGEST_SCAN_BYTES
+        ):
+            return {}
+        from ortdiff.system.heap_scan.lost import lost_bytes
+
+        began = time.thread_time()
+        if (
+            self._latest is None or self._latest[0] != heap
+        ):  # a heap of exactly the same size has lost nothing
+            lost = lost_bytes(pid)
+            self._latest = None if lost is None else (heap, {Signal.LOST: lost})
+        wait_s = max(self._period_s, _SCAN_SHARE * self._due_s)
+        self._due_s = max(self._due_s + wait_s, seconds + _COST_FACTOR * (time.thread_time() - began))
+        return self._latest[1] if self._latest else {}
+
+
+@dataclass
+class _History:
+    """Of a container that has not shrunk since it was first seen."""
+
+    cap: int | None
+    counts: list[tuple[float, int]] = field(default_factory=list)  # a position, and its entries there
+    name: str | None = None
+    is_named: bool = False
+
+
+class GrowingContainers:
+    """Counts the entries of the target's containers, whenever the heap has changed and the run has grown."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._histories: dict[int, _History] = {}  # by address
+        self._position: float = 0
+        self._heap: int | None = None
+        self._not_before = 0.0
+        self._growing: dict[int, Container] = {}
+
+    @property
+    def found(self) -> tuple[Container, ...]:
+        return tuple(self._growing.values())
+
+    def follow(self, position: float, sample: Sample, deadline: float) -> None:
+        is_due = Signal.LOST in sample or position >= max(2 * self._position, _FIRST_COUNT_AT)
+        if is_due and time.monotonic() >= self._not_before:
+            self._count(position, sample.get(Signal.HEAP), deadline)
+
+    def _count(self, position: float, heap: int | None, deadline: float) -> None:
+        began = time.monotonic()
+        if heap is None or self._heap is None or abs(heap - self._heap) > _SAME_HEAP_BYTES:
+            self._heap = heap
+            sizes = {size.address: size for size in self._connection.call(deadline, Agent.container_sizes)}
+            self._histories = {
+                address: old
+                if (old := self._histories.get(address)) and old.counts[-1][1] <= size.entries
+                else _History(size.cap)
+                for address, size in sizes.items()
+            }
+            for address, history in self._histories.items():
+                history.counts = [*history.counts[-15:], (position, sizes[address].entries)]
+        self._position = position
+        self._growing = self._fastest(position, deadline)
+        self._not_before = time.monotonic() + _COST_FACTOR * (time.monotonic() - began - _CHEAP_S)
+
+    def _fastest(self, position: float, deadline: float) -> dict[int, Container]:
+        """Of those that gained entries in the second half of the run."""
+        growing = {}
+        for address, history in self._histories.items():
+            earlier = [count for count in history.counts if count[0] <= position / 2] or history.counts[:1]
+            (since, before), (_, entries) = earlier[-1], history.counts[-1]
+            # Two counts can rise by chance, in a list that fills and is emptied in turn.
+            is_steady = len(history.counts) > 2 or history.cap or entries - before >= 0.9 * (position - since)
+            if entries > before and is_steady:
+                growing[address] = Container(
+                    entries=entries, added=entries - before, window=(since, position), cap=history.cap
+                )
+        fastest = sorted(growing, key=lambda address: -growing[address].added)[:_MOST_FOLLOWED]
+        named = {
+            address: replace(growing[address], name=self._name(address, deadline)) for address in fastest
+        }
+        # A new object can take the address of a smaller one, so a young one needs a name and three counts.
+        return {
+            address: each
+            for address, each in named.items()
+            if each.window[0] <= position / 2
+            or (each.name and (each.cap or len(self._histories[address].counts) > 2))
+        }
+
+    def _name(self, address: int, deadline: float) -> str | None:
+        """Asked while the target runs, since a script's local variables are gone once it has ended."""
+        history = self._histories[address]
+        if not history.is_named:
+            history.name = self._connection.call(deadline, Agent.container_name, address)
+            history.is_named = True
+        return history.name
+
+    def count_at_end(self, recording: Recording, deadline: float) -> None:
+        if recording.length > self._position:
+            self._count(recording.length, None, deadline)
+
+    def weigh(self, deadline: float) -> None:
+        """Empties each growing container, to learn how much it held. The target must not run again."""
+        # Those with a cap go first, so that what they share with another container counts as that one's.
+        for address, container in sorted(self._growing.items(), key=lambda pair: pair[1].cap is None):
+            emptied = self._connection.call(deadline, Agent.empty_container, address, container.entries)
+            each = round(emptied.freed_bytes / emptied.entries, 1) if emptied else None
+            self._growing[address] = replace(container, bytes_per_entry=each)

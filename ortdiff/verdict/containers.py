@@ -1,0 +1,106 @@
+"""What the target's own Python containers explain of its growth. One with a cap makes that growth bounded."""
+
+from msgspec.structs import replace
+
+from ortdiff.model.finding import Finding, Memory
+from ortdiff.model.measurement import Limits
+from ortdiff.model.reasons import CapsGrowth, Note
+from ortdiff.model.recording import Container, Recording
+from ortdiff.model.signals import METERS, Signal
+from ortdiff.model.verdict import Verdict
+from ortdiff.verdict.estimate import rss
+from ortdiff.verdict.estimate.evidence import Evidence, weigh
+from ortdiff.verdict.estimate.growth import State
+from ortdiff.verdict.estimate.lost import lost_rate_since
+from ortdiff.verdict.estimate.sides import host_side
+
+# An entry's size is an average, and a table that doubles makes the heap rise unevenly.
+_SIZE_ERROR = 0.25
+_HOLDER_SHARE = (0.25, 2)  # of the growth; a container that gains far more is filling only for the moment
+_LEAST_RATE = 12
+
+
+def with_containers(found: Finding, recording: Recording, limits: Limits) -> Finding:
+    containers = recording.facts.containers
+    is_growing = found.verdict in (Verdict.LEAK, Verdict.INCONCLUSIVE) and found.meter
+    if not (containers and is_growing):
+        return found
+    evidence = weigh(recording, host_side(recording), limits.threshold_bytes)
+    capped = [each for each in containers if each.cap and each.byte_rate]
+    if evidence and capped and Signal.HEAP in evidence.in_bytes:
+        found = _net_of_caps(found, recording, evidence, capped, limits)
+    if found.verdict is Verdict.LEAK and (holder := _holder(found, [c for c in containers if not c.cap])):
+        return replace(found, held_by=holder.name).with_caveat(Note.IS_HELD)
+    return found
+
+
+def _holder(leak: Finding, containers: list[Container]) -> Container | None:
+    named = [each for each in containers if each.name]
+    low, high = (share * (leak.byte_rate or 0) for share in _HOLDER_SHARE)
+    if holders := [each for each in named if each.byte_rate and low <= each.byte_rate <= high]:
+        return max(holders, key=lambda each: each.byte_rate)
+    # Files, threads and mappings are not in the heap, and a script's local variables are gone at its end.
+    is_outside = leak.count_rate or leak.memory is Memory.MAPPINGS
+    unweighed = [each for each in named if is_outside or each.bytes_per_entry is None]
+    return unweighed[0] if len(unweighed) == 1 and Note.IS_LOST not in leak.caveats else None
+
+
+def _net_of_caps(
+    found: Finding, recording: Recording, evidence: Evidence, capped: list[Container], limits: Limits
+) -> Finding:
+    largest, explained = max(capped, key=lambda each: each.byte_rate), sum(each.byte_rate for each in capped)
+    heap = recording.series[Signal.HEAP]
+    (first_at, first), (last_at, last) = map(heap.point_from, largest.window)
+    rest = (last - first) / (last_at - first_at) - explained if last_at > first_at else 0
+    error = _SIZE_ERROR * explained + min(evidence.in_bytes[Signal.HEAP].trend.margin, explained)
+    others = sum(each.byte_rate for each in recording.facts.containers if not each.cap)
+    proven = max(others, lost_rate_since(recording, recording.length / 2))
+    if found.verdict is Verdict.LEAK and (found.byte_rate or explained) < explained / 2:
+        return found  # the cache is full by now, and this is what went on behind it
+    if explained < _HOLDER_SHARE[0] * rest:
+        return _less(found, explained) if found.signal == Signal.HEAP else found
+    if rest <= error and proven < max(_LEAST_RATE, limits.threshold_bytes):
+        if not _is_only_the_heap(recording, evidence, explained):
+            return found
+        limit = round(max(max(rest, 0) + error, limits.threshold_bytes), 1)
+        return replace(
+            found.without_figures(Verdict.BOUNDED, CapsGrowth(largest)),
+            meter=METERS[Signal.HEAP],
+            window=largest.window,
+            byte_limit=limit,
+            rss_byte_limit=max(limit, round(evidence.rss_byte_limit or 0, 1)),
+            held_by=largest.name,
+            projected_bytes=round(sum((each.cap or 0) * (each.bytes_per_entry or 0) for each in capped)),
+        )
+    if found.verdict is not Verdict.LEAK or found.signal != Signal.HEAP:
+        return found
+    rate, margin = (rest, error) if rest > max(error, proven) else (proven, _SIZE_ERROR * proven)
+    interval = round(rate - margin, 1), round(rate + margin, 1)
+    return replace(found, byte_rate=round(rate, 1), interval=interval, evident_by=None).with_caveat(
+        CapsGrowth(largest)
+    )
+
+
+def _less(leak: Finding, byte_rate: float) -> Finding:
+    """Leaves a small cache out of a leak's rate, though not out of the top of its interval."""
+    if not (leak.byte_rate and leak.interval) or byte_rate > _HOLDER_SHARE[0] * leak.byte_rate:
+        return leak
+    low, high = leak.interval
+    return replace(
+        leak, byte_rate=round(leak.byte_rate - byte_rate, 1), interval=(round(low - byte_rate, 1), high)
+    )
+
+
+def _is_only_the_heap(recording: Recording, evidence: Evidence, explained: float) -> bool:
+    """Whether every other signal has stopped, or only follows the heap."""
+    for signal, growth in evidence.growths.items():
+        follows = (
+            signal == Signal.RSS
+            and growth.trend.rate <= 2 * explained
+            and not rss.grows_outside_the_heap(recording)
+        )
+        if growth.state in (State.GROWING, State.CREEPING, State.UNSETTLED) and not (
+            signal == Signal.HEAP or follows
+        ):
+            return False
+    return True

@@ -1,0 +1,82 @@
+"""What holds a growing heap, in real processes."""
+
+import pytest
+
+pytestmark = [pytest.mark.wheels, pytest.mark.linux]
+
+SETUP = """
+    import collections, functools, queue
+    global kept
+    kept = []
+    class Service:
+        def __init__(self): self.history = {}
+    class Slotted:
+        __slots__ = ("rows",)
+    s.service, s.slotted, s.jobs, s.nested = Service(), Slotted(), queue.Queue(), {"old": []}
+    s.slotted.rows, s.timings = [], []
+    s.recent = collections.deque(maxlen=50_000)
+    @functools.lru_cache(50_000)
+    def embed(key): return os.urandom(1000)
+    s.embed = embed
+"""
+SCRIPT = """
+import os, numpy, onnxruntime
+def main():
+    session, answers = onnxruntime.InferenceSession('dense.onnx'), []
+    for _ in range(2000):
+        session.run(None, {'x': numpy.ones((1, 128), 'float32')})
+        answers.append(os.urandom(2000))
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("step", "verdict", "held_by"),
+    [
+        ("kept.append(os.urandom(1000))", "leak", "kept"),
+        ("s.service.history[s.n] = os.urandom(1000)", "leak", "Service.history"),
+        ("s.slotted.rows.append(os.urandom(1000))", "leak", "Slotted.rows"),
+        ("s.jobs.put(os.urandom(1000))", "leak", "jobs"),
+        ("s.nested['old'].append(os.urandom(1000))", "leak", "nested['old']"),
+        ("s.timings.append(time.time()); lose(1000)", "leak", None),
+        ("s.recent.append(os.urandom(1000))", "bounded", "recent"),
+        ("s.embed(s.n)", "bounded", "embed"),
+        ("s.recent.append(time.time()); lose(1000)", "leak", None),
+    ],
+)
+def test_the_container_that_grows_is_named(cli, step, verdict, held_by):
+    cell = cli.run(cli.scenario(step, SETUP), "--iterations", 400).cell
+    assert (cell["verdict"], cell["held_by"]) == (verdict, held_by), cell["reason"]
+    assert verdict == "leak" or cell["projected_bytes"] == pytest.approx(50_000 * 1100, rel=0.1)
+
+
+def test_a_scripts_local_list_is_named_though_the_script_has_ended(cli, tmp_path):
+    cli.scenario("pass")
+    (tmp_path / "script.py").write_text(SCRIPT)
+    cell = cli.run("script.py").cell
+    assert (cell["verdict"], cell["held_by"]) == ("leak", "answers")
+
+
+def test_a_teardown_that_misses_what_was_emptied_is_no_failure(cli):
+    scenario = cli.scenario("kept.append(os.urandom(1000))", SETUP)
+    scenario.write_text(scenario.read_text() + "\ndef teardown(s): kept[0]\n")
+    assert cli.run(scenario, "--iterations", 400).cell["verdict"] == "leak"
+
+
+def test_emptying_a_container_never_calls_the_targets_own_clear(cli, tmp_path):
+    setup = """
+        import collections
+        class Store(collections.OrderedDict):
+            def clear(self): (HERE / "dense.onnx").unlink()
+        s.store = Store()
+    """
+    cell = cli.run(cli.scenario("s.store[s.n] = os.urandom(1000)", setup), "--iterations", 400).cell
+    assert (cell["held_by"], (tmp_path / "dense.onnx").exists()) == ("store", True)
+
+
+def test_lost_blocks_end_a_slow_leak_early_and_it_is_shown_meanwhile(cli):
+    outcome = cli.run(cli.scenario("lose(64); time.sleep(0.05)"))
+    assert (outcome.cell["verdict"], outcome.cell["stopped_by"]) == ("leak", "evidence")
+    assert outcome.cell["interval"][0] <= 80 <= outcome.cell["interval"][1]
+    assert "so they are no cache" in outcome.cell["reason"]
+    assert "so far; going on" in outcome.err
