@@ -93,6 +93,10 @@ class Container(Struct, frozen=True, kw_only=True):
     def byte_rate(self) -> float:
         return (self.bytes_per_entry or 0) * self.added / (self.window[1] - self.window[0])
 
+    @property
+    def bytes_when_full(self) -> float:
+        return (self.cap or 0) * (self.bytes_per_entry or 0)
+
 
 class Facts(Struct, frozen=True, kw_only=True):
     """What was seen of a process, other than its samples."""

@@ -11,7 +11,7 @@ from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.units import format_rate, format_size, format_step
 from ortdiff.verdict.wording import describe, describe_as_clause
-from ortdiff.verdict.wording.figures import per_unit
+from ortdiff.verdict.wording.figures import pace, per_unit
 
 _MOST_SITES = 10
 _CAUTION = "This is where it was allocated, which is not always the code that fails to free it."
@@ -73,11 +73,7 @@ def _of_advice(result: Result, advice: Advice) -> Iterator[Section]:
 def _candidate(candidate: Candidate, cell: Cell, base: Cost | None) -> Entry:
     is_current = candidate.role == "current"
     rate = cell.byte_rate
-    state = (
-        f"leaks {format_rate(rate)} {per_unit(cell.axis)}"
-        if cell.verdict is Verdict.LEAK and rate
-        else cell.verdict
-    )
+    state = f"leaks {pace(rate, cell.axis)}" if cell.verdict is Verdict.LEAK and rate else cell.verdict
     details = [_cost(candidate.cost, None if is_current else base)] if candidate.cost else []
     if not is_current:
         details.append(

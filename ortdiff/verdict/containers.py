@@ -70,7 +70,7 @@ def _net_of_caps(
             byte_limit=limit,
             rss_byte_limit=max(limit, round(evidence.rss_byte_limit or 0, 1)),
             held_by=largest.name,
-            projected_bytes=round(sum((each.cap or 0) * (each.bytes_per_entry or 0) for each in capped)),
+            projected_bytes=round(sum(each.bytes_when_full for each in capped)),
         )
     if found.verdict is not Verdict.LEAK or found.signal != Signal.HEAP:
         return found

@@ -59,7 +59,7 @@ def under_limit(found: Finding) -> str:
 
 
 def will_fill(container: Container) -> str:
-    size = format_size((container.cap or 0) * (container.bytes_per_entry or 0))
+    size = format_size(container.bytes_when_full)
     return f"{container.name or 'a container'}, which is capped at {container.cap:,} entries, or about {size}"
 
 

@@ -63,10 +63,13 @@ class WorkerProcess(Process):
             self.last_new_model_at = progress.iterations
         if tidy and plan.role is not Role.UNTOUCHED:
             sample |= self._lost.sample(sample, time.monotonic() - self._began)
-            self._containers.follow(
-                progress.iterations, sample, plan.deadline + _WRAP_UP_S + 3 * self._slowest_s
-            )
+            self._containers.follow(progress.iterations, sample, self._late_deadline)
         return Checkpoint(progress.iterations, sample)
+
+    @property
+    def _late_deadline(self) -> float:
+        """For a request that follows a checkpoint, which may have been the last."""
+        return self._plan.deadline + _WRAP_UP_S + 3 * self._slowest_s
 
     def _next_segment(self, so_far: Recording, seconds_left: float) -> tuple[int, float]:
         plan = self._plan
@@ -83,9 +86,7 @@ class WorkerProcess(Process):
         return self._connection.pids()
 
     def wait_for_gpu(self) -> list[str]:
-        return self._connection.call(
-            self._plan.deadline + _WRAP_UP_S + 3 * self._slowest_s, Agent.wait_for_gpu
-        )
+        return self._connection.call(self._late_deadline, Agent.wait_for_gpu)
 
     def after_stop(self, recording: Recording) -> Recording:
         """The samples are all in, so nothing here can disturb them."""
