@@ -68,6 +68,9 @@ def is_enough(
     if has_min_time and trusts_caps and _only_a_capped_cache_grows(recording, sides):
         return True
     if any(side.leaks for side in sides):
+        # A leak beside a cache shows only in the scans, or once the cache has been full for a while.
+        if not has_min_time and any(each.cap for each in recording.facts.containers):
+            return False
         is_lost = is_proven_lost(recording, host)
         if compares and (is_lost or required.may_match) and any(_matches(side, required) for side in sides):
             return True

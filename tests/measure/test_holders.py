@@ -50,6 +50,17 @@ def test_the_container_that_grows_is_named(cli, step, verdict, held_by):
     assert verdict == "leak" or cell["projected_bytes"] == pytest.approx(50_000 * 1100, rel=0.1)
 
 
+@pytest.mark.parametrize("flags", [(), ("--iterations", 2000)])
+def test_a_small_leak_beside_a_cache_that_fills_fast(cli, flags):
+    scenario = cli.scenario(
+        "s.recent.append(bytes(9000)); lose(136)",
+        "import collections; s.recent = collections.deque(maxlen=15_000)",
+    )
+    cell = cli.run(scenario, *flags).cell
+    assert cell["verdict"] == "leak", cell["reason"]
+    assert cell["bytes_per_iteration"] == pytest.approx(144, rel=0.1)
+
+
 def test_a_scripts_local_list_is_named_though_the_script_has_ended(cli, tmp_path):
     cli.scenario("pass")
     (tmp_path / "script.py").write_text(SCRIPT)

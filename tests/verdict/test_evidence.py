@@ -43,6 +43,12 @@ def test_blocks_that_a_container_may_hold_by_address_are_no_proof():
     )
 
 
+def test_a_full_run_does_not_end_early_while_a_capped_cache_fills():
+    filling = slow_run(lambda n: 9000 * n, at=range(200, 12_001, 200), steps_per_s=8000)
+    assert may_stop(filling)
+    assert not may_stop(with_facts(filling, containers=(container(9000, cap=15_000),)))
+
+
 def test_lost_blocks_show_a_leak_that_noise_hides():
     def noise(n):
         return 4 * MIB * math.sin(n * n)

@@ -31,12 +31,12 @@ class LostBlocks:
             None  # the heap's size at the latest scan, and what it found
         )
 
-    def sample(self, sample: Sample, seconds: float) -> Sample:
+    def sample(self, sample: Sample, seconds: float, at_once: bool = False) -> Sample:
         pid, heap = self._connection.pid, sample.get(Signal.HEAP)
         can_scan = sys.platform == "linux" and self._connection.seen.allocator == "glibc"
         if (
             not (can_scan and pid and heap)
-            or seconds < self._due_s
+            or (seconds < self._due_s and not at_once)
             or sample[Signal.RSS] > _LARGEST_SCAN_BYTES
         ):
             return {}

@@ -62,9 +62,17 @@ class WorkerProcess(Process):
         if seen.models != models:
             self.last_new_model_at = progress.iterations
         if tidy and plan.role is not Role.UNTOUCHED:
-            sample |= self._lost.sample(sample, time.monotonic() - self._began)
+            at_once = self._needs_a_scan(so_far.length, progress.iterations)
+            sample |= self._lost.sample(sample, time.monotonic() - self._began, at_once)
             self._containers.follow(progress.iterations, sample, self._late_deadline)
         return Checkpoint(progress.iterations, sample)
+
+    def _needs_a_scan(self, before: float, now: float) -> bool:
+        """A run of a fixed length cannot wait for the two scans that show a leak beside a capped cache."""
+        length = self._plan.iterations
+        if not (length and any(each.cap for each in self._containers.found)):
+            return False
+        return before < length / 2 <= now or now >= length
 
     @property
     def _late_deadline(self) -> float:
