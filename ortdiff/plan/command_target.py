@@ -13,6 +13,7 @@ import msgspec
 
 from ortdiff.errors import InputError, unknown
 from ortdiff.plan.flag_value import Flags, FlagValue
+from ortdiff.plan.language import language_of
 from ortdiff.plan.target import Command, Kind, Target
 from ortdiff.storage import file_sha256
 
@@ -27,9 +28,11 @@ _COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")
 def command_target(given: FlagValue, flags: Flags) -> Target:
     words = _split(given.value, given.place) if isinstance(given.value, str) else tuple(given.texts)
     load, ready, folder = flags["load"], flags["ready"], Path(os.path.abspath(given.base))
+    prepare = tuple(_split(text, flags["prepare"].place) for text in flags["prepare"].texts)
     command = Command(
         words=words,
-        prepare=tuple(_split(text, flags["prepare"].place) for text in flags["prepare"].texts),
+        prepare=prepare,
+        language=language_of(words, prepare, folder),
         count=_pattern(flags["count"]),
         load=_split(load.value, load.place) if load.value else (),
         ready=ready.value if re.match("https?://", ready.value or "") else _pattern(ready),

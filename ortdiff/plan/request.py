@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,7 +22,6 @@ from ortdiff.plan.targets import find_targets
 from ortdiff.providers.model import Provider
 from ortdiff.providers.naming import find_provider
 from ortdiff.settings.parse import combinations, parse_settings
-from ortdiff.settings.table import setting_named
 
 Names = str | Sequence[str]
 What = str | Path | Sequence[str]  # a TARGET: a name, a path, or the words of a command
@@ -97,7 +96,7 @@ def make_request(
     exit_check = given("exit_check", options.exit_check or None)
     chosen = _providers(given("providers", providers, "cpu"))
     for found in targets:
-        _check_command(found, chosen, axes, limits, options, exit_check)
+        _check_command(found, limits, options, exit_check)
     check_cell_count(len(targets) * len(chosen) * math.prod(map(len, axes.values())))
     return Request(
         input_files=[
@@ -121,31 +120,18 @@ def make_request(
     )
 
 
-def _check_command(
-    target: Target,
-    providers: Iterable[Provider],
-    settings: Iterable[str],
-    limits: Limits,
-    options: Options,
-    exit_check: FlagValue,
-) -> None:
-    """Refuses what would be ignored, since ortdiff cannot reach into a command."""
+def _check_command(target: Target, limits: Limits, options: Options, exit_check: FlagValue) -> None:
+    """Refuses the flags that a script or a command would ignore."""
     if options.export_repro and target.kind in (Kind.SCRIPT, Kind.COMMAND):
         raise InputError(
             f"--export-repro: it takes a scenario or a model; a {target.kind} stands alone already"
         )
     if (command := target.command) is None:
         return
-    if name := next((name for name in settings if not setting_named(name).is_set_from_outside), None):
-        raise InputError(f"--set: {name} cannot be set inside a command; 'allocator' and MALLOC_* can")
-    if variant := next((p for p in providers if ":" in p.name or (p.options and not p.device_option)), None):
-        raise InputError(f"--providers: the options of {variant.name} cannot be set inside a command")
     if limits.rate_per_s:
         raise InputError("--rate: a command keeps its own pace")
     if exit_check.value and (command.load or not command.mentions("iterations")):
         raise InputError(f"{exit_check.place}: it needs a command that takes {{iterations}} and then ends")
-    if limits.iterations and not (command.count or command.load or command.mentions("iterations")):
-        raise InputError("--iterations: a command needs {iterations} or --count for it; or give --duration")
 
 
 def _providers(given: FlagValue) -> list[Provider]:

@@ -22,6 +22,8 @@ class Command(Struct, frozen=True, kw_only=True):
     count: str | None = None  # a pattern for the lines that mark iterations
     load: tuple[str, ...] = ()  # makes the program a server, and a run of this a round
     ready: str | None = None
+    # One of "c", "cpp", "java", "javascript", "go", "rust", "csharp" and "python"; None if nothing tells.
+    language: str | None = None
 
     def mentions(self, placeholder: str) -> bool:
         words = (*self.words, *self.load, *(word for step in self.prepare for word in step))

@@ -176,8 +176,6 @@ def test_node_across_two_releases(cli, examples, planted, leaks):
         (["--prepare", "a && b", "--", "true"], "no shell"),
         (["--count", "(", "--", "true"], "not a regular expression"),
         (["--exit-check", "--", "true"], "{iterations}"),
-        (["--set", "enable_mem_pattern=false", "--", "true"], "cannot be set inside a command"),
-        (["--providers", "tensorrt-fp16", "--", "true"], "cannot be set inside a command"),
         (["run_loop", "--", "x"], "only a script"),
     ],
 )
