@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from ortdiff.builds.requirements import Extra
-from ortdiff.model.build import Origin
+from ortdiff.model.build import Binding, Origin
 from ortdiff.model.verdict import Verdict
 
 
@@ -18,6 +18,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
     extras: tuple[Extra, ...] = ()
     headers: bool = False  # whether a command compiles against it
     libraries: tuple[str, ...] = ()  # requirements that the provider loads: CUDA, cuDNN, a plugin
+    binding: Binding | None = None  # whose registry has the package, if that is not the Python index
+    with_cuda: bool = False  # for a binding: npm has one package, which downloads its CUDA provider
 
 
 class BuildError(Exception):

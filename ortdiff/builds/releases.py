@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from packaging.version import Version
 
+from ortdiff.builds.bindings.packages import binding_of
 from ortdiff.builds.compatibility import BASE_PACKAGE, OLDEST_RELEASE
 from ortdiff.builds.index.catalog import FRESH_FOR_S, Catalog, Releases
+from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.python_choice import supported_pythons
 from ortdiff.builds.specs import Exact, Keyword, Minor, Range, nearest, select
 from ortdiff.errors import InputError, OrtdiffError
@@ -26,7 +28,7 @@ class ReleaseFinder:
         for max_age_s in (math.inf if isinstance(term, Exact) else FRESH_FOR_S, 0):
             if found := self._select(term, self._packages, max_age_s):
                 break
-        # A release that exists only for other providers is not a typo: it becomes a row of `unavailable`.
+        # A release that exists only for other providers or bindings is no typo: its row is `unavailable`.
         found = found or self._select(term, [BASE_PACKAGE], 0)
         if isinstance(term, Range):
             self._check_ends(term, place)
@@ -74,7 +76,9 @@ class ReleaseFinder:
                 )
 
     def _known(self, max_age_s: float) -> list[Version]:
-        listings = self._listings([*self._packages, BASE_PACKAGE], max_age_s)
+        listings = self._listings(self._packages, max_age_s) if binding_of(self._packages[0]) else []
+        if not any(listings):
+            listings = self._listings([*self._packages, BASE_PACKAGE], max_age_s)
         return [Version(version) for listing in listings for version in listing]
 
     def _select(
@@ -83,11 +87,15 @@ class ReleaseFinder:
         found: list[Version] = []
         for listing in self._listings(packages, max_age_s):
             if not isinstance(term, Exact):
-                listing = {v: wheels for v, wheels in listing.items() if not all(w.yanked for w in wheels)}
+                listing = {v: wheels for v, wheels in listing.items() if not _is_yanked(wheels)}
             if isinstance(term, Minor | Keyword) and term != Keyword("all"):
                 listing = _installable(listing)  # "the newest" means the newest for this platform
             found += select(term, map(Version, listing))
         return found
+
+
+def _is_yanked(wheels: Sequence[Wheel]) -> bool:
+    return bool(wheels) and all(wheel.yanked for wheel in wheels)
 
 
 def _installable(listing: Releases) -> Releases:

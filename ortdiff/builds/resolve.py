@@ -89,6 +89,8 @@ class Resolver:
 
     def fitted(self, recipe: Recipe) -> Recipe:
         """Adapts a recipe from another machine: if its Python cannot be used here, chooses another."""
+        if recipe.binding:
+            return recipe
         interpreters, path = self._environments.interpreters, Path(recipe.path) if recipe.path else None
         pythons = supported_pythons(
             self._wheels(Row(recipe.source, recipe.version, path=path), recipe.package)

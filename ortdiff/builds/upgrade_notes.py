@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
+from ortdiff.builds.bindings.packages import binding_of
 from ortdiff.builds.compatibility import FIRST_WITH_NUMPY_2, FIRST_WITH_TELEMETRY, GPU_PACKAGE
 from ortdiff.builds.cuda import stack_for
 from ortdiff.builds.index.catalog import Catalog
@@ -14,6 +15,13 @@ from ortdiff.errors import OrtdiffError
 
 
 def changes_between(catalog: Catalog, package: str, old: str, new: str) -> Iterator[str]:
+    if binding_of(package) is None:
+        yield from _changes_for_python(catalog, package, old, new)
+    if Version(old) < FIRST_WITH_TELEMETRY <= Version(new):
+        yield "telemetry is on by default; ORT_DISABLE_TELEMETRY=1 turns it off"
+
+
+def _changes_for_python(catalog: Catalog, package: str, old: str, new: str) -> Iterator[str]:
     pythons = [_python_range(catalog, package, version) for version in (old, new)]
     if all(pythons) and pythons[0] != pythons[1]:
         yield f"Python {pythons[1]}, from {pythons[0]}"
@@ -26,8 +34,6 @@ def changes_between(catalog: Catalog, package: str, old: str, new: str) -> Itera
                 yield f"{name} {needed}, from {had}"
         if after.oldest_driver > before.oldest_driver:
             yield f"NVIDIA driver {after.oldest_driver} or later"
-    if Version(old) < FIRST_WITH_TELEMETRY <= Version(new):
-        yield "telemetry is on by default; ORT_DISABLE_TELEMETRY=1 turns it off"
 
 
 def _python_range(catalog: Catalog, package: str, version: str) -> str | None:

@@ -45,7 +45,7 @@ def envs(
     for found in list_environments():
         size, manifest = format_size(found.size_bytes), found.manifest
         if manifest is None:
-            rows.append((found.name.rpartition("-py")[0], "", "", size, "", "unfinished"))
+            rows.append((found.name.rpartition("-py")[0] or found.name, "", "", size, "", "unfinished"))
             continue
         used = time.strftime("%Y-%m-%d", time.localtime(found.last_used))
         remarks = [*([manifest.source] if manifest.source != "index" else []), *manifest.extras]

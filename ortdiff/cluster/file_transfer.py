@@ -40,6 +40,8 @@ class Packer:
             raise InputError(
                 f"--scheduler: {recipe.path} cannot travel to a worker; give a release or a wheel"
             )
+        if target.command and target.command.project:
+            raise InputError(f"--scheduler: the project {target.command.project} cannot travel to a worker")
         if target.name not in self._of_target:
             self._of_target[target.name] = files_of(target)
         wheels = [local_path(extra.requirement) for extra in recipe.extras if extra.content_hash]
@@ -94,6 +96,8 @@ def unpack(spec: CellSpec, manifest: Manifest) -> tuple[CellSpec, dict[str, str]
         folder=str(folder),
         files={str(here[path]): sha256 for path, sha256 in target.files.items()},
     )
+    if target.command and target.command.source:
+        target = replace(target, command=replace(target.command, source=str(here[target.command.source])))
     extras = tuple(
         replace(extra, requirement=(folder / _WHEELS / local_path(extra.requirement).name).as_uri())
         if extra.content_hash

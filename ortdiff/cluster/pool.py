@@ -174,7 +174,7 @@ class DaskPool:
 
 
 def _needs(spec: CellSpec) -> Hashable:
-    return spec.provider, spec.recipe
+    return spec.provider, spec.recipe, spec.target.command
 
 
 def _column(spec: CellSpec) -> Hashable:

@@ -14,6 +14,13 @@ class Origin(StrEnum):
     FOLDER = "folder"
 
 
+class Binding(StrEnum):
+    """A way to use ORT that has releases of its own, on a registry of its own."""
+
+    NODE = "Node"
+    JAVA = "Java"
+
+
 class Build(Struct, frozen=True, kw_only=True):
     package: str
     source: Origin

@@ -1,11 +1,14 @@
 """The cells of a request."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ortdiff.builds.bindings.resolve import BindingResolver
+from ortdiff.builds.environments.cache import Environments
 from ortdiff.builds.recipe import Recipe
 from ortdiff.builds.requirements import Extra
 from ortdiff.builds.resolve import Resolver, Row, with_libraries
@@ -32,6 +35,24 @@ class CellSpec(Struct, frozen=True, kw_only=True):
     force: bool = False  # try a provider that seems unable to run here
     host_only: bool = False
     exit_check: bool = False
+
+
+def resolver_for(request: Request, environments: Environments) -> Resolver:
+    """For a request whose targets take their builds from one registry."""
+    binding, packages = request.targets[0].binding, [provider.package for provider in request.providers]
+    return BindingResolver(environments, packages, binding) if binding else Resolver(environments, packages)
+
+
+def plan_matrix(request: Request, environments: Environments) -> list[CellSpec]:
+    """Every cell of a request. Each target has the rows that its own registry has."""
+    specs = []
+    for binding in dict.fromkeys(target.binding for target in request.targets):
+        part = dataclasses.replace(request, targets=[t for t in request.targets if t.binding is binding])
+        resolver = resolver_for(part, environments)
+        rows = resolver.rows(request.versions, request.versions_place)
+        specs += [spec for column in plan_columns(part, rows, resolver) for spec in column]
+    order = {target.name: number for number, target in enumerate(request.targets)}
+    return sorted(specs, key=lambda spec: order[spec.target.name])
 
 
 def plan_columns(request: Request, rows: Sequence[Row], resolver: Resolver) -> list[list[CellSpec]]:
@@ -77,8 +98,8 @@ def _recipes(
     own_extras: tuple[Extra, ...],
     command: Command | None,
 ) -> list[Recipe]:
-    headers = bool(command and command.mentions("ort_include"))
-    if headers or (command and command.mentions("ort_lib")):
+    headers = bool(command and command.needs_headers and not command.binding)
+    if command and command.needs_library and not command.binding:
         rows = with_libraries(rows, provider.package)
     elif folder := next((row for row in rows if row.source is Origin.FOLDER), None):
         raise InputError(

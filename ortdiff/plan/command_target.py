@@ -10,14 +10,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ortdiff.errors import InputError, unknown
 from ortdiff.plan.flag_value import Flags, FlagValue
+from ortdiff.plan.inputs import sources_of
 from ortdiff.plan.language import language_of
+from ortdiff.plan.projects import project_files, with_project
 from ortdiff.plan.target import Command, Kind, Target
 from ortdiff.storage import file_sha256
 
-KEYS = ("prepare", "count", "load", "ready")
+RUN_KEYS = ("count", "load", "ready")  # which a source file takes too
 PLACEHOLDERS = ("version", "python", "provider", "ort_lib", "ort_include", "iterations", "port")
 _SHELL_WORDS = {"&&", "||", "|", ";", ">", ">>", "<", "2>&1"}
 _LIKE_A_PLACEHOLDER = re.compile(r"(?<![$%])\{([a-z_]+)\}")
@@ -27,28 +30,39 @@ _COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")
 
 def command_target(given: FlagValue, flags: Flags) -> Target:
     words = _split(given.value, given.place) if isinstance(given.value, str) else tuple(given.texts)
-    load, ready, folder = flags["load"], flags["ready"], Path(os.path.abspath(given.base))
+    folder = Path(os.path.abspath(given.base))
     prepare = tuple(_split(text, flags["prepare"].place) for text in flags["prepare"].texts)
-    command = Command(
-        words=words,
-        prepare=prepare,
-        language=language_of(words, prepare, folder),
+    command = Command(words=words, prepare=prepare, language=language_of(words, prepare, folder))
+    command = with_flags(command, flags)
+    check_placeholders(words, given.place)
+    command = with_project(command, folder)
+    if command.project is None:  # or else the project's build may make the program
+        # Any later step may run what the first has made.
+        _check_program((*prepare, words)[0], flags["prepare"].place if prepare else given.place, folder)
+    return as_target(_name(words), command, folder)
+
+
+def with_flags(command: Command, flags: Flags) -> Command:
+    """Adds the flags that say how a program is counted and loaded."""
+    load, ready = flags["load"], flags["ready"]
+    command = replace(
+        command,
         count=_pattern(flags["count"]),
         load=_split(load.value, load.place) if load.value else (),
         ready=ready.value if re.match("https?://", ready.value or "") else _pattern(ready),
     )
     if command.ready and not command.load:
         raise InputError(f"{ready.place}: it goes with --load")
-    _check_placeholders(words, given.place)
-    # Any later step may run what the first has made.
-    _check_program(
-        (*command.prepare, words)[0], flags["prepare"].place if command.prepare else given.place, folder
-    )
-    named = (folder / word for step in (words, *command.prepare, command.load) for word in step)
-    content = msgspec.json.encode([command, *_hashes(named)])
-    return Target(
-        _name(words), str(folder), hashlib.sha256(content).hexdigest(), Kind.COMMAND, command=command
-    )
+    return command
+
+
+def as_target(name: str, command: Command, folder: Path) -> Target:
+    named = [folder / word for step in (command.words, *command.prepare, command.load) for word in step]
+    named += sources_of(Path(command.source), folder) if command.source else []
+    named += project_files(Path(command.project)) if command.project else []
+    # Without its folders, so that shards from several checkouts are of one target.
+    content = msgspec.json.encode([replace(command, source=None, project=None), *_hashes(named)])
+    return Target(name, str(folder), hashlib.sha256(content).hexdigest(), Kind.COMMAND, command=command)
 
 
 def _split(text: str, place: str) -> tuple[str, ...]:
@@ -60,11 +74,11 @@ def _split(text: str, place: str) -> tuple[str, ...]:
         raise InputError(f"{place}: the command is empty")
     if operator := next((word for word in words if word in _SHELL_WORDS), None):
         raise InputError(f"{place}: no shell is used, so {operator!r} has no meaning; write sh -c '...'")
-    _check_placeholders(words, place)
+    check_placeholders(words, place)
     return tuple(words)
 
 
-def _check_placeholders(words: Sequence[str], place: str) -> None:
+def check_placeholders(words: Sequence[str], place: str) -> None:
     """Other braces are left alone, since an argument may be code or JSON. Only a near miss is refused."""
     import difflib
 

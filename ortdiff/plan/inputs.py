@@ -1,11 +1,16 @@
 """The files that a target needs beside it, for an export or for another machine."""
 
 import ast
+import contextlib
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ortdiff.plan.target import Target
+
+_CODE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".java", ".js", ".mjs", ".cjs")
+_QUOTED = re.compile(r"""(["'`])([\w ./+-]{1,200})\1""")
 
 
 def files_of(target: Target, models: Sequence[str] = ()) -> dict[Path, Path]:
@@ -18,6 +23,7 @@ def files_of(target: Target, models: Sequence[str] = ()) -> dict[Path, Path]:
             for word in step
         )
         found = [path for word in words for path in _named(word, home)]
+        found += sources_of(Path(target.command.source), home) if target.command.source else []
     else:
         home = Path(target.path).parent
         found = [Path(target.path), *(path for word in target.arguments for path in _named(word, home))]
@@ -31,7 +37,29 @@ def files_of(target: Target, models: Sequence[str] = ()) -> dict[Path, Path]:
             *(f for f in model.parent.iterdir() if f.name.startswith(model.name) and f.is_file()),
         ]
     own = [Path(path) for path in target.files]
-    return {_place(path, [home, *(model.parent for model in own[:1])]): path for path in (*found, *own)}
+    homes = [home, *(model.parent for model in own[:1])]
+    homes += [Path(target.command.source).parent] if target.command and target.command.source else []
+    return {_place(path, homes): path for path in (*found, *own)}
+
+
+def sources_of(source: Path, home: Path) -> list[Path]:
+    """A file in C, C++, Java or JavaScript, and the files that it names, and so on. It runs in `home`."""
+    found = [source]
+    for path in found:
+        if path.suffix.lower() not in _CODE_SUFFIXES:
+            continue
+        with contextlib.suppress(OSError):
+            text = path.read_text(encoding="utf-8", errors="replace")
+            names = {
+                name + ending for _, name in _QUOTED.findall(text) for ending in ("", ".js", "/index.js")
+            }
+            if path.suffix.lower() == ".java":
+                names |= {f"{name}.java" for name in re.findall(r"\b[A-Z]\w+", text)}
+            paths = (
+                each for name in sorted(names) for base in (path.parent, home) for each in _named(name, base)
+            )
+            found += [each for each in dict.fromkeys(paths) if each not in found]
+    return found
 
 
 def _place(path: Path, homes: Sequence[Path]) -> Path:

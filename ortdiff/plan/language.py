@@ -46,10 +46,15 @@ _BY_PROJECT_FILE = {
 def language_of(words: Sequence[str], prepare: Sequence[Sequence[str]], folder: Path) -> str | None:
     """The program tells best, then the steps that build it (the last first), then the project's files."""
     for step in (words, *reversed(prepare)):
-        if language := next(_named_in(step), None):
+        if language := language_named_in(step):
             return language
     found = {language for name, language in _BY_PROJECT_FILE.items() if any(folder.glob(name))}
     return found.pop() if len(found) == 1 else None
+
+
+def language_named_in(step: Sequence[str]) -> str | None:
+    """By its program, or by the first well-known one that a shell or a wrapper is told to start."""
+    return next(_named_in(step), None)
 
 
 def _named_in(step: Sequence[str]) -> Iterator[str]:

@@ -97,11 +97,15 @@ def make_request(
     chosen = _providers(given("providers", providers, "cpu"))
     for found in targets:
         _check_command(found, limits, options, exit_check)
+    extras = _extras(matrix, options)
+    if extras and all(found.binding for found in targets):
+        raise InputError(f"--with: it installs Python packages, but this is a {targets[0].binding} program")
     check_cell_count(len(targets) * len(chosen) * math.prod(map(len, axes.values())))
     return Request(
         input_files=[
             path,
             *(name for found in targets for name in (found.path, *found.files)),
+            *(found.command.source for found in targets if found.command and found.command.source),
             *_listed(options.requirements),
         ],
         targets=targets,
@@ -109,7 +113,7 @@ def make_request(
         versions_place=spec.place,
         providers=chosen,
         settings=combinations(axes),
-        extras=_extras(matrix, options),
+        extras=extras,
         limits=limits,
         seed=options.seed,
         exit_check=bool(exit_check.value),

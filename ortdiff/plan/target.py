@@ -5,6 +5,12 @@ from enum import StrEnum
 from msgspec import Struct, field
 
 from ortdiff.builds.requirements import Extra
+from ortdiff.model.build import Binding
+
+# Placeholders that ortdiff itself puts in a command, for what is made for each build.
+PROGRAM = "{ortdiff_program}"
+CLASS_PATH = "{ortdiff_class_path}"
+JAR = "{ortdiff_jar}"
 
 
 class Kind(StrEnum):
@@ -24,6 +30,17 @@ class Command(Struct, frozen=True, kw_only=True):
     ready: str | None = None
     # One of "c", "cpp", "java", "javascript", "go", "rust", "csharp" and "python"; None if nothing tells.
     language: str | None = None
+    binding: Binding | None = None  # set if ortdiff installs it, and takes the rows from its registry
+    source: str | None = None  # the path of the file that ortdiff compiles or lays out for each build
+    project: str | None = None  # the folder of the package.json or pom.xml that is built in a copy
+
+    @property
+    def needs_headers(self) -> bool:
+        return self.mentions("ort_include") or (self.source is not None and self.binding is None)
+
+    @property
+    def needs_library(self) -> bool:
+        return self.needs_headers or self.mentions("ort_lib")
 
     def mentions(self, placeholder: str) -> bool:
         words = (*self.words, *self.load, *(word for step in self.prepare for word in step))
@@ -41,3 +58,7 @@ class Target(Struct, frozen=True):
     extras: tuple[Extra, ...] = ()  # that the file asks for itself
     command: Command | None = None
     folder: str | None = None  # to run in, on a machine that does not have the user's
+
+    @property
+    def binding(self) -> Binding | None:
+        return self.command.binding if self.command else None

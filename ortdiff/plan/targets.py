@@ -2,32 +2,42 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ortdiff.errors import InputError, unknown
-from ortdiff.plan import command_target, model_target
+from ortdiff.plan import command_target, model_target, source_target
 from ortdiff.plan.flag_value import Flags, FlagValue
 from ortdiff.plan.python_target import python_target
 from ortdiff.plan.shipped import shipped_matrices
 from ortdiff.plan.target import Kind, Target
 from ortdiff.scenarios.builtin import builtin_names, lay_out
 
-_ONLY_FOR = {Kind.MODEL: model_target.KEYS, Kind.COMMAND: command_target.KEYS, Kind.SCRIPT: ("arguments",)}
-KEYS = tuple(key for keys in _ONLY_FOR.values() for key in keys)
-_SUFFIXES = (".py", ".toml", *model_target.SUFFIXES)
+# The flags that only some targets take, by the words for those targets.
+_ONLY_FOR: dict[str, tuple[tuple[str, ...], Callable[[Target], bool]]] = {
+    "a model": (model_target.KEYS, lambda target: target.kind is Kind.MODEL),
+    "a command": (("prepare",), lambda target: bool(target.command and not target.command.source)),
+    "a command or a source file": (command_target.RUN_KEYS, lambda target: target.kind is Kind.COMMAND),
+    "a script or a source file": (
+        ("arguments",),
+        lambda target: target.kind is Kind.SCRIPT or bool(target.command and target.command.source),
+    ),
+}
+KEYS = tuple(key for keys, _ in _ONLY_FOR.values() for key in keys)
+_SUFFIXES = (".py", ".toml", *model_target.SUFFIXES, *source_target.SUFFIXES)
 
 
 def find_targets(files: FlagValue, command: FlagValue, flags: Flags) -> list[Target]:
     found = [(text, target) for text in dict.fromkeys(files.texts) for target in _find(text, files, flags)]
     if command.value:
         found.append(("command", command_target.command_target(command, flags)))
-    for kind, keys in _ONLY_FOR.items():
+    for takers, (keys, takes) in _ONLY_FOR.items():
         for key in keys:
-            if flags[key].value and all(target.kind is not kind for _, target in found):
-                raise InputError(f"{flags[key].place}: only a {kind} takes this")
-    found = list({(target.path, target.name): (text, target) for text, target in found}.values())
+            if flags[key].value and not any(takes(target) for _, target in found):
+                raise InputError(f"{flags[key].place}: only {takers} takes this")
+    found = list({_identity(target): (text, target) for text, target in found}.values())
     names = Counter(target.name for _, target in found)
     # Two files of one name must not share a column, or a transition would join them.
     return [
@@ -36,6 +46,10 @@ def find_targets(files: FlagValue, command: FlagValue, flags: Flags) -> list[Tar
         else replace(target, name=_longer_name(text, target, files.base))
         for text, target in found
     ]
+
+
+def _identity(target: Target) -> tuple[str, str, str | None]:
+    return target.path, target.name, target.command.source if target.command else None
 
 
 def _longer_name(text: str, target: Target, base: Path) -> str:
@@ -53,8 +67,10 @@ def _find(text: str, files: FlagValue, flags: Flags) -> list[Target]:
         raise _not_found(text, path, files.place)
     if path.suffix.lower() in model_target.SUFFIXES:
         return model_target.model_targets(path, flags)
+    if path.suffix.lower() in source_target.SUFFIXES:
+        return [source_target.source_target(path, files, flags)]
     if path.suffix.lower() != ".py":
-        kinds = "a Python file, a model (.onnx, .ort) nor a matrix (.toml)"
+        kinds = "a model (.onnx, .ort), a program (.py, .js, .java, .c, .cc) nor a matrix (.toml)"
         raise InputError(f"{files.place}: {text} is neither {kinds}; a command goes after --")
     return [python_target(path, tuple(flags["arguments"].texts))]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ortdiff.compare.transitions import columns_of, find_edges
 from ortdiff.model.cell import Cell
 from ortdiff.model.result import Result
-from ortdiff.plan.cells import plan_columns
+from ortdiff.plan.cells import plan_matrix
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import Names, What, make_request
 from ortdiff.plan.shards import parse_shard, share_of
@@ -21,8 +21,7 @@ def run(
     request = make_request(target, versions, providers, options)
     command = command_line("run", target, {"versions": versions, "providers": providers}, options)
     runner = Runner(request, options, command, observer)
-    rows = runner.resolver.rows(request.versions, request.versions_place)
-    specs = [spec for column in plan_columns(request, rows, runner.resolver) for spec in column]
+    specs = plan_matrix(request, runner.host.environments)
     if options.shard is not None:
         specs = list(share_of(specs, *parse_shard(options.shard)))
     with runner.working_on(specs):

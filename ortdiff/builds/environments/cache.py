@@ -9,6 +9,8 @@ from pathlib import Path
 import msgspec
 from packaging.version import Version
 
+from ortdiff.builds.bindings import maven, npm
+from ortdiff.builds.bindings.packages import binding_of
 from ortdiff.builds.environments import conda
 from ortdiff.builds.environments.import_check import Contents, check_import, executable_stack
 from ortdiff.builds.environments.install import Installation, python_in
@@ -17,11 +19,12 @@ from ortdiff.builds.environments.native import Native, find_headers, find_librar
 from ortdiff.builds.environments.store import CacheEntry, Manifest
 from ortdiff.builds.environments.uv import Uv
 from ortdiff.builds.environments.virtualenv import Virtualenv
-from ortdiff.builds.index.catalog import Catalog
+from ortdiff.builds.index.catalog import Catalog, as_file_name
 from ortdiff.builds.index.selection import nightly_index_of, select_wheel
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.recipe import BuildError, Recipe
-from ortdiff.model.build import Origin
+from ortdiff.model.build import Binding, Origin
+from ortdiff.model.verdict import Verdict
 from ortdiff.privacy import without_credentials
 from ortdiff.storage import file_sha256, short_hash
 from ortdiff.system.processes.launch import worker_variables
@@ -55,7 +58,7 @@ class Environments:
     ) -> None:
         self.supervisor = supervisor
         self.catalog = catalog
-        self._say = say
+        self.say = say
         self._uv = Uv(supervisor, catalog.config)
         self._virtualenv = Virtualenv(supervisor)
         self.interpreters = Interpreters(self._virtualenv, self._uv, may_download_python)
@@ -74,6 +77,8 @@ class Environments:
             yield environment
 
     def _environment(self, recipe: Recipe, in_use: contextlib.ExitStack) -> Environment:
+        if recipe.binding:
+            return self._from_registry(recipe, in_use)
         if recipe.source is Origin.CONDA:
             return self._from_conda(recipe.version, in_use, headers_only=False)
         if recipe.source is Origin.FOLDER:
@@ -108,6 +113,23 @@ class Environments:
         self._build_and_lease(entry, recipe, ("headers only",) * headers_only, install, in_use)
         return _native_environment(entry.folder, recipe.package, release)
 
+    def _from_registry(self, recipe: Recipe, in_use: contextlib.ExitStack) -> Environment:
+        if binding_of(recipe.package) is not recipe.binding:
+            raise BuildError(
+                f"ORT for {recipe.binding} has no build with this provider.", Verdict.UNAVAILABLE
+            )
+        extras = ("cuda",) * recipe.with_cuda
+        entry = CacheEntry.named("-".join([as_file_name(recipe.package), recipe.version, *extras]))
+        client = npm if recipe.binding is Binding.NODE else maven
+
+        def install(download_again: bool) -> Contents:
+            contents: Contents = client.install(self.supervisor, recipe, entry.folder)
+            return contents
+
+        contents = self._build_and_lease(entry, recipe, extras, install, in_use)
+        library = Path(contents.library)
+        return Environment(python_in(entry.folder), contents, file_sha256(library), Native(library))
+
     def _build_and_lease(
         self,
         entry: CacheEntry,
@@ -141,7 +163,7 @@ class Environments:
             from ortdiff.builds.index.downloads import describe_download
 
             if size := describe_download(missing, self.catalog):
-                self._say(size)
+                self.say(size)
 
     def _locate(self, recipe: Recipe) -> tuple[Wheel, Path, CacheEntry]:
         wheel = self._wheels[recipe] = self._wheels.get(recipe) or select_wheel(recipe, self.catalog)
@@ -155,7 +177,7 @@ class Environments:
         if entry in self._failed:
             raise self._failed[entry]
         what = f"{recipe.package} {recipe.label or recipe.version}"
-        self._say(f"rebuilding the damaged environment of {what}" if damaged else f"installing {what}")
+        self.say(f"rebuilding the damaged environment of {what}" if damaged else f"installing {what}")
         entry.discard()
         try:
             return install(damaged)

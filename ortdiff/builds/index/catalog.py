@@ -56,20 +56,26 @@ class Catalog:
         pages = [f"{index.rstrip('/')}/{package}/" for index in indexes if index]
         return pages if nightly else [*pages, *self.config.find_links]
 
+    def _list(self, page: str, package: str) -> Releases:
+        from ortdiff.builds.index.listing import list_wheels
+
+        releases: Releases = {}
+        for wheel in list_wheels(page, package, self.config):
+            releases.setdefault(wheel.version, []).append(wheel)
+        return releases
+
     def _cache_path(self, package: str, nightly: bool) -> Path:
         pages = without_credentials(" ".join(self._pages(package, nightly)))
         kind = "nightly" if nightly else "stable"
-        return cache_dir("index") / f"{package}.{kind}.{short_hash(pages.encode())}.json"
+        return cache_dir("index") / f"{as_file_name(package)}.{kind}.{short_hash(pages.encode())}.json"
 
     def _refresh(self, package: str, nightly: bool, path: Path) -> Releases:
-        from ortdiff.builds.index.listing import list_wheels
-
         releases: Releases = {}
         errors = []
         for page in self._pages(package, nightly):
             try:
-                for wheel in list_wheels(page, package, self.config):
-                    releases.setdefault(wheel.version, []).append(wheel)
+                for version, wheels in self._list(page, package).items():
+                    releases.setdefault(version, []).extend(wheels)
             except OrtdiffError as error:
                 errors.append(error)
         if not errors:
@@ -79,13 +85,18 @@ class Catalog:
         self._unreachable[package] = errors[0]
         # Fall back on a cached list from any index, which is enough to find the cached environments.
         # Never do so for nightlies, because an old nightly would be reported as the newest.
-        others = sorted(path.parent.glob(f"{package}.stable.*.json"), key=_age_s)
+        others = sorted(path.parent.glob(f"{as_file_name(package)}.stable.*.json"), key=_age_s)
         lists = (_read(candidate) for candidate in ([] if nightly else [path, *others]))
         releases = next((cached for cached in lists if cached), {}) | releases
         if not releases:
             raise errors[0]
         self._warn(f"{errors[0]}; going on with the releases of {package} that are already known")
         return releases
+
+
+def as_file_name(package: str) -> str:
+    """A Maven package has a colon, which Windows refuses and which would split a class path."""
+    return package.replace(":", ".")
 
 
 def _age_s(path: Path) -> float:

@@ -1,6 +1,7 @@
 """What the libraries that a command loaded tell of its ONNX Runtime, its provider and its allocator."""
 
 import os
+import re
 import sys
 from collections.abc import Collection
 from pathlib import Path
@@ -10,6 +11,9 @@ from msgspec.structs import replace
 from ortdiff.model.measurement import Checks, Library
 from ortdiff.plan.cells import CellSpec
 from ortdiff.settings.table import ALLOCATORS
+
+# Not a provider's library, nor an add-on such as onnxruntime-genai.
+_ORT_ITSELF = re.compile(r"(lib)?onnxruntime(4j_jni|_binding|_pybind11_state)?\.")
 
 
 def allocator_among(paths: Collection[str] | None) -> str | None:
@@ -29,7 +33,14 @@ def with_libraries(
         return replace(checks, library=Library.NONE)
     if (needed := spec.provider.library) and not any(needed in path.name for path in loaded):
         checks = replace(checks, unloaded_provider_library=needed)
-    if any(path.is_relative_to(build.resolve()) for path in loaded):
+    others = [path for path in loaded if not path.is_relative_to(build.resolve())]
+    # Where ortdiff put the build in place, a second ORT beside it may be the one that does the work.
+    command = spec.target.command
+    if command and (command.source or command.project):
+        if stranger := next((path for path in others if _ORT_ITSELF.match(path.name)), None):
+            return replace(checks, library=Library.OTHER, library_name=stranger.name)
+        return checks if len(others) < len(loaded) else replace(checks, library=Library.NONE)
+    if len(others) < len(loaded):
         return checks
     return replace(checks, library=_whose(loaded, spec, workspace.resolve()), library_name=loaded[0].name)
 

@@ -3,22 +3,34 @@
 import contextlib
 import re
 import socket
+import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from ortdiff.builds.environments.cache import Environment
 from ortdiff.builds.environments.native import linkable
 from ortdiff.builds.recipe import BuildError
 from ortdiff.measure.sources.command.folder_copy import changed_through_a_link, copy_folder
+from ortdiff.measure.sources.command.prepare.java import prepare_java
+from ortdiff.measure.sources.command.prepare.job import Job, Prepared
+from ortdiff.measure.sources.command.prepare.native import compile_native
+from ortdiff.measure.sources.command.prepare.node import install_project, lay_out
+from ortdiff.measure.sources.command.prepare.shadow import ShadowTree
+from ortdiff.model.build import Binding
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.target import Command
 from ortdiff.providers.readiness import Setup
 from ortdiff.system.processes.supervisor import Supervisor, describe_exit
 
+T = TypeVar("T")
 ENDLESS = 2_000_000_000  # iterations; it fits a C int
 _PREPARE_TIMEOUT_S = 1800
 _NO_SUCH_RELEASE = re.compile(r"ETARGET|No matching version found|Could not find artifact|error NU1102")
@@ -42,81 +54,101 @@ class Workspaces:
         self._supervisor = supervisor
         self._cleanup = contextlib.ExitStack()
         self._locks: dict[object, threading.Lock] = {}
-        self._made: dict[object, tuple[Path, Path | None] | BuildError] = {}
+        self._made: dict[object, Any] = {}  # each is a result, or the BuildError that came in its place
 
     def close(self) -> None:
         self._cleanup.close()
 
     def provide(self, spec: CellSpec, environment: Environment, setup: Setup) -> Workspace:
         """Raises BuildError."""
-        key = spec.target.sha256, spec.recipe, spec.provider.name
+        key = spec.target.sha256, spec.target.command, spec.recipe, spec.provider.name
+        prepared = self._once(key, partial(self._prepare, spec, environment, setup))
+        return _workspace(spec, environment, setup, prepared)
+
+    def _once(self, key: object, make: Callable[[], T]) -> T:
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._made:
                 try:
-                    self._made[key] = self._prepare(spec, environment, setup)
+                    self._made[key] = make()
                 except BuildError as error:
                     self._made[key] = error
-        if isinstance(made := self._made[key], BuildError):
+        made: T | BuildError = self._made[key]
+        if isinstance(made, BuildError):
             raise made
-        return _workspace(spec, environment, setup, *made)
+        return made
 
-    def _prepare(self, spec: CellSpec, environment: Environment, setup: Setup) -> tuple[Path, Path | None]:
-        command, folder, library = spec.target.command, Path(spec.target.path), environment.native.library
+    def _scratch(self) -> Path:
+        temporary = tempfile.TemporaryDirectory(prefix="ortdiff-", ignore_cleanup_errors=True)
+        return Path(self._cleanup.enter_context(temporary))
+
+    def _prepare(self, spec: CellSpec, environment: Environment, setup: Setup) -> Prepared:
+        command = spec.target.command
         assert command
         _check_needs(command, environment)
-        temporary = tempfile.TemporaryDirectory(prefix="ortdiff-", ignore_cleanup_errors=True)
-        scratch = Path(self._cleanup.enter_context(temporary))
-        if library and command.mentions("ort_lib"):
-            library = linkable(library, scratch / "lib")
-        links: dict[Path, int] = {}
-        if command.prepare:
-            copy_folder(folder, scratch / "work", links)
-            folder = scratch / "work"
-        place = _workspace(spec, environment, setup, folder, library)
-        for step in command.prepare:
-            finished = self._supervisor.run(place.fill(step), place.variables, _PREPARE_TIMEOUT_S, folder)
-            if finished.status != 0:
-                verdict = Verdict.UNAVAILABLE if _NO_SUCH_RELEASE.search(finished.output) else Verdict.ERROR
-                last = " ".join(finished.output.split())[-300:].rstrip(".")
-                reason = f"--prepare: {step[0]} {describe_exit(finished.status)}{': ' * bool(last)}{last}."
-                raise BuildError(reason, verdict, finished.output)
-        if shared := changed_through_a_link(links):
-            cause = f"{shared.name} changed, and is too large for each build to have a copy"
-            raise BuildError(f"--prepare: {cause}; write to a name that does not exist yet.")
-        return folder, library
+        job = Job(self._supervisor, command, environment, Path(spec.target.path), self._scratch())
+        if command.binding is Binding.NODE:
+            return lay_out(job, self._npm_project(Path(command.project)) if command.project else None)
+        if command.binding is Binding.JAVA:
+            return prepare_java(job)
+        if command.source:
+            return compile_native(job)
+        return _run_steps(job, partial(_workspace, spec, environment, setup))
+
+    def _npm_project(self, project: Path) -> ShadowTree:
+        return self._once(project, lambda: install_project(self._supervisor, project, self._scratch()))
+
+
+def _run_steps(job: Job, workspace_for: Callable[[Prepared], Workspace]) -> Prepared:
+    """Runs the user's --prepare steps, in a copy of the working directory if there are any."""
+    command, library = job.command, job.environment.native.library
+    library = linkable(library, job.scratch / "lib") if library and command.mentions("ort_lib") else None
+    prepared = Prepared(job.scratch / "work" if command.prepare else job.folder, library)
+    links: dict[Path, int] = {}
+    if command.prepare:
+        copy_folder(job.folder, prepared.folder, links)
+    place = workspace_for(prepared)
+    for step in command.prepare:
+        finished = job.supervisor.run(place.fill(step), place.variables, _PREPARE_TIMEOUT_S, place.folder)
+        if finished.status != 0:
+            verdict = Verdict.UNAVAILABLE if _NO_SUCH_RELEASE.search(finished.output) else Verdict.ERROR
+            last = " ".join(finished.output.split())[-300:].rstrip(".")
+            reason = f"--prepare: {step[0]} {describe_exit(finished.status)}{': ' * bool(last)}{last}."
+            raise BuildError(reason, verdict, finished.output)
+    if shared := changed_through_a_link(links):
+        cause = f"{shared.name} changed, and is too large for each build to have a copy"
+        raise BuildError(f"--prepare: {cause}; write to a name that does not exist yet.")
+    return prepared
 
 
 def _check_needs(command: Command, environment: Environment) -> None:
-    parts = {
-        "ort_lib": environment.native.library,
-        "ort_include": environment.native.headers,
-        "python": environment.contents.python,
-    }
+    native, is_compiled = environment.native, command.source and not command.binding
+    if is_compiled and not native.library:
+        raise BuildError("This build has no libonnxruntime to link with.", Verdict.UNAVAILABLE)
+    parts = {"ort_lib": native.library, "ort_include": native.headers, "python": environment.contents.python}
     for name, part in parts.items():
-        if command.mentions(name) and not part:
+        # The load only sends requests, so any Python will do for it.
+        if not part and (replace(command, load=()) if name == "python" else command).mentions(name):
             raise BuildError(f"This build has nothing to put for {{{name}}}.", Verdict.UNAVAILABLE)
 
 
-def _workspace(
-    spec: CellSpec, environment: Environment, setup: Setup, folder: Path, library: Path | None
-) -> Workspace:
-    links = library and spec.target.command and spec.target.command.mentions("ort_lib")
-    variables = environment.variables(
-        [*([library.parent] if links and library else []), *setup.library_folders]
-    )
+def _workspace(spec: CellSpec, environment: Environment, setup: Setup, prepared: Prepared) -> Workspace:
+    folder, library = prepared.folder, prepared.library
+    variables = environment.variables([*([library.parent] if library else []), *setup.library_folders])
     variables |= setup.variables | {"PYTHONUNBUFFERED": "1"}
     del variables["PYTHONMALLOC"]  # it only serves the heap signal, which a command does not have
     if (folder / "node_modules").is_dir():  # for a program that lies outside the folder
         variables["NODE_PATH"] = str(folder / "node_modules")
     values = {
         "version": spec.recipe.version,
-        "python": environment.python,
+        "python": environment.python if environment.contents.python else sys.executable,
         "provider": spec.provider.ort_name,
         "ort_lib": library,
         "ort_include": environment.native.headers,
         "iterations": spec.limits.iterations or ENDLESS,
+        **{name.strip("{}"): value for name, value in prepared.values.items()},
     }
-    return Workspace(folder, variables, {name: str(value) for name, value in values.items()})
+    texts = {name: str(value) for name, value in values.items()}
+    return Workspace(folder, variables | prepared.variables, texts)
 
 
 def free_port() -> int:
