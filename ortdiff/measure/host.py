@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ortdiff.builds.environments.cache import Environments
 from ortdiff.builds.recipe import BuildError
 from ortdiff.measure.sources.cell_source import CellSource
+from ortdiff.measure.sources.command.prepare.tools import missing_toolchain
 from ortdiff.measure.sources.command.source import CommandSource
 from ortdiff.measure.sources.command.workspace import Workspaces
 from ortdiff.measure.sources.worker.source import WorkerSource
@@ -28,7 +29,7 @@ def this_machine() -> Machine:
 
 
 def obstacle_to(spec: CellSpec) -> Obstacle | None:
-    return None if spec.force else find_obstacle(spec.provider, spec.recipe)
+    return None if spec.force else find_obstacle(spec.provider, spec.recipe) or missing_toolchain(spec)
 
 
 class Host:

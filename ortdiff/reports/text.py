@@ -203,7 +203,7 @@ def _without_transitions(column: Sequence[Cell]) -> str:
 def describe_build(cell: Cell) -> str:
     """Exactly what was tested."""
     build = cell.build
-    native = "library" if build.source in (Origin.CONDA, Origin.FOLDER) else "wheel"
+    native = "library" if build.source in (Origin.CONDA, Origin.FOLDER) or not build.python else "wheel"
     hashed = "extension" if build.source is Origin.ENVIRONMENT else native
     parts = [f"{build.package} {cell.version}", build.commit and f"commit {build.commit}"]
     return ", ".join(filter(None, [*parts, build.sha256 and f"{hashed} sha256 {build.sha256}", build.plugin]))

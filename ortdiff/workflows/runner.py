@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from ortdiff import __version__
 from ortdiff.builds.environments.cache import Environments
 from ortdiff.builds.index.catalog import Catalog
-from ortdiff.builds.resolve import Resolver
 from ortdiff.compare.notes import notes_on
 from ortdiff.compare.transitions import Edge, find_edges, repeats_needed, with_repeat
 from ortdiff.errors import InputError
@@ -25,7 +24,7 @@ from ortdiff.measure.pool import LocalPool, Pool
 from ortdiff.measure.sources.sanitizer import find_sanitizer
 from ortdiff.model.cell import Cell
 from ortdiff.model.result import Result, Scenario
-from ortdiff.plan.cells import CellSpec
+from ortdiff.plan.cells import CellSpec, resolver_for
 from ortdiff.plan.options import Options
 from ortdiff.plan.outputs import writable_file
 from ortdiff.plan.request import Request
@@ -62,7 +61,7 @@ class Runner:
             find_sanitizer()
         catalog = Catalog(observer.say, options.nightly_index or os.environ.get("ORTDIFF_NIGHTLY_INDEX"))
         environments = Environments(Supervisor(), catalog, observer.say, options.python_downloads)
-        self.resolver = Resolver(environments, [provider.package for provider in request.providers])
+        self.resolver = resolver_for(request, environments)
         self.host = Host(environments)
         self._scheduler, self._python_downloads = options.scheduler, options.python_downloads
         self._specs: dict[str, CellSpec] = {}
