@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from packaging.version import Version
 
-from ortdiff.builds.bindings.packages import binding_of
 from ortdiff.builds.compatibility import BASE_PACKAGE, OLDEST_RELEASE
 from ortdiff.builds.index.catalog import FRESH_FOR_S, Catalog, Releases
 from ortdiff.builds.index.wheels import Wheel
@@ -15,7 +14,9 @@ from ortdiff.errors import InputError, OrtdiffError
 
 
 class ReleaseFinder:
-    def __init__(self, catalog: Catalog, packages: Sequence[str]) -> None:
+    def __init__(self, catalog: Catalog, packages: Sequence[str], stands_alone: bool = False) -> None:
+        """With `stands_alone`, a range or a keyword never takes its rows from the base package."""
+        self._stands_alone = stands_alone
         self._catalog = catalog
         self._packages = list(dict.fromkeys(packages))
 
@@ -29,7 +30,8 @@ class ReleaseFinder:
             if found := self._select(term, self._packages, max_age_s):
                 break
         # A release that exists only for other providers or bindings is no typo: its row is `unavailable`.
-        found = found or self._select(term, [BASE_PACKAGE], 0)
+        if not found and (isinstance(term, Exact | Minor) or not self._stands_alone):
+            found = self._select(term, [BASE_PACKAGE], 0)
         if isinstance(term, Range):
             self._check_ends(term, place)
         if found:
@@ -76,9 +78,7 @@ class ReleaseFinder:
                 )
 
     def _known(self, max_age_s: float) -> list[Version]:
-        listings = self._listings(self._packages, max_age_s) if binding_of(self._packages[0]) else []
-        if not any(listings):
-            listings = self._listings([*self._packages, BASE_PACKAGE], max_age_s)
+        listings = self._listings([*self._packages, *[BASE_PACKAGE] * (not self._stands_alone)], max_age_s)
         return [Version(version) for listing in listings for version in listing]
 
     def _select(

@@ -15,8 +15,8 @@ Target = Annotated[
     str | None,
     Argument(
         metavar="TARGET",
-        help="A model, a script (its arguments after --), a scenario file or name, or a matrix .toml. "
-        "Or leave it out, and give a command after --.",
+        help="A model; a program (.py, .js, .java, .c, .cc), with its arguments after --; a scenario file or "
+        "name; or a matrix .toml. Or leave it out, and give a command after --.",
     ),
 ]
 Versions = Annotated[

@@ -24,7 +24,7 @@ RUN_KEYS = ("count", "load", "ready")  # which a source file takes too
 PLACEHOLDERS = ("version", "python", "provider", "ort_lib", "ort_include", "iterations", "port")
 _SHELL_WORDS = {"&&", "||", "|", ";", ">", ">>", "<", "2>&1"}
 _LIKE_A_PLACEHOLDER = re.compile(r"(?<![$%])\{([a-z_]+)\}")
-_INTERPRETERS = re.compile(r"(python[\d.]*|\{python\}|node|java|dotnet|bash|sh)(\.exe)?")
+_INTERPRETERS = re.compile(r"(python[\d.]*|\{python\}|node|java|dotnet|bash|sh|env)(\.exe)?")
 _COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")
 
 
@@ -115,6 +115,6 @@ def _hashes(paths: Iterable[Path]) -> list[str]:
 
 def _name(words: Sequence[str]) -> str:
     """The program, or what its interpreter runs."""
-    names = [os.path.basename(word) for word in words[:3] if re.fullmatch(r"[^-\s][^\s(]*", word)]
+    names = [os.path.basename(word) for word in words[:3] if re.fullmatch(r"[^-\s=][^\s(=]*", word)]
     own = [name for name in names if not _INTERPRETERS.fullmatch(name)]
     return Path((own or names or ["command"])[0].strip("{}")).stem or "command"

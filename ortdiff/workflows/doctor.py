@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from ortdiff.builds.compatibility import BASE_PACKAGE, OLDEST_RELEASE, PYTHONS
+from ortdiff.builds.environments import conda
 from ortdiff.builds.environments.interpreters import Interpreters
 from ortdiff.builds.environments.uv import Uv
 from ortdiff.builds.environments.virtualenv import Virtualenv
 from ortdiff.builds.index.catalog import Catalog
-from ortdiff.builds.recipe import Recipe
+from ortdiff.builds.recipe import BuildError, Recipe
+from ortdiff.builds.toolchains import find_compiler, lacking_among
 from ortdiff.errors import OrtdiffError
 from ortdiff.model.build import Origin
 from ortdiff.model.measurement import Device
@@ -51,6 +53,7 @@ def examine() -> Iterator[Check]:
     if not (cache.is_well or cache.cure):  # the other checks use it
         return
     yield _index(catalog)
+    yield from _toolchains()
     yield _gpu()
     yield from (_provider(provider, catalog) for provider in PROVIDERS.values())
 
@@ -85,6 +88,19 @@ def _index(catalog: Catalog) -> Check:
     except OrtdiffError as error:
         return Check("index", False, f"{error}; cached builds still run", _INDEX_CURE)
     return Check("index", True, "reachable")
+
+
+def _toolchains() -> Iterator[Check]:
+    try:
+        compiler = find_compiler("cpp")[0]
+    except BuildError as error:
+        yield Check("C, C++", False, "no compiler", str(error))
+    else:
+        cure = None if conda.find_conda() else "Install micromamba, which fetches ORT's headers."
+        yield Check("C, C++", cure is None, compiler + ", but no micromamba or conda" * bool(cure), cure)
+    for subject, programs in (("Node", ("node", "npm")), ("Java", ("java", "javac", "mvn"))):
+        cure = lacking_among(programs)
+        yield Check(subject, cure is None, "needs " * bool(cure) + ", ".join(programs), cure)
 
 
 def _gpu() -> Check:

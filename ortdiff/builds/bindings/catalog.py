@@ -16,6 +16,10 @@ _CLIENTS = {Binding.NODE: npm, Binding.JAVA: maven}
 _VARIABLES = ("npm_config_registry", "maven_args", "maven_opts")
 
 
+def has_client(binding: Binding) -> bool:
+    return shutil.which(_CLIENTS[binding].PROGRAM) is not None
+
+
 class BindingCatalog(Catalog):
     """A binding's releases have no wheels. Python packages are still looked up on their index."""
 
@@ -35,15 +39,15 @@ class BindingCatalog(Catalog):
         if (binding := binding_of(package)) is None:
             return super()._list(page, package)
         client = _CLIENTS[binding]
-        if not shutil.which(client.PROGRAM):
+        if not has_client(binding):
             raise OrtdiffError(f"there is no {client.PROGRAM} on PATH")
         return {version: [] for version in client.list_versions(self._supervisor, package)}
 
     def releases(self, package: str, *, nightly: bool = False, max_age_s: float = FRESH_FOR_S) -> Releases:
-        """Without npm or Maven there are none, so that each cell can say what to install."""
+        """Without npm or Maven there are none, but for those of a cached list."""
         try:
             return super().releases(package, nightly=nightly, max_age_s=max_age_s)
         except OrtdiffError:
-            if (binding := binding_of(package)) and not shutil.which(_CLIENTS[binding].PROGRAM):
+            if (binding := binding_of(package)) and not has_client(binding):
                 return {}
             raise

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ortdiff.builds.bindings.catalog import BindingCatalog
+from ortdiff.builds.bindings.catalog import BindingCatalog, has_client
 from ortdiff.builds.bindings.packages import package_of
 from ortdiff.builds.compatibility import BASE_PACKAGE, GPU_PACKAGE
 from ortdiff.builds.environments.cache import Environments
@@ -22,7 +22,9 @@ class BindingResolver(Resolver):
         super().__init__(environments, packages)
         self._binding = binding
         own = [package_of(binding, name) or package_of(binding, BASE_PACKAGE) or "" for name in packages]
-        self._releases = ReleaseFinder(BindingCatalog(environments.say, environments.supervisor), own)
+        catalog = BindingCatalog(environments.say, environments.supervisor)
+        # Without npm or Maven, the rows are those of the Python package, and each cell says what to install.
+        self._releases = ReleaseFinder(catalog, own, stands_alone=has_client(binding))
 
     def rows(self, terms: Sequence[Term], place: str) -> list[Row]:
         for term in terms:

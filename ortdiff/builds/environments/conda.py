@@ -17,9 +17,13 @@ _TIMEOUT_S = 1800
 _NO_SUCH_BUILD = re.compile(r"does not exist|nothing provides|PackagesNotFoundError", re.IGNORECASE)
 
 
+def find_conda() -> str | None:
+    return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+
+
 def install_conda(supervisor: Supervisor, version: str, folder: Path, headers_only: bool) -> Contents:
     """With `headers_only`, an earlier release is accepted, because its headers work with later libraries."""
-    program = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    program = find_conda()
     if program is None:
         what = "ORT's headers come" if headers_only else "Before 1.19, libonnxruntime comes"
         reason = f"{what} from conda-forge; install micromamba, or give an unpacked release as the build."

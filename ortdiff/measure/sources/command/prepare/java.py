@@ -30,8 +30,8 @@ def prepare_java(job: Job) -> Prepared:
     if job.command.source:
         values[CLASS_PATH] = _compile_file(job, [str(jar), *_class_path_of_project(job)])
     else:
+        _refuse_other_ort(job, jar)
         folder = _package_project(job)
-        _refuse_other_ort(job, folder, jar)
     # The binding makes a temporary folder even when it unpacks nothing, and a killed JVM leaves it behind.
     (job.scratch / "tmp").mkdir()
     options = f'-Donnxruntime.native.path="{library.parent}" -Djava.io.tmpdir="{job.scratch / "tmp"}"'
@@ -97,13 +97,12 @@ def _package_project(job: Job) -> Path:
     return folder
 
 
-def _refuse_other_ort(job: Job, folder: Path, jar: Path) -> None:
+def _refuse_other_ort(job: Job, jar: Path) -> None:
     """The build's library is always loaded, so another release's classes would go unnoticed later."""
-    own = _ort_classes(jar)
-    for path in _jars_named(job.command.words, folder):
-        # A jar that the project built holds the build's classes, but may have rewritten them.
-        is_built = "target" in path.parts and path.resolve().is_relative_to(job.scratch.resolve())
-        if not is_built and not _ort_classes(path) <= own:
+    outputs = [pom.with_name("target") for pom in poms_of(Path(job.command.project or ""))]
+    for path in _jars_named(job.command.words, job.folder):
+        is_built_anew = any(path.resolve().is_relative_to(folder) for folder in outputs)
+        if not is_built_anew and not _ort_classes(path) <= _ort_classes(jar):
             reason = f"{path.name} holds another ONNX Runtime; run a jar that the project builds."
             raise BuildError(reason, Verdict.UNAVAILABLE)
 

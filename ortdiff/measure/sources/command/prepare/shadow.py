@@ -36,12 +36,8 @@ class ShadowTree:
         self.open_folder(project.parent)
         copy = self.place_of(project)
         copy.unlink(missing_ok=True)
-        copy_folder(project, copy, {}, skips=_is_maven_output)
+        copy_folder(project, copy, {}, is_project=True)
         return copy
-
-
-def _is_maven_output(entry: Path) -> bool:
-    return entry.name == "target" and (entry.parent / "pom.xml").is_file()
 
 
 def _link_entries(folder: Path, place: Path, left_out: Iterable[str]) -> None:
