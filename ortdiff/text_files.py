@@ -19,10 +19,10 @@ def read_at_most(path: Path, most_bytes: int) -> bytes:
     raise InputError(f"{path}: larger than the limit of {format_size(most_bytes)}")
 
 
-def read_text(path: Path, place: str) -> str:
+def read_text(path: Path, place: str, most_bytes: int = MOST_TEXT_BYTES) -> str:
     """UTF-8 with or without a byte-order mark, or the UTF-16 that PowerShell redirects to."""
     try:
-        content = read_at_most(path, MOST_TEXT_BYTES)
+        content = read_at_most(path, most_bytes)
     except OSError as error:
         raise InputError(f"{place}: cannot read {path}: {error.strerror}") from error
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

@@ -49,7 +49,9 @@ def parse_requirement(text: str, place: str, base: Path) -> Extra:
     return Extra(str(requirement))
 
 
-def read_requirements(path: Path, place: str, parents: tuple[Path, ...] = ()) -> list[Extra]:
+def read_requirements(
+    path: Path, place: str, parents: tuple[Path, ...] = (), skips_ort: bool = False
+) -> list[Extra]:
     if path.resolve() in parents:
         raise InputError(f"{place}: {path} includes itself")
     extras: list[Extra] = []
@@ -62,13 +64,15 @@ def read_requirements(path: Path, place: str, parents: tuple[Path, ...] = ()) ->
         line, pending = re.sub(r"\s--hash[=\s]\S+", "", pending).strip(), ""
         here = f"{path}:{number}"
         if include := _INCLUDE.fullmatch(line):
-            included = read_requirements(path.parent / include[2], here, (*parents, path.resolve()))
+            included = read_requirements(
+                path.parent / include[2], here, (*parents, path.resolve()), skips_ort
+            )
             if include[1] in ("-c", "--constraint"):
                 included = [Extra(extra.requirement, is_constraint=True) for extra in included]
             extras += included
         elif _INDEX_OPTION.match(line):
             raise InputError(f"{here}: set indexes in pip's configuration, such as PIP_EXTRA_INDEX_URL")
-        elif line:
+        elif line and not (skips_ort and canonicalize_name(re.split(r"[^\w.-]", line)[0]) in ORT_PACKAGES):
             extras.append(parse_requirement(re.sub(r"^(-e|--editable)\s+", "", line), here, path.parent))
     return extras
 

@@ -15,8 +15,8 @@ Target = Annotated[
     str | None,
     Argument(
         metavar="TARGET",
-        help="A model; a program (.py, .js, .java, .c, .cc), with its arguments after --; a scenario file or "
-        "name; or a matrix .toml. Or leave it out, and give a command after --.",
+        help="A model; a program (.py, .ipynb, .md, .js, .java, .c, .cc), with its arguments after --; "
+        "a scenario file or name; or a matrix .toml. Or leave it out, and give a command after --.",
     ),
 ]
 Versions = Annotated[
@@ -57,6 +57,7 @@ def _options(
     export_repro: Annotated[
         str | None, _text("DIR", "Write a script that shows the growth without ortdiff.")
     ] = None,
+    block: Annotated[str | None, _text("N[,N]", "Markdown: which of its Python blocks to run.")] = None,
     pattern: Annotated[
         list[str] | None,
         _text("NAMES", "Model: run (the default), sessions, reload, shapes, threads or iobinding."),
@@ -115,6 +116,7 @@ def _options(
         json=json,
         export_repro=export_repro,
         arguments=context.obj or (),
+        block=block,
         pattern=pattern or (),
         dim=dim or (),
         range=range or (),

@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 from ortdiff.builds.recipe import BuildError
 from ortdiff.measure.host import Host
 from ortdiff.measure.measurement import take_measurement
+from ortdiff.measure.missing_modules import with_missing_modules
 from ortdiff.measure.recorder import OnProgress
 from ortdiff.measure.sources.cell_source import CellSource
 from ortdiff.model.build import Build
@@ -38,6 +39,9 @@ def measure_cell(spec: CellSpec, host: Host, required: Requirement, on_progress:
             return Measured(replace(cell, install_failed=fault.verdict is Verdict.ERROR))
         began = time.monotonic()
         measurement, found = take_measurement(source, required, on_progress, spec.exit_check)
+        if found.verdict is Verdict.ERROR and spec.target.imports:
+            measurement = with_missing_modules(measurement, source)
+            found = judge(measurement.recordings, spec.limits, measurement.checks or Checks())
     cell, checks = _cell(spec, measurement, found), measurement.checks
     assert checks
     cell = replace(

@@ -16,6 +16,7 @@ from ortdiff.errors import InputError
 from ortdiff.model.build import Origin
 from ortdiff.model.cell import Settings, format_settings
 from ortdiff.model.measurement import Limits
+from ortdiff.plan.imports import packages_for
 from ortdiff.plan.limits import check_cell_count
 from ortdiff.plan.request import Request
 from ortdiff.plan.target import Command, Target
@@ -75,7 +76,7 @@ def plan_columns(request: Request, rows: Sequence[Row], resolver: Resolver) -> l
                 host_only=request.host_only,
                 exit_check=request.exit_check,
             )
-            for recipe in recipes(provider, target.extras, target.command)
+            for recipe in recipes(provider, _extras(request, target), target.command)
         ]
         for target in request.targets
         for provider in request.providers
@@ -90,12 +91,19 @@ def with_settings(spec: CellSpec, settings: Settings) -> CellSpec:
     )
 
 
+def _extras(request: Request, target: Target) -> tuple[Extra, ...]:
+    asked = [*request.extras, *target.extras]
+    # In order, so that scripts with the same imports share an environment.
+    implied = sorted(packages_for(target.imports, asked), key=lambda extra: extra.requirement)
+    return tuple(dict.fromkeys([*asked, *implied]))
+
+
 def _recipes(
     request: Request,
     rows: Sequence[Row],
     resolver: Resolver,
     provider: Provider,
-    own_extras: tuple[Extra, ...],
+    extras: tuple[Extra, ...],
     command: Command | None,
 ) -> list[Recipe]:
     headers = bool(command and command.needs_headers and not command.binding)
@@ -105,7 +113,6 @@ def _recipes(
         raise InputError(
             f"{request.versions_place}: {folder.path} has no Python; it is for a command with {{ort_lib}}"
         )
-    extras = tuple(dict.fromkeys([*request.extras, *own_extras]))
     recipes = resolver.recipes(rows, provider.package, extras, provider.plugin, request.cuda_wheels)
     return [replace(recipe, headers=headers) for recipe in recipes]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ortdiff.plan.target import Target
 
+NOTEBOOK_HELPER = "ortdiff_notebook.py"
 _CODE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".java", ".js", ".mjs", ".cjs")
 _QUOTED = re.compile(r"""(["'`])([\w ./+-]{1,200})\1""")
 
@@ -24,6 +25,11 @@ def files_of(target: Target, models: Sequence[str] = ()) -> dict[Path, Path]:
         )
         found = [path for word in words for path in _named(word, home)]
         found += sources_of(Path(target.command.source), home) if target.command.source else []
+    elif target.original:
+        home, script = Path(target.folder or ""), Path(target.path)
+        found = [path for word in target.arguments for path in _named(word, home)]
+        found += [*_mentioned(script, home), script.with_name(NOTEBOOK_HELPER)]
+        found = [*(path for path in found if path != Path(target.original)), script]
     else:
         home = Path(target.path).parent
         found = [Path(target.path), *(path for word in target.arguments for path in _named(word, home))]
@@ -84,5 +90,10 @@ def _mentioned(source: Path, home: Path) -> Iterator[Path]:
         for name in (module.partition(".")[0] for module in modules):
             yield from home.glob(f"{name}.py")
             yield from home.glob(f"{name}/**/*.py")
+    yield from files_named_in(tree, home)
+
+
+def files_named_in(tree: ast.AST, home: Path) -> Iterator[Path]:
+    for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             yield from _named(node.value, home)

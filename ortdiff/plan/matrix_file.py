@@ -22,7 +22,7 @@ LISTS: tuple[str, ...] = (
     "range",
 )
 LISTS += ("prepare",)
-TEXTS = ("command", "inputs", "count", "load", "ready")
+TEXTS = ("command", "block", "inputs", "count", "load", "ready")
 KEYS = (*LISTS, *TEXTS, "exit_check", "settings", *PARSERS)
 
 

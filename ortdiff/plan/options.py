@@ -16,6 +16,7 @@ class Options:
     with_packages: Sequence[str] = ()
     requirements: Sequence[str | Path] = ()
     arguments: Sequence[str] = ()
+    block: str | None = None
     pattern: str | Sequence[str] = ()
     dim: Sequence[str] = ()
     range: Sequence[str] = ()

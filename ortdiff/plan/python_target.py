@@ -14,11 +14,16 @@ from packaging.utils import canonicalize_name
 from ortdiff.builds.compatibility import ORT_PACKAGES
 from ortdiff.builds.requirements import Extra, parse_requirement
 from ortdiff.errors import InputError
+from ortdiff.plan.documents.document import Block, Document
+from ortdiff.plan.documents.script import document_target
+from ortdiff.plan.documents.translate import magic_call
+from ortdiff.plan.imports import imports_of
 from ortdiff.plan.target import Kind, Target
-from ortdiff.text_files import read_at_most
+from ortdiff.text_files import read_at_most, read_text
 from ortdiff.units import MIB
 
 _MOST_SOURCE_BYTES = 16 * MIB
+_IPYTHON_SYNTAX = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*[!%]+[a-z{]|get_ipython\(", re.MULTILINE)
 _PEP_723 = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)+?)# ///[ \t]*$", re.MULTILINE)
 
 
@@ -32,6 +37,8 @@ def python_target(path: Path, arguments: tuple[str, ...]) -> Target:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except SyntaxError as error:
+        if _IPYTHON_SYNTAX.search(source):
+            return _exported_notebook(path, arguments)
         raise InputError(f"{path}:{error.lineno or 1}: syntax error: {error.msg}") from error
     except (ValueError, RecursionError, MemoryError) as error:
         raise InputError(f"{path}: not Python source in UTF-8 ({error})") from error
@@ -41,13 +48,23 @@ def python_target(path: Path, arguments: tuple[str, ...]) -> Target:
     )
     bound = _names_bound(tree)
     if _is_script(tree, bound):
-        return replace(target, kind=Kind.SCRIPT, arguments=arguments)
+        if any(map(magic_call, ast.walk(tree))):
+            return _exported_notebook(path, arguments)
+        imports = imports_of([tree], Path(target.path).parent)
+        return replace(target, kind=Kind.SCRIPT, arguments=arguments, imports=imports)
     for name, signature in (("setup", "setup(ctx)"), ("step", "step(state)")):
         if name not in bound and "*" not in bound:
             raise InputError(f"{path}: a scenario must define {signature}{_misspelling(name, bound)}")
     for statement in tree.body:
         _check_function(statement, path)
     return target
+
+
+def _exported_notebook(path: Path, arguments: tuple[str, ...]) -> Target:
+    """Or cells that were pasted into a file, with their magics."""
+    text = read_text(path, "TARGET", _MOST_SOURCE_BYTES)
+    target = document_target(path, Document([Block(1, text)]), arguments)
+    return replace(target, extras=(*_extras(text, path), *target.extras))
 
 
 def _is_script(tree: ast.Module, bound: set[str]) -> bool:

@@ -60,8 +60,9 @@ def make_request(
     versions: Names | None,
     providers: Names | None,
     options: Options,
-    default_versions: str = "minors",
+    default_versions: str | None = None,
 ) -> Request:
+    """Without `default_versions`, the default is the release that an issue names, or else `minors`."""
     if not 0 <= options.seed < 2**32:
         raise InputError(f"--seed: expected a number from 0 to {2**32 - 1}, but got {options.seed}")
     files, command = (target, None) if isinstance(target, str | Path) else (None, target)
@@ -81,7 +82,6 @@ def make_request(
         flag = FlagValue(default if flag_value is None else flag_value, "--" + key.replace("_", "-"))
         return matrix.get(key, flag) if flag_value is None else flag
 
-    spec = given("versions", versions, default_versions)
     limit_values = {key: given(key, getattr(options, key)) for key in PARSERS}
     limits = make_limits(
         {key: PARSERS[key](g.value, g.place) for key, g in limit_values.items() if g.value is not None}
@@ -93,6 +93,7 @@ def make_request(
         flags["arguments"], place=flags["arguments"].place.replace("--arguments", "--")
     )
     targets = find_targets(matrix.get("scenarios", _NOTHING), matrix.get("command", _NOTHING), flags)
+    spec = given("versions", versions, default_versions or _versions_named_by(targets))
     exit_check = given("exit_check", options.exit_check or None)
     chosen = _providers(given("providers", providers, "cpu"))
     for found in targets:
@@ -104,7 +105,7 @@ def make_request(
     return Request(
         input_files=[
             path,
-            *(name for found in targets for name in (found.path, *found.files)),
+            *(name for found in targets for name in (found.original or found.path, *found.files)),
             *(found.command.source for found in targets if found.command and found.command.source),
             *_listed(options.requirements),
         ],
@@ -122,6 +123,10 @@ def make_request(
         cuda_wheels=options.cuda_wheels,
         jobs=default_jobs(limits) if options.jobs is None else parse_count(options.jobs, "--jobs"),
     )
+
+
+def _versions_named_by(targets: Sequence[Target]) -> list[str]:
+    return [version for target in targets for version in target.versions or ["minors"]]
 
 
 def _check_command(target: Target, limits: Limits, options: Options, exit_check: FlagValue) -> None:

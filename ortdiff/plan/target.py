@@ -47,6 +47,11 @@ class Command(Struct, frozen=True, kw_only=True):
         return any(f"{{{placeholder}}}" in word for word in words)
 
 
+class Import(Struct, frozen=True):
+    module: str
+    package: str | None  # that has it, if that is well known
+
+
 class Target(Struct, frozen=True):
     name: str
     path: str  # of the Python file; for a command, the folder that it runs in
@@ -57,7 +62,11 @@ class Target(Struct, frozen=True):
     arguments: tuple[str, ...] = ()  # of a script
     extras: tuple[Extra, ...] = ()  # that the file asks for itself
     command: Command | None = None
-    folder: str | None = None  # to run in, on a machine that does not have the user's
+    folder: str | None = None  # to run in: for a notebook, or on a machine that does not have the user's
+    original: str | None = None  # the notebook or the Markdown file that the script was made from
+    imports: tuple[Import, ...] = ()  # of a script, less the standard library and its own modules
+    notes: tuple[str, ...] = ()  # on what was chosen or left out, for the report
+    versions: tuple[str, ...] = ()  # that an issue says it is about
 
     @property
     def binding(self) -> Binding | None:

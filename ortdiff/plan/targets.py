@@ -9,15 +9,20 @@ from msgspec.structs import replace
 
 from ortdiff.errors import InputError, unknown
 from ortdiff.plan import command_target, model_target, source_target
+from ortdiff.plan.documents.markdown import read_markdown
+from ortdiff.plan.documents.notebook import read_notebook
+from ortdiff.plan.documents.script import document_target
 from ortdiff.plan.flag_value import Flags, FlagValue
 from ortdiff.plan.python_target import python_target
 from ortdiff.plan.shipped import shipped_matrices
 from ortdiff.plan.target import Kind, Target
 from ortdiff.scenarios.builtin import builtin_names, lay_out
 
+_MARKDOWN = (".md", ".markdown")
 # The flags that only some targets take, by the words for those targets.
 _ONLY_FOR: dict[str, tuple[tuple[str, ...], Callable[[Target], bool]]] = {
     "a model": (model_target.KEYS, lambda target: target.kind is Kind.MODEL),
+    "a Markdown file": (("block",), lambda target: (target.original or "").lower().endswith(_MARKDOWN)),
     "a command": (("prepare",), lambda target: bool(target.command and not target.command.source)),
     "a command or a source file": (command_target.RUN_KEYS, lambda target: target.kind is Kind.COMMAND),
     "a script or a source file": (
@@ -26,7 +31,7 @@ _ONLY_FOR: dict[str, tuple[tuple[str, ...], Callable[[Target], bool]]] = {
     ),
 }
 KEYS = tuple(key for keys, _ in _ONLY_FOR.values() for key in keys)
-_SUFFIXES = (".py", ".toml", *model_target.SUFFIXES, *source_target.SUFFIXES)
+_SUFFIXES = (".py", ".ipynb", ".toml", *_MARKDOWN, *model_target.SUFFIXES, *source_target.SUFFIXES)
 
 
 def find_targets(files: FlagValue, command: FlagValue, flags: Flags) -> list[Target]:
@@ -49,7 +54,7 @@ def find_targets(files: FlagValue, command: FlagValue, flags: Flags) -> list[Tar
 
 
 def _identity(target: Target) -> tuple[str, str, str | None]:
-    return target.path, target.name, target.command.source if target.command else None
+    return target.path, target.name, target.command.source if target.command else target.original
 
 
 def _longer_name(text: str, target: Target, base: Path) -> str:
@@ -69,10 +74,17 @@ def _find(text: str, files: FlagValue, flags: Flags) -> list[Target]:
         return model_target.model_targets(path, flags)
     if path.suffix.lower() in source_target.SUFFIXES:
         return [source_target.source_target(path, files, flags)]
+    arguments = tuple(flags["arguments"].texts)
+    if path.suffix.lower() == ".ipynb":
+        return [document_target(path, read_notebook(path), arguments)]
+    if path.suffix.lower() in _MARKDOWN:
+        return [document_target(path, read_markdown(path, flags["block"]), arguments)]
     if path.suffix.lower() != ".py":
-        kinds = "a model (.onnx, .ort), a program (.py, .js, .java, .c, .cc) nor a matrix (.toml)"
+        kinds = (
+            "a model (.onnx, .ort), a program (.py, .ipynb, .md, .js, .java, .c, .cc) nor a matrix (.toml)"
+        )
         raise InputError(f"{files.place}: {text} is neither {kinds}; a command goes after --")
-    return [python_target(path, tuple(flags["arguments"].texts))]
+    return [python_target(path, arguments)]
 
 
 def _not_found(text: str, path: Path, place: str) -> InputError:

@@ -26,7 +26,7 @@ def bisect(
     followed = METRICS.get(metric.strip().lower())
     if followed is None:
         raise unknown("--metric", "metric", metric, METRICS)
-    request = make_request(target, versions, provider, options)
+    request = make_request(target, versions, provider, options, default_versions="minors")
     request.require_one_column("bisect")
     flags = {"versions": versions, "providers": provider, "metric": metric != "leak" and metric}
     runner = Runner(

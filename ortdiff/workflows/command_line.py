@@ -17,7 +17,17 @@ def command_line(name: str, target: What, flags: Mapping[str, object], options: 
         *flags.items(),
         *(
             (key, getattr(options, key))
-            for key in (*PARSERS, "pattern", "inputs", "exit_check", "seed", "shard", "force", "host_only")
+            for key in (
+                *PARSERS,
+                "block",
+                "pattern",
+                "inputs",
+                "exit_check",
+                "seed",
+                "shard",
+                "force",
+                "host_only",
+            )
         ),
     ]
     pairs.append(("no_cuda_wheels", not options.cuda_wheels))

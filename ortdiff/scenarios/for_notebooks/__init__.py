@@ -1,0 +1,1 @@
+"""What a notebook needs of IPython. This runs in the environment under test."""

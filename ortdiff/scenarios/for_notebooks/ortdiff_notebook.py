@@ -1,0 +1,97 @@
+"""Stands in for IPython's shell. It runs the magics that do work, and passes over all others."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import os
+import re
+import runpy
+import shlex
+import sys
+import timeit
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any, Awaitable, Callable
+
+_REPEATS = 7  # as in IPython
+
+
+class Shell:
+    """For `time` and `timeit`, ortdiff has already taken the options off the code."""
+
+    def __init__(self, path: str) -> None:
+        """`path` is that of the user's file."""
+        self.file = os.path.abspath(path)
+        self._loop: Any = None
+        sys.path.insert(0, os.path.dirname(self.file))
+        os.environ.setdefault("MPLBACKEND", "Agg")  # a plot's window would stop the run
+        vars(builtins).update(get_ipython=lambda: self, display=lambda *shown, **_: print(*shown))  # noqa: T201
+
+    def time(self, code: str) -> Any:
+        return _runner(code, sys._getframe(1))()
+
+    def timeit(self, code: str, setup: str, number: int, repeats: int) -> None:
+        caller = sys._getframe(1)
+        timer = timeit.Timer(_runner(code, caller), _runner(setup, caller))
+        timer.repeat(repeats or _REPEATS, number or timer.autorange()[0])
+
+    def wait(self, make: Callable[[], Awaitable[Any]]) -> Any:
+        """For an `await` outside any function."""
+        import asyncio
+
+        async def awaited() -> Any:
+            return await make()
+
+        self._loop = self._loop or asyncio.new_event_loop()
+        return self._loop.run_until_complete(awaited())
+
+    def cd(self, line: str) -> None:
+        folder = os.path.expanduser(line.strip("'\""))
+        if os.path.isdir(folder):  # IPython too goes on without it
+            os.chdir(folder)
+
+    def env(self, line: str) -> None:
+        if setting := re.fullmatch(r"(\w+)(?:\s*=\s*|\s+)(.*)", line):
+            os.environ[setting[1]] = setting[2]
+
+    def run(self, line: str) -> None:
+        words, arguments = [word for word in shlex.split(line) if word != "-i"], sys.argv[:]
+        names = sys._getframe(1).f_globals
+        sys.argv[:] = words
+        try:
+            made = runpy.run_path(words[0], names, "__main__")
+        finally:
+            sys.argv[:] = arguments
+        names.update({name: value for name, value in made.items() if not name.startswith("__")})
+
+    def writefile(self, name: str, text: str) -> None:
+        """In one step, since the same notebook may be reading the file on another build."""
+        partial = Path(f"{name}.{os.getpid()}")
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(name)
+
+    def skip(self, *_: Any, **__: Any) -> list[str]:
+        """A shell command that was not run has no lines of output."""
+        return []
+
+    run_line_magic = run_cell_magic = magic = system = getoutput = skip
+
+
+def _runner(code: str, caller: FrameType) -> Callable[[], Any]:
+    compiled = _compiled(code, caller.f_code.co_filename, caller.f_lineno)
+    return functools.partial(eval, compiled, caller.f_globals, caller.f_locals)
+
+
+@functools.lru_cache(maxsize=None)
+def _compiled(code: str, path: str, line: int) -> CodeType:
+    """All of it is on the line of its magic, which is where the user's file has it."""
+    try:
+        mode, tree = "eval", ast.parse(code, mode="eval")
+    except SyntaxError:
+        mode, tree = "exec", ast.parse(code)  # type: ignore[assignment]
+    for node in ast.walk(tree):
+        if hasattr(node, "lineno"):
+            vars(node).update(lineno=line, end_lineno=line, col_offset=0, end_col_offset=0)
+    return compile(tree, path, mode, dont_inherit=True)
