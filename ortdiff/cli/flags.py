@@ -64,7 +64,9 @@ def _options(
     ] = None,
     dim: Annotated[list[str] | None, _text("AXIS=N..M", "Model: the size, or the sizes, of an axis.")] = None,
     range: Annotated[list[str] | None, _text("INPUT=A..B", "Model: the values of an input.")] = None,
-    inputs: Annotated[str | None, _text("FILE.npz", "Model: inputs to use as they are.")] = None,
+    inputs: Annotated[
+        list[str] | None, _text("PATHS", "Model: .npz files or ONNX test data, or a folder of them.")
+    ] = None,
     prepare: Annotated[list[str] | None, _text("COMMAND", "Command: run this once for each build.")] = None,
     count: Annotated[str | None, _text("REGEX", "Command: the lines of output that mark iterations.")] = None,
     load: Annotated[

@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import re
 import sys
 from typing import Annotated
 
@@ -61,7 +62,18 @@ def main() -> None:
 def _split(words: list[str]) -> tuple[list[str], list[str]]:
     """What follows -- belongs to the target, and typer would not say where it began."""
     cut = words.index("--") if "--" in words and words[0] != "report" else len(words)
-    return words[:cut], words[cut + 1 :]
+    return _with_inputs_repeated(words[:cut]), words[cut + 1 :]
+
+
+def _with_inputs_repeated(words: list[str]) -> list[str]:
+    """A shell turns `--inputs *.npz` into many words, and typer gives an option only one."""
+    ours: list[str] = []
+    for word in words:
+        is_another = ours[-2:-1] == ["--inputs"] and re.search(
+            r"\.(npz|pb)$|test_data_set_\d+/?$", word, re.I
+        )
+        ours += ["--inputs", word] if is_another and not word.startswith("-") else [word]
+    return ours
 
 
 def _report(error: BaseException) -> int:

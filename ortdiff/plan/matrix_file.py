@@ -21,8 +21,8 @@ LISTS: tuple[str, ...] = (
     "dim",
     "range",
 )
-LISTS += ("prepare",)
-TEXTS = ("command", "block", "inputs", "count", "load", "ready")
+LISTS += ("prepare", "inputs")
+TEXTS = ("command", "block", "count", "load", "ready")
 KEYS = (*LISTS, *TEXTS, "exit_check", "settings", *PARSERS)
 
 

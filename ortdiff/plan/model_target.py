@@ -3,13 +3,15 @@
 import hashlib
 import math
 import os
-import zipfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from ortdiff.errors import InputError, unknown
 from ortdiff.plan.flag_value import Flags, FlagValue
+from ortdiff.plan.recorded_inputs import Recorded, recorded_beside, recorded_inputs
 from ortdiff.plan.signature import Signature, read_signature
 from ortdiff.plan.target import Kind, Target
 from ortdiff.storage import cache_dir, file_sha256, short_hash, write_atomically
@@ -36,19 +38,23 @@ def model_targets(path: Path, flags: Flags) -> list[Target]:
         "sequence_shapes": {n: signature.shapes[n] or [None] for n in signature.sequences}
         if signature
         else {},
-        "inputs": None,
     }
-    if flags["inputs"].value:
-        files.append(_recorded_inputs(flags["inputs"], signature))
-        config["inputs"] = files[-1].name
+    patterns = _patterns(flags["pattern"])
+    # These flags ask for inputs that are made up.
+    is_made_up = bool(dims or config["ranges"] or "shapes" in patterns)
+    recorded, notes = _recorded(path, signature, flags["inputs"], is_made_up)
+    files += [recorded.archive] if recorded else []
+    config["inputs"] = recorded and recorded.archive.name
+    config["keys"], config["labels"] = (recorded.keys, recorded.labels) if recorded else ([], [])
     hashes = {os.path.abspath(file): file_sha256(file) for file in files}
     config["sha256"] = list(hashes.values())
-    patterns = _patterns(flags["pattern"])
     if "shapes" in patterns and signature and not signature.axes:
         raise InputError(
             f"{flags['pattern'].place}: every axis of {path.name} is fixed, so no shape can vary"
         )
-    return [_lay_out(path.stem, config | {"pattern": pattern}, hashes) for pattern in patterns]
+    return [
+        replace(_lay_out(path.stem, config | {"pattern": each}, hashes), notes=notes) for each in patterns
+    ]
 
 
 def _signature(path: Path) -> Signature | None:
@@ -100,24 +106,27 @@ def _ranges(
     return found
 
 
-def _recorded_inputs(given: FlagValue, signature: Signature | None) -> Path:
-    path = given.base / os.path.expanduser(str(given.value))
+def _recorded(
+    model: Path, signature: Signature | None, given: FlagValue, is_made_up: bool
+) -> tuple[Recorded | None, tuple[str, ...]]:
+    """Also returns what the report must say of a choice that the user did not make."""
+    if given.value:
+        return recorded_inputs(given, signature), ()
     try:
-        with zipfile.ZipFile(path) as archive:
-            names = [name.removesuffix(".npy") for name in archive.namelist()]
-    except (OSError, zipfile.BadZipFile) as error:
-        raise InputError(f"{given.place}: cannot read {path} as a file of numpy.savez: {error}") from error
-    for name in names:
-        if signature and name not in signature.shapes:
-            raise unknown(f"{given.place}: {path}", "input", name, signature.shapes)
-    return path
+        found = None if is_made_up else recorded_beside(model, signature)
+    except InputError as error:  # it may be that of another model in the folder
+        cause = str(error).replace(f"{model.parent}{os.sep}", "").removeprefix("test data: ")
+        return None, (f"{model.name}: the test data beside it was not used ({cause}).",)
+    sets = " to ".join(dict.fromkeys([found.labels[0], found.labels[-1]])) if found else ""
+    return found, (f"{model.name}: its inputs are the test data beside it ({sets}).",) if found else ()
 
 
 def _lay_out(stem: str, config: Mapping[str, Any], files: dict[str, str]) -> Target:
-    loop, inputs = ((_TEMPLATES / name).read_bytes() for name in ("model_loop.py", "model_inputs.py"))
-    loop = loop.replace(b"Any] = {}", f"Any] = {config!a}".encode(), 1)
-    folder = cache_dir(f"scenarios/model-{short_hash(loop + inputs)}")
-    write_atomically(folder / "model_inputs.py", inputs)
+    helpers = {name: (_TEMPLATES / name).read_bytes() for name in ("model_inputs.py", "model_fitting.py")}
+    loop = (_TEMPLATES / "model_loop.py").read_bytes().replace(b"Any] = {}", f"Any] = {config!a}".encode(), 1)
+    folder = cache_dir(f"scenarios/model-{short_hash(loop + b''.join(helpers.values()))}")
+    for name, content in helpers.items():
+        write_atomically(folder / name, content)
     write_atomically(folder / "model_loop.py", loop)
     name = stem if config["pattern"] == PATTERNS[0] else f"{stem}:{config['pattern']}"
     return Target(

@@ -20,7 +20,7 @@ class Options:
     pattern: str | Sequence[str] = ()
     dim: Sequence[str] = ()
     range: Sequence[str] = ()
-    inputs: str | Path | None = None
+    inputs: str | Path | Sequence[str | Path] | None = None
     prepare: str | Sequence[str] = ()
     count: str | None = None
     load: str | None = None

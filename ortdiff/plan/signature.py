@@ -4,7 +4,7 @@ The onnx package would load them: a model's weights are usually inside the same 
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -22,8 +22,17 @@ _TYPE_TENSOR, _TYPE_SEQUENCE, _TYPE_OPTIONAL = 1, 4, 9
 @dataclass
 class Signature:
     shapes: dict[str, Shape] = field(default_factory=dict)  # by input; for a sequence, of an element
+    elements: dict[str, int] = field(default_factory=dict)  # by input: ONNX's number for its type
     sequences: set[str] = field(default_factory=set)
     external_data: set[str] = field(default_factory=set)
+
+    def takes(self, name: str, element: int, shape: Sequence[int]) -> bool:
+        if name not in self.shapes or element != self.elements[name]:
+            return False
+        declared = self.shapes[name]  # empty for a scalar, and also if even the rank is not given
+        sizes = zip(declared, shape, strict=False)
+        is_same_rank = not declared or len(declared) == len(shape)
+        return is_same_rank and all(wanted == size for wanted, size in sizes if isinstance(wanted, int))
 
     @property
     def axes(self) -> list[str]:
@@ -64,6 +73,8 @@ def _add_input(found: Signature, name: str, reader: "_Reader", kind: Span | None
         size = next((value for number, value in reader.fields(axis) if number == 1), None)
         shape.append(size if isinstance(size, int) and size < 2**63 else reader.text(axis, 2) or None)
     found.shapes[name] = shape
+    fields = dict(reader.fields(reader.message(kind, _TYPE_TENSOR)))
+    found.elements[name] = element if isinstance(element := fields.get(1), int) else 0
 
 
 class _Reader:

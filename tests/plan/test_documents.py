@@ -44,7 +44,6 @@ def test_a_notebook_gets_the_build_whatever_it_installs(cli):
     write({"nb/leak.ipynb": notebook(*cells), "nb/strings.onnx": build_model("strings.onnx")})
     outcome = cli.run("nb/leak.ipynb", versions="1.20.1,1.21.0")
     assert outcome.transitions == [("fixed", "1.20.1", "1.21.0")], outcome.out
-    assert "leak.ipynb: lines that are not Python were not run (!wget)." in outcome.out
 
 
 @pytest.mark.wheels
@@ -76,6 +75,8 @@ def test_magics_do_their_work_and_shell_lines_do_none():
     )
     assert not Path("nb/made").exists()
     assert request_for("nb/all.ipynb").targets[0].imports == ()
+    (note,) = request_for("nb/all.ipynb").targets[0].notes
+    assert note == "all.ipynb: lines that are not Python were not run (!touch, !ls)."
 
 
 def test_an_error_is_placed_in_the_users_file():

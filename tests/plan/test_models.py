@@ -169,7 +169,13 @@ def test_the_signature_is_read_without_the_weights(tmp_path):
 def test_an_export_carries_the_model_and_no_path(cli, lookup, tmp_path):
     cli.run(lookup, *SHORT, "--export-repro", "out")
     files = {path.name: path for path in (tmp_path / "out" / "scenario").iterdir()}
-    assert set(files) == {"lookup.onnx", "weights.bin", "model_loop.py", "model_inputs.py"}
+    assert set(files) == {
+        "lookup.onnx",
+        "weights.bin",
+        "model_loop.py",
+        "model_inputs.py",
+        "model_fitting.py",
+    }
     assert json.dumps(str(tmp_path))[1:-1] not in files["model_loop.py"].read_text()
 
 
