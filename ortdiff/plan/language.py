@@ -48,6 +48,8 @@ def language_of(words: Sequence[str], prepare: Sequence[Sequence[str]], folder: 
     for step in (words, *reversed(prepare)):
         if language := language_named_in(step):
             return language
+    if any(word.endswith(".py") for word in words):
+        return "python"
     found = {language for name, language in _BY_PROJECT_FILE.items() if any(folder.glob(name))}
     return found.pop() if len(found) == 1 else None
 

@@ -30,6 +30,8 @@ def with_project(command: Command, folder: Path) -> Command:
         return command
     folder, program = folder.resolve(), language_named_in(command.words)
     named = [path for word in command.words for path in _paths_in(word, folder)]
+    if program is None and not _may_start_a_binding(command, folder):
+        return command
     script = next((path for path in named if BY_SUFFIX.get(path.suffix) == "javascript"), None)
     script = script if script and script.is_file() and Path(command.words[0]).stem == "node" else None
     # The program's own file tells best. An argument may be a model that lies in some other project.
@@ -45,6 +47,14 @@ def with_project(command: Command, folder: Path) -> Command:
         words = [PROGRAM if script in _paths_in(word, folder) else word for word in command.words]
         return replace(command, words=node_words(words, None), binding=Binding.NODE, source=str(script))
     return command
+
+
+def _may_start_a_binding(command: Command, folder: Path) -> bool:
+    """For a program that says nothing of its language, in a repository that may hold several."""
+    if command.language not in ("javascript", "java", None):
+        return False
+    files = (each / name for each in (folder, *folder.parents) for name in ("package.json", *_LOCK_FILES))
+    return any(_mentions(path, NODE_PACKAGE) for path in files) or bool(_with_file("pom.xml", folder))
 
 
 def project_of_source(source: Path, binding: Binding) -> Path | None:

@@ -126,6 +126,8 @@ OTHERS = {"package.json": package(dependencies={"express": "4"})}
         (PINNED, ["sh", "start.sh"], (), ("javascript", "Node", ".")),
         (PINNED, ["npm", "start"], "npm ci", ("javascript", None, None)),
         (PINNED, ["python", "app.py"], (), ("python", None, None)),
+        (PINNED, ["streamlit", "run", "app.py"], (), ("python", None, None)),
+        ({"package.json": "{"}, ["sh", "start.sh"], (), ("javascript", None, None)),
         (OTHERS, ["node", "."], (), ("javascript", "Node", ".")),
         (OTHERS | {"package-lock.json": "{}"}, ["node", "."], (), ("javascript", None, None)),
         (OTHERS | {"yarn.lock": "onnxruntime-node@1"}, ["node", "."], (), ("javascript", "Node", ".")),
