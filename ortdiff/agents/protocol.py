@@ -1,6 +1,7 @@
 """What ortdiff and the agent inside the target say to each other. It needs only the stdlib of Python 3.8.
 
-ortdiff sends one line of JSON, `[name, args, keywords]`, for a method of `Agent`. The agent answers with
+ortdiff sends one line of JSON, `[name, args, keywords]`, for a method of `Agent`, or of
+`Attached` in a process that a command started. The agent answers with
 a `Reply`, and then rests until the next request, so that a sample from outside describes the same moment.
 
 Values are tuples, which JSON carries as arrays. The size of a dataclass's instances changes over the first
@@ -41,6 +42,11 @@ class Seen:
     """What the agent has seen so far. There is one instance, which comes with every reply."""
 
     allocator: str | None = None
+    version: str | None = None  # of the ORT that is loaded
+    runtime: str | None = None  # python, javascript, java, go or dotnet; None without a garbage collector
+    providers: list[str] = field(default_factory=list)
+    provider_error: str | None = None  # why ORT refused the column's provider
+    runs: int = 0
     sessions: int = 0
     models: int = 0
     model_paths: list[str] = field(default_factory=list)
@@ -65,7 +71,7 @@ class Reply(NamedTuple):
 class Progress(NamedTuple):
     iterations: int
     signals: dict[str, int]
-    checkpoint_s: float  # how long it took to collect, read and trim the heap
+    checkpoint_s: float  # how long it took to collect, read and trim; in a command, the part before `held`
 
 
 class AllocationSite(NamedTuple):
@@ -96,8 +102,60 @@ class Emptied(NamedTuple):
     freed_bytes: int
 
 
-class Agent(Protocol):
-    """The requests. A `dict[str, int]` that one returns holds readings, by signal."""
+class Activity(NamedTuple):
+    iterations: int
+    is_in_a_call: bool
+
+
+class TracedStack(NamedTuple):
+    """The handles, or else the blocks, that one call stack has made since tracing began and that are live."""
+
+    live: int
+    bytes: int
+    handle_type: str | None
+    call: str | None  # of OrtApi, that made the handles
+    frames: list[tuple[str | None, int]]  # a file and an address in it. The program's own file is "".
+    java_methods: list[str]  # such as "Lcom/example/App;main"
+
+
+class Inspected(Protocol):
+    """What every agent in Python can be asked. The probe answers each with null."""
+
+    def wait_for_gpu(self) -> list[str]:
+        """Returns the UUIDs of the devices in use, once they are idle."""
+
+    def container_sizes(self) -> list[ContainerSize]:
+        """Of the largest Python containers that the target has made."""
+
+    def container_name(self, address: int) -> str | None: ...
+
+    def empty_container(self, address: int, least_entries: int) -> Emptied | None:
+        """None if it is gone, or the heap cannot be read. The target must not run again."""
+
+
+class Attached(Inspected, Protocol):
+    """The requests to an agent in a command. It connects by itself, and its process runs until it is held."""
+
+    def resume(self, steps: int, milliseconds: int, tidy: bool) -> None:
+        """Has no reply. At either limit, unless it is negative, the agent holds and sends the line `held`."""
+
+    def activity(self) -> Activity: ...
+
+    def checkpoint(self, collect: bool, trim: bool) -> Progress:
+        """Holds each thread at the end of its next call of ORT, until `resume`."""
+
+    def start_tracing(self, path: str) -> None:
+        """Forgets what was traced before. An agent in Python keeps its trace in that file."""
+
+    def traced_blocks(self) -> list[TracedStack]:
+        """Only for the probe."""
+
+    def traced_allocations(self) -> Allocations:
+        """Only for an agent in Python."""
+
+
+class Agent(Inspected, Protocol):
+    """The requests to a worker. A `dict[str, int]` that one returns holds readings, by signal."""
 
     def load(self, provider: str, config: SessionConfig, profile_folder: str | None) -> dict[str, int]:
         """Import ORT and hook its sessions. With a folder, the first sessions of each model are profiled."""
@@ -120,19 +178,8 @@ class Agent(Protocol):
 
     def read_heap(self, collect: bool, trim: bool) -> dict[str, int]: ...
 
-    def wait_for_gpu(self) -> list[str]:
-        """Returns the UUIDs of the devices in use, once they are idle."""
-
     def python_rates(self, steps: int, seconds: float) -> list[float]:
         """The bytes a step by which Python objects pile up, in each of three stretches."""
-
-    def container_sizes(self) -> list[ContainerSize]:
-        """Of the largest Python containers that the target has made."""
-
-    def container_name(self, address: int) -> str | None: ...
-
-    def empty_container(self, address: int, least_entries: int) -> Emptied | None:
-        """None if it is gone, or the heap cannot be read. The target must not run again."""
 
     def nodes_by_provider(self) -> list[dict[str, int]]:
         """One count for each profiled model; it is empty if no session of the model ran."""

@@ -92,6 +92,12 @@ def owner_of(library: str) -> str:
         library,
     ):
         return "the provider's library"
+    if re.search(r"onnxruntime(_binding|4j_jni)", library):
+        return "ONNX Runtime's binding"
+    if re.match(r"(lib)?node\b|libjvm", library):
+        return "the language's runtime"
+    if "." not in library:
+        return "the program" if not library.startswith("python") else "Python"
     if "onnxruntime" in library:
         return "ONNX Runtime"
     return "Python" if re.match(r"(lib)?python|_multiarray", library) else "another library"

@@ -31,12 +31,17 @@ class CostRun:
     ineffective: tuple[IneffectiveSetting, ...] = ()
 
 
-def measure_cost(spec: CellSpec, host: Host, steps: int) -> CostRun:
+def measure_cost(spec: CellSpec, host: Host, steps: int, like: Recording) -> CostRun:
+    """On the axis of `like`, which a command may reach only at its first Run."""
+    axis = like.axis
+
     def should_stop(recording: Recording) -> Stop | None:
-        return Stop.ITERATIONS if steps_in(recording.length, recording.axis) >= steps else None
+        is_done = recording.axis is axis and steps_in(recording.length, axis) >= steps
+        return Stop.ITERATIONS if is_done else None
 
     try:
         with host.source_for(spec) as source:
+            source.measure_like(like)
             deadline = time.monotonic() + 2 * spec.limits.timeout_s
             plan = RunPlan(Role.MAIN, deadline, should_stop, iterations=steps, as_in_production=True)
             recording, ineffective = record(source, plan), source.ineffective_settings()

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ortdiff.measure.gpu_watch import GpuWatch
 from ortdiff.measure.schedule import thin
-from ortdiff.measure.sources.base import Halted, Process, RunPlan, Source
+from ortdiff.measure.sources.base import Halted, Process, Restarted, RunPlan, Source
 from ortdiff.measure.sources.endings import check_limits
 from ortdiff.model.finding import Finding
 from ortdiff.model.recording import Axis, Capability, Mark, Recording, Role, Stop
@@ -35,13 +35,21 @@ def record(source: Source, plan: RunPlan, on_progress: OnProgress = lambda progr
     with source.start(plan) as process:
         try:
             recording.marks[Mark.IMPORTED] = process.set_up()
-            stop = _sample_until_stop(source, process, gpu, plan, recording, on_progress)
-            recording = replace(recording, stopped_by=stop)
+            try:
+                stop = _sample_until_stop(source, process, gpu, plan, recording, on_progress)
+            except Restarted as anew:
+                recording = Recording(role=plan.role, axis=anew.axis, capabilities=anew.capabilities)
+                recording.marks[Mark.IMPORTED] = process.set_up()
+                stop = _sample_until_stop(source, process, gpu, plan, recording, on_progress)
+            recording = replace(recording, stopped_by=stop, facts=process.facts)
             if recording.can(Capability.PAUSE) and needs_a_rest(recording, source.limits):
                 recording.marks[Mark.IDLE] = gpu.sample_after_rest(process, recording.seconds[-1])
             recording = process.after_stop(recording)
         except Halted as halted:
-            recording = process.after_halt(replace(recording, stopped_by=halted.stop, failure=halted.failure))
+            recording = replace(
+                recording, stopped_by=halted.stop, failure=halted.failure, facts=process.facts
+            )
+            recording = process.after_halt(recording)
     facts = replace(process.facts, gpu_fault=gpu.fault)
     return replace(recording, facts=facts, output=process.output[-_KEPT_OUTPUT_CHARS:])
 
@@ -54,7 +62,7 @@ def _sample_until_stop(
     recording: Recording,
     on_progress: OnProgress,
 ) -> Stop:
-    meters, counts_steps = {meter.signal: meter for meter in source.meters}, source.axis is not Axis.SECOND
+    meters, counts_steps = {meter.signal: meter for meter in source.meters}, recording.axis is not Axis.SECOND
     began = time.monotonic()
     finish = min(plan.deadline, began + (plan.duration_s or math.inf))
     while True:
@@ -69,7 +77,12 @@ def _sample_until_stop(
             check_limits(sample, source.limits)
         if is_filling_up(recording, source.limits):
             return Stop.GPU_MEMORY
-        if plan.iterations and counts_steps and recording.length >= plan.iterations:
+        if (
+            plan.iterations
+            and counts_steps
+            and recording.length >= plan.iterations
+            and checkpoint.may_be_last
+        ):
             return Stop.ITERATIONS
         if stop := plan.should_stop(replace(recording, facts=process.facts)):
             return stop

@@ -48,6 +48,9 @@ def record_runs(source: Source, required: Requirement, on_progress: OnProgress) 
         )
 
     main = record_main(trusts_caps=True)
+    if source.falls_back_after(main):
+        deadline = time.monotonic() + limits.timeout_s
+        main = record_main(trusts_caps=True)
     if _stopped_for_a_cap_in_vain(main, limits) and deadline - time.monotonic() > main.seconds[-1]:
         main = record_main(trusts_caps=False)
     # A fixed length stretches the time limit for the main run, not for the cross-checks.
@@ -60,9 +63,10 @@ def record_runs(source: Source, required: Requirement, on_progress: OnProgress) 
         if (now := time.monotonic()) < deadline:
             make_rule = _untouched_rule if role is Role.UNTOUCHED else _cross_check_rule
             rule = make_rule(main, limits, CHECK_MIN_TIME_SHARE * budget_s)
-            plan = RunPlan(
-                role, now + (deadline - now) / (len(roles) - done), rule, earliest_end, limits.iterations
-            )
+            # A target that ends by itself must be stopped in time to see what gives its memory back.
+            must_stop = role is Role.UNTOUCHED and main.stopped_by is Stop.ENDED
+            length = round(main.length) if must_stop else limits.iterations
+            plan = RunPlan(role, now + (deadline - now) / (len(roles) - done), rule, earliest_end, length)
             recordings.append(record(source, plan, on_progress))
     return tuple(recordings)
 

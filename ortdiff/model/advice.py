@@ -1,5 +1,7 @@
 """What `advise` and `explain` add to a result."""
 
+from enum import StrEnum
+
 from msgspec import Struct, field
 
 
@@ -56,9 +58,40 @@ class Site(Struct, frozen=True, kw_only=True):
     bytes_per_iteration: float
 
 
+class Frame(Struct, frozen=True):
+    """Of a native stack. It is never saved."""
+
+    library: str
+    function: str  # an offset, where the library has no symbols
+    file: str | None = None
+    line: int | None = None
+
+
+class Owner(StrEnum):
+    """Whose fault a leak is."""
+
+    ONNXRUNTIME = "onnxruntime"
+    PROVIDER = "provider"
+    BINDING = "binding"
+    USER = "user"  # the target's own code, or a library that it uses
+
+
+class HandleSite(Struct, frozen=True, kw_only=True):
+    """Where handles that are never released were made."""
+
+    type: str
+    call: str  # of ORT's C API
+    per_iteration: float
+    caller: str  # a function, or else a library and an offset
+    place: str | None = None  # FILE:LINE
+    cure: str
+    owner: Owner | None = None
+
+
 class Explanation(Struct, frozen=True, kw_only=True):
     cell: str
     sites: tuple[Site, ...] = ()
+    handles: tuple[HandleSite, ...] = ()
     share: float | None = None  # of the measured leak, that the sites add up to
     types: dict[str, float] = field(default_factory=dict)  # Python objects an iteration
     mappings: dict[str, float] = field(default_factory=dict)  # resident bytes along the cell's axis

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import field
 from msgspec.structs import replace
 
+from ortdiff.model.advice import Owner
 from ortdiff.model.build import Build, Origin
 from ortdiff.model.finding import Finding
 from ortdiff.model.machine import Machine
@@ -24,6 +25,7 @@ class Cell(Finding, frozen=True, kw_only=True):
     build: Build
     label: str = ""  # names a wheel or an environment, whose version may not be unique
     settings: Settings = field(default_factory=dict)
+    owner: Owner | None = None  # set by `explain`
     install_failed: bool = False
     # These three repeat checks of the first measurement, which older result files store in no other form.
     placement: Placement | None = None

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ortdiff.model.reasons import Caveat, Message, Reason
@@ -17,6 +17,9 @@ class Memory(StrEnum):
 
     HEAP = "heap"
     PYTHON_OBJECTS = "python_objects"
+    NATIVE = "native"  # malloc's heap, in a program that also has a managed one
+    JAVASCRIPT_HEAP = "javascript_heap"
+    JAVA_HEAP = "java_heap"
     ARENA = "arena"
     MAPPINGS = "mappings"
     CHILD_PROCESSES = "child_processes"
@@ -49,6 +52,14 @@ class GpuFigures(Struct, frozen=True, kw_only=True):
     interval: tuple[float, float] | None = None
     byte_limit: float | None = None
     steady_bytes: int | None = None
+
+
+class Worker(Struct, frozen=True, kw_only=True):
+    """One of several processes of a command that ran ORT."""
+
+    iterations: int
+    heap_bytes: int  # at its last checkpoint
+    bytes_per_iteration: float | None = None  # for each of its own, over the second half of them
 
 
 _FIGURES = (
@@ -85,6 +96,9 @@ class Finding(Struct, frozen=True, kw_only=True):
     footprint: Footprint | None = None
     gpu: GpuFigures | None = None  # None where all the memory is the host's
     held_by: str | None = None  # the Python container that grows
+    handles: dict[str, float] = field(default_factory=dict)  # how many of each type are left an iteration
+    workers: tuple[Worker, ...] = ()
+    iterations_per_second: float | None = None  # where an agent counted a command's iterations
     projected_bytes: int | None = None  # where a cache that was still filling will end
     evident_by: float | None = None  # the length by which the leak had begun, and stood out from the noise
     suggested_limit: float | None = None  # without a verdict: what to raise the limit that ended the run to
@@ -106,7 +120,9 @@ class Finding(Struct, frozen=True, kw_only=True):
 
     def without_figures(self, verdict: Verdict, reason: Reason) -> Self:
         """Takes another verdict, to which the rates, limits and caveats so far do not apply."""
-        return replace(self, verdict=verdict, reason=reason, caveats=(), **dict.fromkeys(_FIGURES))
+        return replace(
+            self, verdict=verdict, reason=reason, caveats=(), handles={}, **dict.fromkeys(_FIGURES)
+        )
 
     def failed(self, failure: Failure, reason: Reason | None = None) -> Self:
         """The reason is the failure's own message, unless another is given."""

@@ -64,6 +64,7 @@ class NoEffect(StrEnum):
     OTHER_ALLOCATOR = "other_allocator"
     NOT_GLIBC = "not_glibc"
     NO_SESSION = "no_session"
+    NO_AGENT = "no_agent"
     CPU_TAKES_NO_OPTIONS = "cpu_takes_no_options"
     UNKNOWN_KEY = "unknown_key"
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from ortdiff.model.measurement import IneffectiveSetting, Loss
-from ortdiff.model.recording import Container, Role
+from ortdiff.model.recording import Container, Role, Unprobed
 from ortdiff.model.signals import Meter
 from ortdiff.model.verdict import Verdict
 
@@ -62,6 +62,10 @@ class CapsGrowth(Struct, frozen=True):
 class Retained(Struct, frozen=True):
     size_bytes: float
     by_collection: bool  # and not by a trim
+
+
+class KeptByMalloc(Struct, frozen=True):
+    byte_rate: float
 
 
 class Creeping(Struct, frozen=True):
@@ -145,6 +149,7 @@ Reason = (
     | CapsGrowth
     | CheckIncomplete
     | Retained
+    | KeptByMalloc
     | Creeping
     | Unsettled
     | Noisy
@@ -169,6 +174,9 @@ class Note(Enum):
     ENDED_BEFORE_A_CACHE = auto()  # it ended as early by choice, as a repeat does
     IS_LOST = auto()
     IS_HELD = auto()
+    HANDLES_UNRELEASED = auto()
+    BY_WORKER = auto()
+    NOT_MALLOCS_DOING = auto()  # seen from outside, and again with a fixed mmap threshold
     MEASURED_WITH_ARENA_OFF = auto()
     MEASURED_WITH_EXACT_GPU_ARENA = auto()
     IS_SHAPE_CACHE = auto()
@@ -202,6 +210,10 @@ class PlacementUnseen(Struct, frozen=True):
     provider: str
 
 
+class Uncollected(Struct, frozen=True):
+    runtime: str
+
+
 class LostOnce(Struct, frozen=True):
     few: Loss
     many: Loss
@@ -218,6 +230,8 @@ Caveat = (
     | OtherSide
     | NodesElsewhere
     | PlacementUnseen
+    | Unprobed
+    | Uncollected
     | IneffectiveSetting
     | LostEachIteration
     | LostOnce

@@ -26,6 +26,7 @@ class Role(StrEnum):
     PATTERN_OFF = "pattern_off"
     GPU_ARENA_EXACT = "gpu_arena_exact"  # CUDA's arena grows by what is asked, and does not double
     UNTOUCHED = "untouched"  # no collection and no trim, as in the user's own program
+    MMAP_THRESHOLD = "mmap_threshold"  # fixed, so that glibc gives back the large blocks that are freed
 
 
 class Capability(StrEnum):
@@ -37,6 +38,8 @@ class Capability(StrEnum):
     WATCH_SESSIONS = "watch_sessions"  # see each session and each Run
     APPLY_SETTINGS = "apply_settings"  # change the options of each session
     SET_GPU_ARENA = "set_gpu_arena"  # choose how the arena on the GPU grows
+    SEE_CONTAINERS = "see_containers"  # and so read a cache's cap
+    SET_MALLOC = "set_malloc"  # through glibc's environment variables
     RUN_AGAIN = "run_again"
 
 
@@ -98,6 +101,18 @@ class Container(Struct, frozen=True, kw_only=True):
         return (self.cap or 0) * (self.bytes_per_entry or 0)
 
 
+class Unprobed(StrEnum):
+    """Why a command was measured from outside."""
+
+    TURNED_OFF = "turned_off"
+    PLATFORM = "platform"
+    NO_COMPILER = "no_compiler"
+    BUILD_FAILED = "build_failed"
+    NO_RUN_SEEN = "no_run_seen"  # as with a static ORT
+    FEW_RUNS = "few_runs"  # most of its time went to other work
+    FAILED_WITH_IT = "failed_with_it"
+
+
 class Facts(Struct, frozen=True, kw_only=True):
     """What was seen of a process, other than its samples."""
 
@@ -112,6 +127,13 @@ class Facts(Struct, frozen=True, kw_only=True):
     announced_fallback: bool = False  # its output says that ORT fell back to another provider
     was_idle: bool = False
     gpu_fault: str | None = None  # what NVML said, where a reading is missing
+    # Of a command. With an agent in it:
+    ort_version: str | None = None  # as the loaded library gives it
+    providers: tuple[str, ...] = ()  # that its sessions were given
+    runtime: str | None = None  # python, javascript, java, go or dotnet; None without a garbage collector
+    counts_runs: bool = False  # the agent counted the iterations, and no output marked them
+    # And without one:
+    unprobed: Unprobed | None = None
 
 
 class Recording(Struct, frozen=True, kw_only=True):

@@ -41,6 +41,7 @@ class Scenario(Struct, frozen=True, kw_only=True):
     name: str
     sha256: str
     kind: str = "scenario"
+    language: str | None = None  # of a command, where that can be told
     models: dict[str, str] = field(default_factory=dict)  # file name to SHA-256
 
 

@@ -15,6 +15,12 @@ class Signal(StrEnum):
     HEAP = "heap"  # live malloc bytes, after a garbage collection
     HEAP_FREE = "heap_free"  # freed bytes that malloc still holds
     LOST = "lost"  # the part of the heap that no pointer reaches; read only every few seconds
+    ARENA = "arena"  # the bytes in use inside ORT's arena, by its own count
+    # What is live in a runtime's own heap after a collection, which malloc does not see.
+    JAVASCRIPT_HEAP = "javascript_heap"
+    JAVA_HEAP = "java_heap"
+    MANAGED_FREE = "managed_free"  # the rest of that heap
+    HANDLES = "handles"  # of ORT's C API, made and not released
     GARBAGE = "garbage"  # bytes that our own collections have freed so far
     # Of the whole process tree: private bytes on Windows, the physical footprint on macOS.
     RSS = "rss"
@@ -35,6 +41,11 @@ class Signal(StrEnum):
     THREADS = "threads"
     SHAPES = "shapes"  # distinct sets of input shapes so far
     STEP_NS = "step_ns"  # the mean step since the checkpoint before
+
+
+MANAGED_HEAPS = (Signal.JAVASCRIPT_HEAP, Signal.JAVA_HEAP)
+# A part of a signal is named after it, as "handles.OrtValue" is for a type, and "heap.2" for a process.
+HANDLES_OF, HEAP_OF, ITERATIONS_OF = "handles.", "heap.", "iterations."
 
 
 class Unit(StrEnum):
@@ -59,6 +70,10 @@ _GPU_STEP_BYTES = 2 * MIB  # NVIDIA's driver hands out memory in steps of this s
 _BUILT_IN = (
     Meter(Signal.HEAP, "The heap", resolution=16),
     Meter(Signal.RSS, "Resident memory", resolution=_PAGE_BYTES),
+    Meter(Signal.ARENA, "Memory in ORT's arena", resolution=16),
+    Meter(Signal.JAVASCRIPT_HEAP, "The JavaScript heap", resolution=16),
+    Meter(Signal.JAVA_HEAP, "The Java heap", resolution=16),
+    Meter(Signal.HANDLES, "The number of ORT's handles", Unit.COUNT),
     Meter(Signal.THREADS, "The number of threads", Unit.COUNT),
     Meter(Signal.DESCRIPTORS, "The number of descriptors", Unit.COUNT),
     *(

@@ -11,6 +11,10 @@ from ortdiff.providers.table import PROVIDERS
 from ortdiff.reports.text import describe_build
 
 _ARCHITECTURES = {"x86_64": "X64", "amd64": "X64", "aarch64": "ARM64", "arm64": "ARM64"}
+_APIS: dict[str | None, str] = {
+    "python": "Python", "c": "C", "cpp": "C++", "csharp": "C#", "java": "Java", "javascript": "JavaScript",
+    "go": "Other (Go)", "rust": "Other (Rust)",
+}  # fmt: skip
 _INSTALLATIONS = {
     Origin.INDEX: "Released Package",
     Origin.NIGHTLY: "Nightly Package",
@@ -25,13 +29,13 @@ def conditions_of(result: Result) -> list[tuple[str, str]]:
     ran = [cell for cell in result.cells if cell.recordings or cell.build.python] or result.cells
     machines = list(dict.fromkeys(cell.machine or result.machine for cell in ran)) or [result.machine]
     models = (f"{name} sha256 {sha256}" for each in result.scenarios for name, sha256 in each.models.items())
-    kinds = {each.kind for each in result.scenarios}
+    apis = (_APIS.get(each.language) if each.kind == "command" else "Python" for each in result.scenarios)
     rows = [
         ("Platform", _listed({"Darwin": "Mac"}.get(m.platform, m.platform) for m in machines)),
         ("OS Version", _listed(m.os for m in machines)),
         ("ONNX Runtime Installation", _listed(_INSTALLATIONS[cell.build.source] for cell in ran)),
         ("ONNX Runtime Version or Commit ID", _listed(map(describe_build, key_cells(result)))),
-        ("ONNX Runtime API", "Other (a command)" if kinds == {"command"} else "Python"),
+        ("ONNX Runtime API", _listed(api or "Other (a command)" for api in apis) or "Python"),
         (
             "Architecture",
             _listed(_ARCHITECTURES.get(m.architecture.lower(), m.architecture) for m in machines),

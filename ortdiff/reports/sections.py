@@ -5,15 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ortdiff.compare.allocations import owner_of
-from ortdiff.model.advice import Advice, Candidate, Cost, Explanation, Remedy, Site
+from ortdiff.model.advice import Advice, Candidate, Cost, Explanation, HandleSite, Owner, Remedy, Site
 from ortdiff.model.cell import Cell
 from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.units import format_rate, format_size, format_step
 from ortdiff.verdict.wording import describe, describe_as_clause
-from ortdiff.verdict.wording.figures import pace, per_unit
+from ortdiff.verdict.wording.figures import handles_at, pace, per_unit
 
 _MOST_SITES = 10
+_AT_FAULT: dict[Owner | None, str] = {
+    Owner.USER: "That is the program's to release",
+    Owner.BINDING: "That is the binding's fault, and not the program's",
+    None: "Whether the program or its binding is at fault cannot be told",
+}
 _CAUTION = "This is where it was allocated, which is not always the code that fails to free it."
 
 
@@ -41,6 +46,8 @@ def headline_of(result: Result) -> str | None:
         return "Nothing leaks, so there is nothing to explain." if result.cells else None
     first = result.explanations[0]
     cell, by_library = result.cell(first.cell), _by_library(first.sites)
+    if first.handles and cell.handles:
+        return f"On {cell.name}, {_unreleased(first.handles[0])}. {_cure(first.handles[0])}"
     if not by_library:
         return f"On {cell.name}, no growing allocation was traced. {first.gap or ''}".strip()
     library, rate = by_library.most_common(1)[0]
@@ -60,7 +67,7 @@ def _of_advice(result: Result, advice: Advice) -> Iterator[Section]:
     if not advice.candidates:
         return
     current, base = result.cell(advice.candidates[0].cell), advice.candidates[0].cost
-    yield Section("Pin", [Entry("In your requirements:", code=advice.pin)] if advice.pin else [])
+    yield Section("Pin", [Entry("Among your dependencies:", code=advice.pin)] if advice.pin else [])
     yield Section("Diagnosis", [Entry(f"{current.name}: {current.verdict}. {describe(current)}")])
     yield Section("Builds", [_candidate(each, result.cell(each.cell), base) for each in advice.candidates])
     spans = (
@@ -123,6 +130,7 @@ def _of_explanations(result: Result) -> Iterator[Section]:
 
 def _explanation(found: Explanation, cell: Cell, with_sites: bool) -> list[Entry]:
     entries = [Entry(found.gap)] if found.gap else []
+    entries += [Entry(f"{_unreleased(site, 'Handles: ')}.", [_cure(site)]) for site in found.handles]
     if found.sites:
         libraries = _by_library(found.sites).most_common(4)
         total = format_rate(sum(site.bytes_per_iteration for site in found.sites))
@@ -139,6 +147,16 @@ def _explanation(found: Explanation, cell: Cell, with_sites: bool) -> list[Entry
         sizes = ", ".join(f"{format_rate(rate)} in {name}" for name, rate in found.mappings.items())
         entries.append(Entry(f"Mappings that grow, {per_unit(cell.axis)}: {sizes}."))
     return entries
+
+
+def _unreleased(site: HandleSite, lead: str = "") -> str:
+    place = f" ({site.place})" if site.place else ""
+    amount = handles_at(site.per_iteration, site.type)
+    return f"{lead}{amount} is never released: {site.call} made it, called by {site.caller}{place}"
+
+
+def _cure(site: HandleSite) -> str:
+    return f"{_AT_FAULT[site.owner]}: {site.cure}."
 
 
 def _sites(sites: Sequence[Site]) -> list[Entry]:

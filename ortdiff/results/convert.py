@@ -67,8 +67,14 @@ def saved_cell(cell: Cell) -> schema1.Cell:
 
 def saved_finding(found: Finding) -> schema1.Finding:
     def rates(of: Finding | GpuFigures) -> dict[str, float | None]:
-        pairs = reversed(_rate_keys(found.axis).items())
-        return {key: getattr(of, name) for name, key in pairs if hasattr(of, name)}
+        scales = {found.axis: 1.0} | ({Axis.SECOND: pace} if (pace := found.iterations_per_second) else {})
+        return {
+            key: rate if rate is None or axis is found.axis else round(rate * scale, 1)
+            for axis, scale in scales.items()
+            for name, key in reversed(_rate_keys(axis).items())
+            if hasattr(of, name)
+            for rate in [getattr(of, name)]
+        }
 
     return _copied(
         found,

@@ -12,13 +12,13 @@ from functools import cached_property
 from msgspec import Struct, field
 from msgspec.structs import force_setattr
 
-from ortdiff.model.advice import Advice, Explanation, Remedy, Site
+from ortdiff.model.advice import Advice, Explanation, Owner, Remedy, Site
 from ortdiff.model.build import Build, Origin
 from ortdiff.model.cell import Settings, format_settings
-from ortdiff.model.finding import Footprint, GpuReading, Memory
+from ortdiff.model.finding import Footprint, GpuReading, Memory, Worker
 from ortdiff.model.machine import Machine
 from ortdiff.model.measurement import Checks, Limits, Loss, Placement
-from ortdiff.model.recording import Capability, Container, Role, Stop
+from ortdiff.model.recording import Capability, Container, Role, Stop, Unprobed
 from ortdiff.model.result import Claim, Conclusion, Scenario, Transition
 from ortdiff.model.signals import Meter, Sample, Signal
 from ortdiff.model.verdict import Failure, Verdict
@@ -65,6 +65,11 @@ class Trace(Struct, frozen=True, kw_only=True):
     announced_fallback: bool = False
     was_idle: bool = False
     gpu_fault: str | None = None
+    ort_version: str | None = None
+    providers: tuple[str, ...] = ()
+    runtime: str | None = None
+    counts_runs: bool = False
+    unprobed: Unprobed | None = None
     output: str = ""
 
     @property
@@ -104,6 +109,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     rss_limit_bytes_per_iteration: float | None = None
     axis: Axis = Axis.ITERATION
     # In place of the figures above, where nothing marks iterations. `interval` is then per second too.
+    # Beside them, where an agent counted the iterations of a command.
     bytes_per_second: float | None = None
     count_per_second: float | None = None
     limit_bytes_per_second: float | None = None
@@ -113,6 +119,9 @@ class Finding(Struct, frozen=True, kw_only=True):
     footprint: Footprint | None = None
     gpu: GpuFinding | None = None
     held_by: str | None = None
+    handles: dict[str, float] = field(default_factory=dict)
+    workers: tuple[Worker, ...] = ()
+    iterations_per_second: float | None = None
     projected_bytes: int | None = None
     evident_by: float | None = None
 
@@ -135,6 +144,7 @@ class Cell(Finding, frozen=True, kw_only=True):
     placement: Placement | None = None
     traceback: str | None = None
     missing_attribute: str | None = None
+    owner: Owner | None = None
     install_failed: bool = False
     ineffective_settings: tuple[str, ...] = ()
     one_time_bytes: int | None = None

@@ -99,6 +99,15 @@ def _pose() -> onnx.GraphProto:
     return _graph(nodes, _tensor("x", 1, 3, 128, 128), _tensor("y", 1, 32, 16, 16), weights)
 
 
+def _image() -> onnx.GraphProto:
+    """Small enough to lie in the repository, as matrices/image.onnx, for programs in other languages."""
+    nodes = [
+        node("Conv", ["x", "w"], ["features"], strides=[4, 4]),
+        node("GlobalAveragePool", ["features"], ["y"]),
+    ]
+    return _graph(nodes, _tensor("x", 1, 3, 224, 224), _tensor("y", 1, 4, 1, 1), [_weight("w", 4, 3, 3, 3)])
+
+
 def _fft() -> onnx.GraphProto:
     nodes = [
         node(op, [source], [target], domain=CONTRIB, signal_ndim=1, onesided=1, normalized=0)
@@ -117,6 +126,7 @@ GRAPHS: dict[str, Callable[[], onnx.GraphProto]] = {
     "mobilenet.onnx": lambda: _mobilenet(TensorProto.FLOAT),
     "mobilenet_fp16.onnx": lambda: _mobilenet(TensorProto.FLOAT16),
     "pose.onnx": _pose,
+    "image.onnx": _image,
     "fft.onnx": _fft,
 }
 

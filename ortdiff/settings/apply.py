@@ -8,10 +8,21 @@ import sys
 from ortdiff.agents.protocol import SessionConfig
 from ortdiff.builds.recipe import BuildError
 from ortdiff.model.cell import Settings
+from ortdiff.model.recording import Role
 from ortdiff.model.verdict import Verdict
 from ortdiff.providers.model import CPU, ProviderList
 from ortdiff.providers.table import CUDA
-from ortdiff.settings.table import ALLOCATOR, ALLOCATORS, CONFIG, PROVIDER, How, setting_named
+from ortdiff.settings.table import (
+    ALLOCATOR,
+    ALLOCATORS,
+    ARENA,
+    CONFIG,
+    PATTERN,
+    PROVIDER,
+    STRATEGY,
+    How,
+    setting_named,
+)
 
 _OPTIMIZATION_LEVELS = {
     "disable": "ORT_DISABLE_ALL",
@@ -19,6 +30,12 @@ _OPTIMIZATION_LEVELS = {
     "extended": "ORT_ENABLE_EXTENDED",
     "all": "ORT_ENABLE_ALL",
 }
+
+
+# What each cross-check changes: in every session's options, only in its provider's, or in the environment.
+SESSION_CHANGES: dict[Role, Settings] = {Role.ARENA_OFF: {ARENA: False}, Role.PATTERN_OFF: {PATTERN: False}}
+PROVIDER_CHANGES: dict[Role, Settings] = {Role.GPU_ARENA_EXACT: {STRATEGY: "kSameAsRequested"}}
+MALLOC_CHANGES: dict[Role, Settings] = {Role.MMAP_THRESHOLD: {"MALLOC_MMAP_THRESHOLD_": 131072}}
 
 
 def _applied_as(how: How, settings: Settings) -> Settings:

@@ -21,6 +21,7 @@ class Observed:
     sessions: int = 0
     overridden: tuple[str, ...] = ()  # the attributes of SessionOptions that ORT changed
     lacked_arena: bool = False  # a session had no arena
+    had_agent: bool = True
 
 
 def ineffective_settings(
@@ -33,6 +34,8 @@ def ineffective_settings(
             return NoEffect.OTHER_ALLOCATOR if seen.allocator and not is_expected else None
         if how is How.MALLOC_VARIABLE:
             return None if seen.allocator in (None, "glibc") else NoEffect.NOT_GLIBC
+        if not seen.had_agent:
+            return NoEffect.NO_AGENT
         if how is not How.TRIM and not seen.sessions:
             return NoEffect.NO_SESSION
         if how is How.PROVIDER_OPTION and provider.ort_name == CPU:

@@ -1,8 +1,10 @@
 """One row for each setting: its values, how it is applied, and when `advise` tries it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from ortdiff.settings import lines
 from ortdiff.settings.values import Parser, Value, number, one_of, size, switch, text
 
 ARENA = "enable_cpu_mem_arena"
@@ -46,7 +48,12 @@ class Suspect(Enum):
 class Cure:
     suspect: Suspect
     value: Value
-    line: str = "export {name}={value}"  # to paste; it may also name {arenas}, {providers} or {library}
+    # To paste, by language, or one for all. It may also name {arenas}, {providers} or {library}.
+    lines: str | Mapping[str, str] = "export {name}={value}"
+
+    def line_in(self, language: str | None) -> str | None:
+        """None if that language's binding has no way to set it. C's stands in for an unknown language."""
+        return self.lines if isinstance(self.lines, str) else self.lines.get(language or "c")
 
 
 @dataclass(frozen=True)
@@ -69,29 +76,25 @@ _ROWS = (
         ARENA,
         switch,
         How.SESSION_ATTRIBUTE,
-        Cure(Suspect.ARENA, False, "session_options.enable_cpu_mem_arena = False"),
+        Cure(Suspect.ARENA, False, lines.NO_ARENA),
     ),
     Setting(
         PATTERN,
         switch,
         How.SESSION_ATTRIBUTE,
-        Cure(Suspect.SHAPE_CACHE, False, "session_options.enable_mem_pattern = False"),
+        Cure(Suspect.SHAPE_CACHE, False, lines.NO_PATTERN),
     ),
     Setting(
         "arena_shrinkage",
         switch,
         How.ARENA_SHRINKAGE,
-        Cure(
-            Suspect.ARENA,
-            True,
-            'run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "{arenas}")',
-        ),
+        Cure(Suspect.ARENA, True, lines.SHRINKAGE),
     ),
     Setting(
         STRATEGY,
         one_of("kNextPowerOfTwo", "kSameAsRequested"),
         How.ARENA_STRATEGY,
-        Cure(Suspect.GPU_ARENA, "kSameAsRequested", "providers = {providers}"),
+        Cure(Suspect.GPU_ARENA, "kSameAsRequested", lines.EXACT_GPU_ARENA),
     ),
     Setting("intra_op_num_threads", number, How.SESSION_ATTRIBUTE, aliases=("threads",)),
     Setting("inter_op_num_threads", number, How.SESSION_ATTRIBUTE),
@@ -104,7 +107,7 @@ _ROWS = (
         "malloc_trim",
         switch,
         How.TRIM,
-        Cure(Suspect.ALLOCATOR, True, 'ctypes.CDLL("libc.so.6").malloc_trim(0)  # after each step'),
+        Cure(Suspect.ALLOCATOR, True, lines.TRIM),
     ),
     Setting("MALLOC_MMAP_THRESHOLD_", size, How.MALLOC_VARIABLE, Cure(Suspect.ALLOCATOR, 131072)),
     Setting("MALLOC_ARENA_MAX", number, How.MALLOC_VARIABLE, Cure(Suspect.ALLOCATOR, 1)),

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 import psutil
@@ -15,13 +15,14 @@ from ortdiff.system.platforms import PLATFORM
 _IDLE_CPU_SHARE, _IDLE_WAKES = 0.01, 5
 
 
-def sample_tree(pids: Iterable[int], worker_pid: int | None) -> Sample:
+def sample_tree(pids: Iterable[int], own_pids: Container[int | None] = ()) -> Sample:
+    """All but `own_pids` count as child processes, whose heaps are not read."""
     total: Counter[str] = Counter({Signal.RSS: 0, Signal.RSS_CHILDREN: 0})
     for pid in pids:
         with contextlib.suppress(OSError, psutil.Error):  # it may end at any moment
             sample = PLATFORM.sample(pid)
             total.update(sample)
-            if pid != worker_pid:
+            if pid not in own_pids:
                 total[Signal.RSS_CHILDREN] += sample.get(Signal.RSS, 0)
     return {str(signal): value for signal, value in total.items()}
 

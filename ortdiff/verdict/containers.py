@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ortdiff.model.finding import Finding, Memory
 from ortdiff.model.measurement import Limits
-from ortdiff.model.reasons import CapsGrowth, Note
+from ortdiff.model.reasons import CapsGrowth, Grows, Noisy, Note, Unsettled
 from ortdiff.model.recording import Container, Recording
 from ortdiff.model.signals import METERS, Signal
 from ortdiff.model.verdict import Verdict
@@ -12,12 +12,15 @@ from ortdiff.verdict.estimate import rss
 from ortdiff.verdict.estimate.evidence import Evidence, weigh
 from ortdiff.verdict.estimate.growth import State
 from ortdiff.verdict.estimate.lost import lost_rate_since
+from ortdiff.verdict.estimate.pace import threshold_of
+from ortdiff.verdict.estimate.scales import is_full_run
 from ortdiff.verdict.estimate.sides import host_side
 
 # An entry's size is an average, and a table that doubles makes the heap rise unevenly.
 _SIZE_ERROR = 0.25
 _HOLDER_SHARE = (0.25, 2)  # of the growth; a container that gains far more is filling only for the moment
 _LEAST_RATE = 12
+_EVEN, _FEWEST_ADDED = (0.9, 1.1), 32
 
 
 def with_containers(found: Finding, recording: Recording, limits: Limits) -> Finding:
@@ -25,13 +28,39 @@ def with_containers(found: Finding, recording: Recording, limits: Limits) -> Fin
     is_growing = found.verdict in (Verdict.LEAK, Verdict.INCONCLUSIVE) and found.meter
     if not (containers and is_growing):
         return found
-    evidence = weigh(recording, host_side(recording), limits.threshold_bytes)
+    evidence = weigh(recording, host_side(recording), threshold_of(recording, limits))
     capped = [each for each in containers if each.cap and each.byte_rate]
     if evidence and capped and Signal.HEAP in evidence.in_bytes:
         found = _net_of_caps(found, recording, evidence, capped, limits)
+    if found.verdict is Verdict.INCONCLUSIVE and isinstance(found.reason, Noisy | Unsettled):
+        found = _under_the_noise(found, recording, limits)
     if found.verdict is Verdict.LEAK and (holder := _holder(found, [c for c in containers if not c.cap])):
         return replace(found, held_by=holder.name).with_caveat(Note.IS_HELD)
     return found
+
+
+def _under_the_noise(found: Finding, recording: Recording, limits: Limits) -> Finding:
+    """A container's own count has none of the heap's noise. It must have gained evenly throughout."""
+    even = [each for each in recording.facts.containers if each.name and not each.cap and _is_even(each)]
+    rate = sum(each.byte_rate for each in even)
+    if found.signal != Signal.HEAP or rate <= max(_LEAST_RATE, threshold_of(recording, limits)):
+        return found
+    leak = replace(
+        found.without_figures(Verdict.LEAK, Grows(limits.rate_per_s)),
+        meter=METERS[Signal.HEAP],
+        memory=Memory.HEAP,
+        byte_rate=round(rate, 1),
+        interval=(round((1 - _SIZE_ERROR) * rate, 1), round((1 + _SIZE_ERROR) * rate, 1)),
+        window=even[0].window,
+        suggested_limit=None,
+    )
+    return leak if is_full_run(recording) else leak.with_caveat(Note.CUT_SHORT)
+
+
+def _is_even(container: Container) -> bool:
+    start, end = container.window
+    pace, overall = container.added / (end - start), container.entries / end
+    return start <= end / 2 and container.added >= _FEWEST_ADDED and _EVEN[0] <= pace / overall <= _EVEN[1]
 
 
 def _holder(leak: Finding, containers: list[Container]) -> Container | None:
@@ -59,10 +88,10 @@ def _net_of_caps(
         return found  # the cache is full by now, and this is what went on behind it
     if explained < _HOLDER_SHARE[0] * rest:
         return _less(found, explained) if found.signal == Signal.HEAP else found
-    if rest <= error and proven < max(_LEAST_RATE, limits.threshold_bytes):
+    if rest <= error and proven < max(_LEAST_RATE, threshold_of(recording, limits)):
         if not _is_only_the_heap(recording, evidence, explained):
             return found
-        limit = round(max(max(rest, 0) + error, limits.threshold_bytes), 1)
+        limit = round(max(max(rest, 0) + error, threshold_of(recording, limits)), 1)
         return replace(
             found.without_figures(Verdict.BOUNDED, CapsGrowth(largest)),
             meter=METERS[Signal.HEAP],

@@ -13,7 +13,8 @@ from ortdiff.units import MIB
 from ortdiff.verdict.estimate.evidence import Evidence, settled_level, weigh
 from ortdiff.verdict.estimate.growth import Growth, State
 from ortdiff.verdict.estimate.lost import nothing_piles_up
-from ortdiff.verdict.estimate.scales import is_full_run
+from ortdiff.verdict.estimate.pace import threshold_of
+from ortdiff.verdict.estimate.scales import is_full_run, is_whole_loop
 from ortdiff.verdict.estimate.sides import Side
 from ortdiff.verdict.leak import as_leak
 
@@ -22,6 +23,7 @@ _FEWEST_STEPS = 12  # in fewer, warm-up cannot be told from growth
 _FEWEST_SECONDS, _FEWEST_STEPS_TO_END = 5, 64
 _STEPS_TO_CLEAR, _SECONDS_TO_CLEAR = 900, 20  # a loop of 1,000 has its last checkpoint before its end
 _BOUNDED_RISE_BYTES = 3.8 * MIB  # "about 4 MiB": 4 MB counts
+_WARM_UP_BYTES = MIB
 _READ_SHARE = 0.9  # of the run: a signal whose readings stopped earlier cannot rule out a leak
 _SHARP_LIMIT_BYTES = 100  # noise that could hide no more than this a step needs no other evidence
 _FIXED_BAND_BYTES = 640
@@ -39,11 +41,12 @@ def undecided(recording: Recording) -> Finding:
 
 
 def decide(recording: Recording, side: Side, limits: Limits) -> Finding:
-    base, evidence = undecided(recording), weigh(recording, side, limits.threshold_bytes)
+    base, evidence = undecided(recording), weigh(recording, side, threshold_of(recording, limits))
     if _ended_too_soon(recording, evidence):
         is_watched = recording.can(Capability.WATCH_SESSIONS)
         return replace(base, reason=Plain.SCRIPT_ENDED_EARLY if is_watched else Plain.COMMAND_ENDED_EARLY)
     is_short = recording.axis is not Axis.SECOND and recording.length < _FEWEST_STEPS
+    is_short &= not is_whole_loop(recording)
     if evidence is None or (is_short and not side.is_exhausted(recording)):
         verdict = Verdict.TIMEOUT if recording.stopped_by is Stop.TIME else Verdict.INCONCLUSIVE
         factor = _LONGER * _FEWEST_STEPS / recording.length if is_short and recording.at else _LONGER
@@ -78,8 +81,18 @@ def _ended_too_soon(recording: Recording, evidence: Evidence | None) -> bool:
     seconds, length = recording.seconds[-1], recording.length
     if recording.axis is Axis.SECOND:
         return seconds < _FEWEST_SECONDS
+    if is_whole_loop(recording):
+        return length < _FEWEST_STEPS_TO_END and evidence.leaks and not _is_beyond_warm_up(evidence)
     is_long = evidence.leaks or length >= _STEPS_TO_CLEAR or seconds >= _SECONDS_TO_CLEAR
     return length < _FEWEST_STEPS_TO_END or not is_long
+
+
+def _is_beyond_warm_up(evidence: Evidence) -> bool:
+    """In a few steps, small growth is a leak only if it is of things that can be counted, or exactly even."""
+    if evidence.count_leak or evidence.byte_leak is None:
+        return True
+    trend = evidence.byte_leak.trend
+    return trend.rise >= _WARM_UP_BYTES or trend.noise <= trend.rate / 2
 
 
 def _doubt(growth: Growth, recording: Recording) -> Reason | None:
@@ -105,7 +118,7 @@ def _no_leak(base: Finding, recording: Recording, evidence: Evidence, limits: Li
     for signal, growth in evidence.in_bytes.items():
         trend, meter = growth.trend, recording.series[signal].meter
         if (
-            limits.threshold_bytes
+            threshold_of(recording, limits)
             and trend.rate > max(3 * trend.margin, 1)
             and trend.rise > 4 * meter.resolution
         ):

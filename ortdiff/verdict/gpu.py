@@ -13,6 +13,7 @@ from ortdiff.model.verdict import Verdict
 from ortdiff.units import MIB
 from ortdiff.verdict.decide import decide, undecided
 from ortdiff.verdict.estimate.evidence import settled_level, weigh
+from ortdiff.verdict.estimate.pace import threshold_of
 from ortdiff.verdict.estimate.sides import gpu_side, gpu_signal
 
 # Growth that keeps this much of its pace while the target rests is another program's.
@@ -48,7 +49,7 @@ def _in_doubt(found: Finding, reason: Plain) -> Finding:
 def _unowned_grows(recording: Recording, limits: Limits) -> bool:
     if gpu_signal(recording) is not Signal.GPU or not recording.is_complete(Signal.GPU_UNOWNED):
         return False
-    evidence = weigh(recording, gpu_side(recording, Signal.GPU_UNOWNED), limits.threshold_bytes)
+    evidence = weigh(recording, gpu_side(recording, Signal.GPU_UNOWNED), threshold_of(recording, limits))
     return bool(evidence and evidence.leaks)
 
 

@@ -9,7 +9,8 @@ from ortdiff.model.measurement import Checks, Limits
 from ortdiff.model.reasons import Note
 from ortdiff.model.recording import Capability, Recording, Role
 from ortdiff.model.verdict import Verdict
-from ortdiff.verdict.cross_checks import arena, gpu_arena, retention, shape_cache
+from ortdiff.verdict.commands import with_agents_figures
+from ortdiff.verdict.cross_checks import arena, gpu_arena, mmap_threshold, retention, shape_cache
 from ortdiff.verdict.cross_checks.completeness import with_incomplete_checks
 from ortdiff.verdict.cross_checks.exit_check import with_exit_check
 from ortdiff.verdict.decide import undecided, with_suggestion
@@ -35,6 +36,9 @@ def judge(recordings: Sequence[Recording], limits: Limits, checks: Checks = _NO_
     if found.verdict.is_evidence and not main.can(Capability.TRIM):
         is_leak = found.verdict is Verdict.LEAK
         found = found.with_caveat(Note.LEAK_SEEN_FROM_OUTSIDE if is_leak else Note.LIMIT_SEEN_FROM_OUTSIDE)
+    if found.was_judged and main.at:
+        found = with_agents_figures(found, main, limits)
+        found = found.with_caveat(main.facts.unprobed) if main.facts.unprobed else found
     found = replace(found, footprint=measure_footprint(main))
     if found.was_judged:
         found = with_validity(found, main, checks)
@@ -52,6 +56,8 @@ def _with_cross_checks(
         found = shape_cache.with_pattern_off(found, main, judge_host(check, limits))
     if check := by_role.get(Role.ARENA_OFF):
         found = arena.with_arena_off(found, main, check, limits)
+    if check := by_role.get(Role.MMAP_THRESHOLD):
+        found = mmap_threshold.with_fixed_threshold(found, judge_host(check, limits))
     if check := by_role.get(Role.UNTOUCHED):
         found = retention.with_untouched(found, check)
     return found

@@ -9,7 +9,7 @@ from ortdiff.model.finding import Finding, Memory
 from ortdiff.model.measurement import Limits
 from ortdiff.model.reasons import Grows, Note
 from ortdiff.model.recording import Mark, Recording, Series, Stop
-from ortdiff.model.signals import Signal
+from ortdiff.model.signals import MANAGED_HEAPS, Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.verdict.estimate.evidence import Evidence, Leak, is_proven_lost
 from ortdiff.verdict.estimate.scales import is_full_run
@@ -45,7 +45,8 @@ def as_leak(base: Finding, recording: Recording, side: Side, evidence: Evidence,
             window=(trend.start, trend.end),
             evident_by=_evident_by(series, trend),
         )
-    if leak := evidence.count_leak:
+    # Handles only say what the bytes are, where those show too.
+    if (leak := evidence.count_leak) and not (leak.signal == Signal.HANDLES and evidence.byte_leak):
         trend, meter = leak.trend, recording.series[leak.signal].meter
         count_rate = float(f"{trend.rate:.4g}")
         found = replace(
@@ -80,6 +81,10 @@ def _which_memory(recording: Recording, leak: Leak) -> Memory | None:
         fitted = fit(recording.series[part], trend.start) if part in recording.series else None
         return fitted.rate / trend.rate if fitted else 0.0
 
+    if leak.signal in (Signal.ARENA, *MANAGED_HEAPS):
+        return Memory(leak.signal)
+    if leak.signal == Signal.HEAP and recording.facts.runtime not in (None, "python"):
+        return Memory.NATIVE
     if leak.signal == Signal.HEAP:
         # Python objects are in the heap, so when in doubt "heap" is still true.
         low, high = _PYTHON_SHARE

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
 
 from ortdiff.model.measurement import Limits
 from ortdiff.model.recording import Axis, Capability, Recording
@@ -11,6 +10,7 @@ from ortdiff.verdict.estimate import rss
 from ortdiff.verdict.estimate.evidence import Evidence, is_proven_lost, weigh
 from ortdiff.verdict.estimate.growth import State
 from ortdiff.verdict.estimate.lost import nothing_piles_up
+from ortdiff.verdict.estimate.pace import running_s, threshold_of
 from ortdiff.verdict.estimate.scales import FULL_RUN, is_full_run
 from ortdiff.verdict.estimate.sides import gpu_side, gpu_signal, host_side
 
@@ -26,6 +26,9 @@ FEWEST_TO_STOP = 20
 _SHARP_MARGIN = 0.05  # of the rate
 _SAME_RATE = 1.25  # as a factor
 _LEAST_SECONDS_TO_COMPARE = 1
+_LEAST_SECONDS_OF_A_COMMAND = (
+    2  # a native loop is full within a tenth of a second, before any timer has fired
+)
 
 
 @dataclass(frozen=True)
@@ -53,17 +56,20 @@ def is_enough(
     length, seconds = recording.length, recording.seconds[-1]
     if length < required.length or (length < FEWEST_TO_STOP and recording.axis is not Axis.SECOND):
         return False
-    has_min_time = seconds >= min_time_s and _running_s(recording, limits) >= _RUNNING_SHARE * min_time_s
+    has_min_time = seconds >= min_time_s and running_s(recording, limits) >= _RUNNING_SHARE * min_time_s
     # Unless collections are forced, a runtime such as Node's takes seconds to size its heap at any speed.
     is_exact = recording.can(Capability.COLLECT)
+    is_exact &= (
+        seconds >= _LEAST_SECONDS_OF_A_COMMAND or not recording.facts.ort_version or bool(required.length)
+    )
     is_long = has_min_time or (is_exact and any(length >= n and seconds >= s for n, s in _LONG_ENOUGH))
     compares = bool(required.byte_rates) and (is_long or (is_exact and seconds >= _LEAST_SECONDS_TO_COMPARE))
     if not (is_long or compares) or not (
-        host := weigh(recording, host_side(recording), limits.threshold_bytes)
+        host := weigh(recording, host_side(recording), threshold_of(recording, limits))
     ):
         return False
     signal = gpu_signal(recording)
-    gpu = weigh(recording, gpu_side(recording, signal), limits.threshold_bytes) if signal else None
+    gpu = weigh(recording, gpu_side(recording, signal), threshold_of(recording, limits)) if signal else None
     sides = [host, gpu] if gpu else [host]
     if has_min_time and trusts_caps and _only_a_capped_cache_grows(recording, sides):
         return True
@@ -75,21 +81,13 @@ def is_enough(
         if compares and (is_lost or required.may_match) and any(_matches(side, required) for side in sides):
             return True
         is_settled = all(_is_sharp(side) if side.leaks else side.is_all(State.FLAT) for side in sides)
-        return is_long and (has_min_time or is_settled) and (is_lost or is_full_run(recording))
+        # Where no cap can be read, a fast loop has the time to outlast a far larger cache.
+        outlasts = is_full_run(recording) and (has_min_time or recording.can(Capability.SEE_CONTAINERS))
+        return is_long and (has_min_time or is_settled) and (is_lost or outlasts)
     if not _is_within(host, gpu, required) or (host.heap_is_partial and not has_min_time):
         return False
     states = _acceptable(recording) if has_min_time else [State.FLAT]
     return all(side.is_all(*states, *([State.QUIET] if compares else [])) for side in sides)
-
-
-def _running_s(recording: Recording, limits: Limits) -> float:
-    """The time without the checkpoints, which on a busy machine can take most of it."""
-    steps = recording.series.get(Signal.STEP_NS)
-    if steps is None:
-        return recording.seconds[-1]
-    paced_s = 1 / limits.rate_per_s if limits.rate_per_s else 0
-    counts = (b - a for a, b in pairwise([0, *steps.at]))
-    return sum(count * max(ns / 1e9, paced_s) for count, ns in zip(counts, steps.values, strict=True))
 
 
 def _is_within(host: Evidence, gpu: Evidence | None, required: Requirement) -> bool:
@@ -129,8 +127,8 @@ def _acceptable(recording: Recording) -> list[State]:
 
 
 def _is_sharp(side: Evidence) -> bool:
-    if side.byte_leak is None:
-        return True
+    if side.byte_leak is None:  # handles take memory, which is worth waiting to see
+        return not (side.count_leak and side.count_leak.signal == Signal.HANDLES)
     trend = side.byte_leak.trend
     # A leak that grows in ever larger steps, as a dict does, never gets a narrower interval.
     if trend.end >= 4 * FULL_RUN and trend.only_rises:

@@ -35,7 +35,7 @@ from ortdiff.plan.request import Names, What, make_request
 from ortdiff.plan.target import Kind
 from ortdiff.privacy import scrubbed
 from ortdiff.settings.apply import find_allocator, providers_with
-from ortdiff.settings.table import ALLOCATOR, setting_named
+from ortdiff.settings.table import ALLOCATOR
 from ortdiff.verdict.wording.caveats import had_no_effect
 from ortdiff.workflows.command_line import command_line
 from ortdiff.workflows.costs import cost_of, measure_costs
@@ -138,17 +138,22 @@ def _needs_less(current: Cell, latest: Cell, candidates: Sequence[Candidate]) ->
     return neither_leaks and now - then >= FOOTPRINT_BYTES and now >= FOOTPRINT_FACTOR * then
 
 
+def _language_of(spec: CellSpec, cell: Cell) -> str | None:
+    """What was seen to run ORT counts for more than what the command's words suggest."""
+    if spec.target.command is None:
+        return "python"
+    runtime = cell.recordings[0].facts.runtime
+    return "csharp" if runtime == "dotnet" else runtime or spec.target.command.language
+
+
 def _try_remedies(runner: Runner, base: CellSpec, current: Cell) -> list[tuple[CellSpec, Settings]]:
     """Against a leak each is a cell of its own, measured again if it seems to help."""
     possible = (
-        s for s in remedies.worth_trying(current) if ALLOCATOR not in s or find_allocator(str(s[ALLOCATOR]))
-    )
-    reachable = (
         s
-        for s in possible
-        if not base.target.command or all(setting_named(name).is_set_from_outside for name in s)
+        for s in remedies.worth_trying(current, _language_of(base, current))
+        if ALLOCATOR not in s or find_allocator(str(s[ALLOCATOR]))
     )
-    tried = [(with_settings(base, settings), settings) for settings in reachable]
+    tried = [(with_settings(base, settings), settings) for settings in possible]
     if current.verdict is Verdict.LEAK:
         specs = [spec for spec, _ in tried]
         runner.add(specs)
@@ -212,7 +217,7 @@ def _remedy(
         setting=format_settings(settings),
         effective=effective,
         effect=scrubbed(effect).removesuffix("."),
-        paste=remedies.line_to_paste(settings, current, providers, library),
+        paste=remedies.line_to_paste(settings, current, providers, library, _language_of(spec, current)),
         cell=spec.id if leaks else None,
         cost=cost,
         saved_bytes=base.steady_bytes - cost.steady_bytes if base and cost else None,

@@ -26,7 +26,7 @@ def measure_costs(runner: Runner, specs: Sequence[CellSpec], current: Cell) -> d
         runner.observer.say(f"measuring memory and speed in use, round {number} of {len(lengths)}")
         for spec in specs:
             if not any(run.failure for run in runs[spec.id]):
-                runs[spec.id].append(measure_cost(spec, runner.host, length))
+                runs[spec.id].append(measure_cost(spec, runner.host, length, current.recordings[0]))
     return runs
 
 

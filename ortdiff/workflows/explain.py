@@ -48,14 +48,15 @@ def explain(
             cell = runner.cell(spec)
             if grows and cell.was_judged:
                 observer.say(f"tracing {spec.id}")
-                explanations.append(_explain_cell(_with_tracer(spec), cell, runner.host))
+                explanations.append(_explain_cell(_with_tracer(spec, cell), cell, runner.host))
         explanations.sort(key=lambda each: -(runner.result().cell(each.cell).byte_rate or 0))
         settled = all(each.gap is None or each.mappings for each in explanations)
         settled &= len(explanations) == len(specs) or all(
             cell.verdict.rules_out_leak for cell in runner.cells
         )
         found = replace(runner.result(), explanations=tuple(explanations), sites=_sites(explanations))
-        return runner.finish(replace(found, settled=settled))
+        cells = tuple(_with_owner(cell, explanations) for cell in found.cells)
+        return runner.finish(replace(found, cells=cells, settled=settled))
 
 
 def _explain_cell(spec: CellSpec, cell: Cell, host: Host) -> Explanation:
@@ -73,9 +74,15 @@ def _explain_cell(spec: CellSpec, cell: Cell, host: Host) -> Explanation:
     return Explanation(cell=cell.id, gap=scrubbed(gap))
 
 
-def _with_tracer(spec: CellSpec) -> CellSpec:
+def _with_owner(cell: Cell, explanations: list[Explanation]) -> Cell:
+    """Only where the handles that a leak leaves all have the same."""
+    owners = {site.owner for each in explanations if each.cell == cell.id for site in each.handles}
+    return replace(cell, owner=owners.pop()) if len(owners) == 1 and cell.handles else cell
+
+
+def _with_tracer(spec: CellSpec, cell: Cell) -> CellSpec:
     """In an environment of its own. An existing one must have memray already."""
-    if spec.target.command:
+    if spec.target.command and cell.recordings[0].facts.runtime != "python":
         return spec
     return replace(spec, recipe=replace(spec.recipe, extras=(*spec.recipe.extras, _TRACER)))
 

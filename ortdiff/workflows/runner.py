@@ -176,6 +176,7 @@ class Runner:
                 name=target.name,
                 sha256=target.sha256,
                 kind=target.kind,
+                language=target.command.language if target.command else None,
                 models=models[target.name],
             )
             for target in self.request.targets

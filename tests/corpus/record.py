@@ -25,8 +25,8 @@ def _of_benchmark(cases):
         yield Program(case.name, case.leaks, arguments, case.true_rate)
 
 
-def _generated(seeds, slow, folder):
-    return _of_benchmark(generate(kind, seed, slow, folder) for seed in seeds for kind in KINDS)
+def _generated(seeds, slow, folder, kinds=KINDS):
+    return _of_benchmark(generate(kind, seed, slow, folder) for seed in seeds for kind in kinds)
 
 
 # What makes each group's cases, and how many run at a time. Slow steps mostly sleep.
@@ -43,6 +43,7 @@ GROUPS = {
     "hard_cases": (programs.hard_cases, 3),
     "model_shapes": (programs.model_shapes, 1),
     "slow_scanned": (partial(_generated, (501,), True), 10),
+    "beside_caches_busy": (partial(_generated, range(703, 707), False, kinds=["beside_capped_cache"]), 4),
     "gpu": (programs.gpu, 1),
 }
 

@@ -1,4 +1,4 @@
-"""Commands, servers and native programs as the target."""
+"""Commands, servers and native programs as the target. test_probe.py has what the agents in them add."""
 
 import shutil
 import subprocess
@@ -107,9 +107,10 @@ def test_prepare_runs_once_for_each_build_in_a_folder_of_its_own(cli, tmp_path):
 
 
 @pytest.mark.parametrize(("planted", "leaks"), [([], False), ([20_000], True)])
-def test_a_server_with_three_workers(cli, examples, planted, leaks):
+def test_a_server_with_three_workers_from_outside(cli, examples, planted, leaks):
     flags = ("--load", "{python} load.py {port}", "--ready", "http://127.0.0.1:{port}/", "--iterations", 40)
-    cell = cli.run(None, *flags, "--", "{python}", "server.py", "dense.onnx", "{port}", *planted).cell
+    command = ("--", "{python}", "server.py", "dense.onnx", "{port}", *planted)
+    cell = cli.run(None, *flags, *command, ORTDIFF_NO_PROBE="1").cell
     assert (cell["axis"], cell["iterations"]) == ("round", 40)
     assert cell["verdict"] in (["leak"] if leaks else NO_LEAK), cell["reason"]
     assert not leaks or cell["bytes_per_iteration"] == pytest.approx(50 * 20_000, rel=0.15)
@@ -123,7 +124,7 @@ def test_a_one_time_loss_is_no_leak(cli, create_env):
 
 
 def test_a_loss_too_small_to_sample_is_found_at_exit(cli, create_env):
-    cell = cli.run(None, *create_env, 24, versions="1.21.0").cell
+    cell = cli.run(None, *create_env, 24, versions="1.21.0", ORTDIFF_NO_PROBE="1").cell
     assert cell["verdict"] == "leak"
     assert cell["bytes_per_iteration"] == pytest.approx(24, rel=0.05)
 
@@ -157,14 +158,11 @@ def test_the_ort_env_report_in_cpp(cli):
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs Node")
-@pytest.mark.parametrize(("planted", "leaks"), [([], False), ([5000], True)])
-def test_node_across_two_releases(cli, examples, planted, leaks):
+def test_node_with_a_prepare_step_and_lines_that_count(cli, examples):
     flags = ("--prepare", "npm install --ignore-scripts onnxruntime-node@{version}", "--count", r"done (\d+)")
-    command = ("--", "node", "run_loop.js", "dense.onnx", *planted)
-    # Both are from after 1.20.1, whose binding leaks by itself.
-    cells = cli.run(None, *flags, *command, versions="1.21.0,1.22.0").result["cells"]
-    for cell in cells:
-        assert cell["verdict"] in (["leak"] if leaks else NO_LEAK), cell["reason"]
+    cell = cli.run(None, *flags, "--iterations", 5000, "--", "node", "run_loop.js", "dense.onnx", 5000).cell
+    assert (cell["verdict"], cell["memory"]) == ("leak", "native"), cell["reason"]
+    assert cell["bytes_per_iteration"] == pytest.approx(5000, rel=0.1)
 
 
 @pytest.mark.parametrize(

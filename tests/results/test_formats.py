@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 import jsonschema
+import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,6 +20,7 @@ from ortdiff.plan.matrix_file import KEYS
 from ortdiff.plan.request import make_request
 from ortdiff.results.convert import from_saved, to_saved
 from ortdiff.results.file import MOST_RESULT_BYTES, save_result
+from ortdiff.scenarios.models import build_model
 from schemas import FOLDER, schemas
 from synthetic import cell, measured, result_of, simulate
 
@@ -139,3 +141,11 @@ def test_ten_times_the_cells_take_ten_times_the_work_to_report(format):
 def test_shell_completion_offers_the_commands(cli):
     outcome = cli(_ORTDIFF_COMPLETE="complete_bash", COMP_WORDS="ortdiff bi", COMP_CWORD="1")
     assert outcome.out.split() == ["bisect"]
+
+
+def test_the_model_beside_the_matrices_is_the_one_that_ortdiff_builds():
+    shipped, built = (
+        onnx.load(ROOT / "matrices" / "image.onnx"),
+        onnx.load_from_string(build_model("image.onnx")),
+    )
+    assert shipped.graph == built.graph

@@ -15,7 +15,7 @@ from ortdiff.workflows.rejudge import rejudge
 # These do not hold the evidence for a verdict, and must not be given one.
 WITHOUT_EVIDENCE = {
     # The run ended at once.
-    *("counted_ends_at_once", "timed_ends_at_once", "ten_steps"),
+    *("counted_ends_at_once", "timed_ends_at_once"),
     # The GPU could not be read or trusted, or the look inside its arena timed out.
     *("leak_wddm_no_totals", "flat_wddm_no_totals", "flat_wddm_greedy_here", "managed", "lost"),
     "gpu_arena_check_times_out",

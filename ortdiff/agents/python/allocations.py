@@ -13,33 +13,41 @@ import sys
 import sysconfig
 from typing import Any, Iterator
 
+from ..names import is_allocating, is_allocator_library, short_name
 from ..protocol import Allocations, AllocationSite
 from .heap import clear_caches
 
 _FEWEST_STEPS = 4
 _LARGEST_RECORDS = 400  # finding names is slow, and the rest are a few bytes
-_RUNTIME = re.compile(
-    r"(libc|libstdc\+\+|libc\+\+|libgcc_s|ld-linux|_memray|libsystem_|libffi|_ctypes)[\w-]*[.-]"
-)
-_ALLOCATING = re.compile(
-    r"operator new|(void\*? |[\w:<>&*, ]+ )?(std|__gnu_cxx|absl)::"
-    r"|_?Py(Mem|Object)_\w*(alloc|New)|\w*alloc$|ffi_"
-)
 _NOT_THE_USERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("platlib"), os.path.dirname(__file__), "<")
 
 
-def trace(scenario: Any, steps: int, seconds: float, path: str) -> Allocations:
-    import memray
+class Tracing:
+    """Starts as it is made. Each `iterations` is the target's count at that moment."""
 
-    types_before, before = _count_types(), scenario.iterations
-    with memray.Tracker(path, native_traces=True, file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS):
-        scenario.advance(steps, seconds)
-        while scenario.iterations - before < min(steps, _FEWEST_STEPS):
-            scenario.advance(1, 0)
+    def __init__(self, path: str, iterations: int) -> None:
+        import memray
+
+        self._path, self._iterations, self._types = path, iterations, _count_types()
+        aggregated = memray.FileFormat.AGGREGATED_ALLOCATIONS
+        self._tracker = memray.Tracker(path, native_traces=True, file_format=aggregated)
+        self._tracker.__enter__()
+
+    def stop(self, iterations: int) -> Allocations:
         clear_caches()
         gc.collect()
-    types = _count_types() - types_before
-    return Allocations(scenario.iterations - before, list(_sites(path)), dict(types.most_common(20)))
+        self._tracker.__exit__(None, None, None)
+        types = dict((_count_types() - self._types).most_common(20))
+        return Allocations(iterations - self._iterations, list(_sites(self._path)), types)
+
+
+def trace(scenario: Any, steps: int, seconds: float, path: str) -> Allocations:
+    before = scenario.iterations
+    tracing = Tracing(path, before)
+    scenario.advance(steps, seconds)
+    while scenario.iterations - before < min(steps, _FEWEST_STEPS):
+        scenario.advance(1, 0)
+    return tracing.stop(scenario.iterations)
 
 
 def _count_types() -> collections.Counter[str]:
@@ -57,13 +65,13 @@ def _sites(path: str) -> Iterator[AllocationSite]:
     addresses = _Addresses(path)
     for record in records[:_LARGEST_RECORDS]:
         library, offset = addresses.caller(record.native_stack_id)
-        names = (name for name, _, _ in record.native_stack_trace(12) if not _ALLOCATING.match(name))
+        names = (name for name, _, _ in record.native_stack_trace(12) if not is_allocating(name))
         name = next(names, "<unknown>")
         is_mapping = record.allocator == memray.AllocatorType.MMAP
         python, code = _python_line(record.stack_trace())
         yield AllocationSite(
             library=library,
-            function=f"+{offset:#x}" if name == "<unknown>" else _short(name),
+            function=f"+{offset:#x}" if name == "<unknown>" else short_name(name),
             python=python,
             code=code,
             bytes=record.size if is_mapping else _as_handed_out(record.size, record.n_allocations),
@@ -74,13 +82,6 @@ def _sites(path: str) -> Iterator[AllocationSite]:
 def _as_handed_out(size: int, blocks: int) -> int:
     """With malloc's header and rounding, as the heap signal counts them."""
     return blocks * max(32, (size // max(blocks, 1) + 23) // 16 * 16)
-
-
-def _short(name: str) -> str:
-    name = name.replace("(anonymous namespace)::", "")
-    for _ in range(8):
-        name = re.sub(r"<[^<>]*>", "", name)
-    return name.partition("(")[0].rpartition(" ")[2] or name
 
 
 def _python_line(frames: list[tuple[str, str, int]]) -> tuple[str | None, str | None]:
@@ -115,6 +116,6 @@ class _Addresses:
             address, frame = self._frames[frame]
             base, name = self._libraries[bisect.bisect(self._libraries, (address + 1,)) - 1]
             found = name, address - base
-            if not _RUNTIME.match(name):
+            if not is_allocator_library(name):
                 break
         return found

@@ -33,6 +33,7 @@ def _containers() -> dict[int, Any]:
         tracked, itertools.chain.from_iterable(map(gc.get_referents, tracked)), variables
     )
     found = {id(each): each for each in everything if issubclass(type(each), _KINDS)}
+    found.pop(id(sys.modules), None)
     # An lru_cache is listed as a whole, with its cap, in place of its own dict.
     for cache in [each for each in found.values() if type(each) is _LRU_CACHE]:
         for part in gc.get_referents(cache):

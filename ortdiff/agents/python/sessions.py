@@ -35,6 +35,7 @@ class SessionWatcher:
 
     def check_provider(self, session: Any) -> None:
         providers = session.get_providers()
+        self._seen.providers += [name for name in providers if name not in self._seen.providers]
         if self._provider not in providers:
             self._seen.fell_back_to = providers
 

@@ -32,7 +32,7 @@ def headline_of(
         )
         differs = any(each.cell == best.id and each.outputs_agree is False for each in candidates)
         caution = "; check its outputs first, since they differ" * differs
-        return f"{move}: {_gain(best, current, candidates)}{caution}.", f"{package}=={best.version}"
+        return f"{move}: {_gain(best, current, candidates)}{caution}.", _pin(package, best.version)
     ceiling = avoid[0].versions[0] if avoid else None
     pin, below = (
         (_pin_below(ceiling, current, others), f", and pin below {ceiling}") if ceiling else (None, "")
@@ -56,7 +56,19 @@ def _pin_below(ceiling: str, current: Cell, others: Sequence[Cell]) -> str:
     """Up to the last release that was measured: one between it and the ceiling may be as bad."""
     versions = (Version(cell.version) for cell in others if cell.verdict.is_evidence)
     last = max((v for v in versions if Version(current.version) < v < Version(ceiling)), default=None)
-    return current.build.package + (f">={current.version},<={last}" if last else f"=={current.version}")
+    return _pin(current.build.package, current.version, str(last) if last else None)
+
+
+def _pin(package: str, version: str, up_to: str | None = None) -> str:
+    """As the package's own registry spells it."""
+    if ":" in package:
+        group, artifact = package.split(":")
+        names = f"<groupId>{group}</groupId><artifactId>{artifact}</artifactId>"
+        wanted = f"[{version},{up_to}]" if up_to else version
+        return f"<dependency>{names}<version>{wanted}</version></dependency>"
+    if package.endswith("-node"):
+        return f'"{package}": "{version} - {up_to}"' if up_to else f'"{package}": "{version}"'
+    return package + (f">={version},<={up_to}" if up_to else f"=={version}")
 
 
 def _saving(best: Cell, current: Cell, candidates: Sequence[Candidate]) -> int:

@@ -17,12 +17,15 @@ _SAVING_BYTES, _SAVING_SHARE = 16 * MIB, 0.1
 _ARENA_SAVING_BYTES = 8 * MIB
 
 
-def worth_trying(current: Cell) -> list[Settings]:
+def worth_trying(current: Cell, language: str | None) -> list[Settings]:
+    """Those that can be applied here, and that the user can then set in that language."""
+    has_agent = current.recordings[0].can(Capability.APPLY_SETTINGS)
     return [
         {name: setting.cure.value}
         for suspect in _suspects(current)
         for name, setting in SETTINGS.items()
         if setting.cure and setting.cure.suspect is suspect and name not in current.settings
+        if setting.is_set_from_outside or (has_agent and setting.cure.line_in(language))
     ]
 
 
@@ -83,6 +86,7 @@ def line_to_paste(
     current: Cell,
     providers: Sequence[str | tuple[str, dict[str, str]]],
     library: str | None,
+    language: str | None,
 ) -> str:
     """`providers` are those that it was measured with."""
     ((name, value),) = settings.items()
@@ -92,6 +96,6 @@ def line_to_paste(
         arenas.append(f"gpu:{cuda.get('device_id', 0)}")
     cure = SETTINGS[name].cure
     assert cure
-    return cure.line.format(
+    return (cure.line_in(language) or "").format(
         name=name, value=value, arenas=";".join(arenas), providers=providers, library=library
     )

@@ -14,7 +14,7 @@ from ortdiff.model.recording import Axis, Capability, Facts, Recording, Role, St
 from ortdiff.model.signals import Meter, Sample
 from ortdiff.model.verdict import Failure, Verdict
 
-UNTRACEABLE = "Allocations are traced only in a scenario, a model or a script."
+UNTRACEABLE = "Allocations are traced only in a program that has an agent or the probe in it."
 
 
 class Halted(Exception):
@@ -23,6 +23,14 @@ class Halted(Exception):
     def __init__(self, stop: Stop, failure: Failure | None = None) -> None:
         self.stop = stop
         self.failure = failure
+
+
+class Restarted(Exception):
+    """From here on the target can be measured better, so its recording starts again."""
+
+    def __init__(self, axis: Axis, capabilities: frozenset[Capability]) -> None:
+        self.axis = axis
+        self.capabilities = capabilities
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,7 @@ class RunPlan:
 class Checkpoint:
     position: float  # on the source's axis; greater than the one before
     sample: Sample  # a signal that could not be read is left out
+    may_be_last: bool = True  # of a run of a fixed number of iterations
 
 
 class Process(ABC):
@@ -97,6 +106,13 @@ class Source(ABC):
     @abstractmethod
     def start(self, plan: RunPlan) -> AbstractContextManager[Process]:
         """The process, and all that it starts, ends with the block."""
+
+    def falls_back_after(self, main: Recording) -> bool:
+        """Whether the main run should be made again, in a way that asks less of the target."""
+        return False
+
+    def measure_like(self, main: Recording) -> None:  # noqa: B027
+        """Makes later runs comparable with this one, where the source has a choice."""
 
     def check_before(self) -> Checks:
         """With a failure among them, nothing is recorded."""

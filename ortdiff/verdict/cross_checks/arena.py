@@ -1,5 +1,6 @@
 """A leak can hide in the free space of ORT's arena. A run with the arena off shows it."""
 
+import math
 from itertools import pairwise
 from statistics import median, median_low
 
@@ -9,10 +10,11 @@ from ortdiff.model.finding import Finding, Memory
 from ortdiff.model.measurement import Limits
 from ortdiff.model.reasons import ArenaMayHide, Note
 from ortdiff.model.recording import Recording, Series
-from ortdiff.model.signals import Signal
+from ortdiff.model.signals import HEAP_OF, Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.units import KIB, MIB
 from ortdiff.verdict.estimate import rss
+from ortdiff.verdict.estimate.lost import lost_rate_since
 from ortdiff.verdict.estimate.scales import FULL_RUN, is_full_run
 from ortdiff.verdict.estimate.trend import fit
 from ortdiff.verdict.host import judge_host
@@ -29,7 +31,10 @@ def may_hide_growth(main: Recording, found: Finding) -> bool:
     heap, at_first_session = main.series.get(Signal.HEAP), main.facts.heap_at_first_session
     if not main.facts.arena_used:
         return False
-    if not heap or at_first_session is None:
+    # ORT's own count of what is in use there hides nothing. If that grows, the check gives the total.
+    if main.is_complete(Signal.ARENA) and len(set(main.second_half(Signal.ARENA))) == 1:
+        return False
+    if found.signal == Signal.ARENA or not heap or at_first_session is None:
         return True
     # Even a small arena has room for a short run's leak. RSS then outruns the heap, or kept outputs pile up.
     heap_rise, rss_rise = (rss.late_rise(main, signal) for signal in (Signal.HEAP, Signal.RSS))
@@ -40,8 +45,9 @@ def may_hide_growth(main: Recording, found: Finding) -> bool:
     rate = (found.byte_rate or 0) if found.signal == Signal.HEAP else 0
     rate = rate or sum(each.byte_rate for each in main.facts.containers if each.cap)
     late = [y - rate * x for x, y in zip(heap.at, heap.values, strict=True) if x >= 0.75 * heap.at[-1]]
+    workers = sum(name.startswith(HEAP_OF) for name in main.series) or 1
     leaked = (found.byte_rate or 0) * main.length
-    return min(late) - at_first_session >= max(_ROOM_BYTES, (_HIDDEN_FACTOR - 1) * leaked)
+    return min(late) - at_first_session >= max(_ROOM_BYTES * workers, (_HIDDEN_FACTOR - 1) * leaked)
 
 
 def may_keep_outputs(main: Recording) -> bool:
@@ -84,7 +90,7 @@ def with_arena_off(found: Finding, main: Recording, recording: Recording, limits
     check, own_rate = judge_host(recording, limits), found.byte_rate or 0
     if check.projected_bytes and not found.count_rate and Note.IS_LOST not in found.caveats:
         # The outputs in a capped container were what filled the arena, if they account for the growth.
-        is_more = check.projected_bytes > _HIDDEN_FACTOR * (found.projected_bytes or 0)
+        is_more = check.projected_bytes > _HIDDEN_FACTOR * _capped_bytes(found, main)
         is_all = (check.rss_byte_limit or 0) >= own_rate / 2
         return check.with_caveat(Note.MEASURED_WITH_ARENA_OFF) if is_more and is_all else found
     rate = check.byte_rate or 0
@@ -105,6 +111,14 @@ def with_arena_off(found: Finding, main: Recording, recording: Recording, limits
     ):
         return found.without_figures(Verdict.INCONCLUSIVE, ArenaMayHide(rate))
     return replace(check, memory=Memory.ARENA).with_caveat(Note.MEASURED_WITH_ARENA_OFF)
+
+
+def _capped_bytes(found: Finding, main: Recording) -> float:
+    """What the main run's capped containers will take of the heap. Endless if they cannot be its leak."""
+    capped = [each for each in main.facts.containers if each.cap]
+    if lost_rate_since(main, main.length / 2) or (found.verdict is Verdict.LEAK and not capped):
+        return math.inf
+    return sum(each.bytes_when_full for each in capped)
 
 
 def _with_figures_of(check: Finding, leak: Finding) -> Finding:

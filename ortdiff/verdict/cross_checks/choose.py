@@ -4,11 +4,12 @@ from ortdiff.model.measurement import Limits
 from ortdiff.model.recording import Capability, Recording, Role
 from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
-from ortdiff.verdict.cross_checks import arena, gpu_arena, retention, shape_cache
+from ortdiff.verdict.cross_checks import arena, gpu_arena, mmap_threshold, retention, shape_cache
 from ortdiff.verdict.host import failure_of, judge_host
 
 _NEEDS = {
     Role.UNTOUCHED: Capability.TRIM,
+    Role.MMAP_THRESHOLD: Capability.SET_MALLOC,
     Role.PATTERN_OFF: Capability.APPLY_SETTINGS,
     Role.ARENA_OFF: Capability.APPLY_SETTINGS,
     Role.GPU_ARENA_EXACT: Capability.SET_GPU_ARENA,
@@ -27,6 +28,8 @@ def called_for(main: Recording, limits: Limits) -> list[Role]:
             roles.append(Role.PATTERN_OFF)
         if arena.may_hide_growth(main, found):
             roles.append(Role.ARENA_OFF)
+    if mmap_threshold.may_be_retention(main, found):
+        roles.append(Role.MMAP_THRESHOLD)
     if gpu_arena.may_hide_growth(main, limits):
         roles.append(Role.GPU_ARENA_EXACT)
     return roles

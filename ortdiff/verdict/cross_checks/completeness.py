@@ -7,7 +7,7 @@ from ortdiff.model.measurement import Limits
 from ortdiff.model.reasons import CheckIncomplete, Note
 from ortdiff.model.recording import Mark, Recording, Role
 from ortdiff.model.verdict import Verdict
-from ortdiff.verdict.cross_checks import arena, choose
+from ortdiff.verdict.cross_checks import arena, choose, mmap_threshold
 from ortdiff.verdict.decide import undecided, with_suggestion
 from ortdiff.verdict.gpu import judge_gpu
 from ortdiff.verdict.host import failure_of, judge_host
@@ -38,5 +38,8 @@ def gap_in(role: Role, check: Recording | None, main: Recording, limits: Limits)
     if role is Role.UNTOUCHED:
         return None if Mark.COLLECTED in check.marks else CheckIncomplete(role, undecided(check))
     outcome = (judge_gpu if role is Role.GPU_ARENA_EXACT else judge_host)(check, limits)
+    if role is Role.MMAP_THRESHOLD and outcome.verdict.rules_out_leak:
+        is_enough = mmap_threshold.rules_out(outcome, judge_host(main, limits))
+        return None if is_enough else CheckIncomplete(role, outcome)
     is_same = role is Role.ARENA_OFF and outcome.meter and arena.grows_no_faster(check, main)
     return None if outcome.verdict.is_evidence or is_same else CheckIncomplete(role, outcome)

@@ -4,6 +4,7 @@ from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Limits
 from ortdiff.model.recording import Recording, Role
 from ortdiff.model.verdict import Verdict
+from ortdiff.verdict.cross_checks import mmap_threshold
 from ortdiff.verdict.cross_checks.arena import grows_no_faster
 from ortdiff.verdict.estimate.scales import FULL_RUN
 from ortdiff.verdict.gpu import judge_gpu
@@ -24,6 +25,8 @@ def has_answer(check: Recording, main: Recording, found: Finding, limits: Limits
     if check.role is Role.ARENA_OFF and grows_no_faster(check, main):
         return True
     shown = judge_host(check, limits)
+    if shown.verdict is not Verdict.LEAK and check.role is Role.MMAP_THRESHOLD:
+        return mmap_threshold.rules_out(shown, found)
     if shown.verdict is not Verdict.LEAK:
         return shown.verdict.rules_out_leak
     # Growth that the main run did not call a leak must go on for as long as that run did.

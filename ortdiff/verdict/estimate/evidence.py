@@ -8,12 +8,13 @@ from ortdiff.model.signals import Signal, Unit
 from ortdiff.units import MIB
 from ortdiff.verdict.estimate import rss
 from ortdiff.verdict.estimate.growth import Growth, State, classify
-from ortdiff.verdict.estimate.lost import lost_leak
-from ortdiff.verdict.estimate.scales import scale_of
+from ortdiff.verdict.estimate.lost import lost_leak, lost_rate_since
+from ortdiff.verdict.estimate.scales import is_whole_loop, scale_of
 from ortdiff.verdict.estimate.sides import Side
 from ortdiff.verdict.estimate.trend import Trend
 
 RSS_HIDES_BYTES = 2 * MIB  # a young leak fills space that is already resident
+_SMALLEST_HANDLE_BYTES = 8
 # How much faster than the heap RSS must surely grow, for its rate to be the one reported. Within the heap it
 # also counts the free space between leaked blocks.
 _RSS_LEAD_OUTSIDE, _RSS_LEAD_WITHIN = 1.1, 2
@@ -44,7 +45,7 @@ class Evidence:
         growing = (
             Leak(name, each.trend) for name, each in self.counts.items() if each.state is State.GROWING
         )
-        return next(growing, None)
+        return min(growing, key=lambda leak: leak.signal == Signal.HANDLES, default=None)
 
     @property
     def leaks(self) -> bool:
@@ -61,12 +62,15 @@ def weigh(recording: Recording, side: Side, threshold_bytes: float) -> Evidence 
     exhausted = side.is_exhausted(recording)
     for series in side.series:
         is_size, scale = series.meter.unit is Unit.BYTES, scale_of(series.meter, recording, exhausted)
-        growth = classify(series, scale, threshold_bytes if is_size else 0, exhausted=exhausted)
+        threshold = threshold_bytes if is_size else 0
+        growth = classify(series, scale, threshold, exhausted=exhausted, is_whole=is_whole_loop(recording))
         if growth is None:
             return None
         (in_bytes if is_size else counts)[series.meter.signal] = growth
     if not side.series:
         return None
+    if Signal.HANDLES in counts and not _take_memory(counts[Signal.HANDLES], in_bytes.get(Signal.HEAP)):
+        del counts[Signal.HANDLES]
     heap_is_partial = Signal.HEAP not in in_bytes or all(recording.second_half(Signal.RSS_CHILDREN) or [0])
     limits = {signal: growth.limit for signal, growth in in_bytes.items()}
     if Signal.RSS in limits and heap_is_partial:
@@ -76,6 +80,11 @@ def weigh(recording: Recording, side: Side, threshold_bytes: float) -> Evidence 
     limits.pop(Signal.HEAP if heap_is_partial else Signal.RSS, None)
     leak = _largest_leak(recording, in_bytes, threshold_bytes)
     return Evidence(in_bytes, counts, leak, max(limits.values(), default=None), rss_limit, heap_is_partial)
+
+
+def _take_memory(handles: Growth, heap: Growth | None) -> bool:
+    """A count can rise with no leak: an OrtEnv is only counted, and ORT takes some handles over."""
+    return heap is None or heap.limit >= _SMALLEST_HANDLE_BYTES * handles.trend.rate
 
 
 def _largest_leak(recording: Recording, in_bytes: dict[str, Growth], threshold_bytes: float) -> Leak | None:
@@ -96,7 +105,15 @@ def _largest_leak(recording: Recording, in_bytes: dict[str, Growth], threshold_b
 
 def is_proven_lost(recording: Recording, host: Evidence) -> bool:
     """A Python container can hold blocks by their addresses, as integers, which no scan sees as pointers."""
-    return bool(host.byte_leak and host.byte_leak.is_lost) and not recording.facts.containers
+    # What a lost handle holds may lie in the arena, which the scan sees as one block.
+    handles = host.counts.get(Signal.HANDLES)
+    are_handles_lost = (
+        handles is not None
+        and handles.state is State.GROWING
+        and lost_rate_since(recording, recording.length / 4) >= _SMALLEST_HANDLE_BYTES * handles.trend.rate
+    )
+    is_lost = are_handles_lost or bool(host.byte_leak and host.byte_leak.is_lost)
+    return is_lost and not recording.facts.containers
 
 
 def settled_level(recording: Recording, signal: str) -> int:

@@ -34,10 +34,16 @@ class Growth:
     needed_rise: float = 0  # for steady growth to be called a leak
 
 
-def classify(series: Series, scale: Scale, threshold: float = 0, *, exhausted: bool = False) -> Growth | None:
-    """None if there are too few samples. `exhausted`: the run ended because something ran out."""
+def classify(
+    series: Series, scale: Scale, threshold: float = 0, *, exhausted: bool = False, is_whole: bool = False
+) -> Growth | None:
+    """None if there are too few samples.
+
+    `exhausted`: the run ended because something ran out. `is_whole`: it is all of a short program's loop.
+    """
     end = series.at[-1]
     wide, tail = fit(series, end / 4), fit(series, end / 2)
+    tail = tail or (wide if is_whole else None)
     last = [fit(series, series.at[-count:][0]) for count in _LAST_CHECKPOINTS if exhausted]
     steady = [trend for trend in (wide, tail, *last) if trend and _is_steady(trend, scale)]
     if tail and wide and not exhausted and wide not in steady and _is_a_trickle(series, tail, scale):

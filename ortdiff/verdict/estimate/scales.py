@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ortdiff.model.recording import Axis, Capability, Recording
+from ortdiff.model.recording import Axis, Capability, Recording, Stop
 from ortdiff.model.signals import Meter, Signal, Unit
 from ortdiff.units import KIB, MIB
 from ortdiff.verdict.estimate import rss
@@ -14,6 +14,11 @@ FULL_RUN = 12_000
 def is_full_run(recording: Recording) -> bool:
     """No length of time is known to outlast a cache, so a run on the time axis never is."""
     return recording.axis is not Axis.SECOND and recording.length >= FULL_RUN
+
+
+def is_whole_loop(recording: Recording) -> bool:
+    """Whether the target ended by itself, and was read exactly at each checkpoint until then."""
+    return recording.stopped_by is Stop.ENDED and recording.can(Capability.COLLECT)
 
 
 @dataclass(frozen=True)
@@ -36,13 +41,25 @@ _NEW_PAGES = Scale(0, 8 * KIB, 4 * MIB, 16 * KIB, 256 * KIB, flat_rate=3, least_
 _MAPPED_RISE = 48 * KIB  # is enough under any noise, where exact readings show that it is new mappings
 # With no trim and no collection, RSS also moves with a runtime's own heap, its compiler and its caches.
 _UNTRIMMED = Scale(1 * MIB, 12 * KIB, 16 * MIB, 64 * KIB, 4 * MIB, flat_rate=3)
+# The heaps of a runtime that compiles as it runs, which both gain a little with each function.
+_BESIDE_A_COMPILER = Scale(0, 4 * KIB, 512 * KIB, 4 * KIB, 1 * MIB)
+# V8 also keeps what it learns of each function, which comes to tens of KB over the first iterations.
+_V8_HEAP = replace(_BESIDE_A_COMPILER, least_rise=64 * KIB, wander_rise=64 * KIB)
+_V8_WARM_UP = 100
+_RUNTIMES_OWN_BYTES = 8 * MIB
 _COUNT = Scale(0, 0, 3, 5, 6, flat_rate=0, least_rate=0)
 
 
 def scale_of(meter: Meter, recording: Recording, exhausted: bool) -> Scale:
     if meter.unit is not Unit.BYTES:
         return _COUNT
-    if meter.signal in (Signal.HEAP, Signal.LOST):
+    has_own_heap = recording.facts.runtime not in (None, "python")
+    if meter.signal == Signal.JAVASCRIPT_HEAP:
+        is_warm = recording.length > _V8_WARM_UP
+        scale = _V8_HEAP if is_warm else replace(_V8_HEAP, jitter=_V8_HEAP.wander_rise)
+    elif meter.signal == Signal.JAVA_HEAP or (meter.signal == Signal.HEAP and has_own_heap):
+        scale = _BESIDE_A_COMPILER
+    elif meter.signal in (Signal.HEAP, Signal.LOST, Signal.ARENA):
         scale = _HEAP
     elif meter.signal != Signal.RSS:  # in coarse steps, as on a GPU, one step or none says little
         step, least = meter.resolution, 6 * meter.resolution
@@ -55,6 +72,10 @@ def scale_of(meter: Meter, recording: Recording, exhausted: bool) -> Scale:
         )
     elif not recording.can(Capability.TRIM):
         scale = _UNTRIMMED
+    elif has_own_heap:  # whose pages are touched, and whose compiled code grows, at the runtime's own pace
+        room = max(recording.values(Signal.MANAGED_FREE), default=0) + rss.free_heap_bytes(recording)
+        rise = _RUNTIMES_OWN_BYTES + room
+        scale = Scale(rise, rise, rise, rise, rise, flat_rate=3, wander_rise=rise)
     elif rss.grows_outside_the_heap(recording):
         is_exact = Signal.MAPPED_OUTSIDE in recording.series and rss.keeps_mapping(recording)
         scale = replace(_NEW_PAGES, noisy_rise=_MAPPED_RISE) if is_exact else _NEW_PAGES

@@ -4,14 +4,15 @@ from typing import assert_never
 
 from ortdiff.model import reasons
 from ortdiff.model.cell import format_settings
-from ortdiff.model.finding import Finding
+from ortdiff.model.finding import Finding, Worker
 from ortdiff.model.measurement import IneffectiveSetting, NoEffect
 from ortdiff.model.reasons import Caveat, Note
-from ortdiff.model.recording import Role
+from ortdiff.model.recording import Role, Unprobed
 from ortdiff.model.verdict import Verdict
 from ortdiff.units import format_rate
 from ortdiff.verdict.wording.figures import (
     ending_and_cure,
+    handles_at,
     length_of,
     limit_of,
     losses_found,
@@ -24,6 +25,9 @@ NOTES = {
     Note.ENDED_BEFORE_A_CACHE: "a larger cache would look the same in a run of this length",
     Note.IS_LOST: "nothing points to the new blocks, so they are no cache",
     Note.IS_HELD: "it is held by {held_by}",
+    Note.HANDLES_UNRELEASED: "it leaves {handles} unreleased",
+    Note.BY_WORKER: "in its processes, for each of their own iterations: {workers}",
+    Note.NOT_MALLOCS_DOING: "it goes on with MALLOC_MMAP_THRESHOLD_ set, so it is not what malloc keeps",
     Note.MEASURED_WITH_ARENA_OFF: "measured with the arena off, since its free space hides this growth",
     Note.MEASURED_WITH_EXACT_GPU_ARENA: "measured with arena_extend_strategy=kSameAsRequested",
     Note.IS_SHAPE_CACHE: (
@@ -49,13 +53,25 @@ _CHECKS = {
     Role.PATTERN_OFF: "with the memory pattern off",
     Role.GPU_ARENA_EXACT: "inside the GPU's arena",
     Role.UNTOUCHED: "for retained memory",
+    Role.MMAP_THRESHOLD: "with MALLOC_MMAP_THRESHOLD_ set",
 }
+_UNPROBED = {
+    Unprobed.TURNED_OFF: "ORTDIFF_NO_PROBE is set",
+    Unprobed.PLATFORM: "it needs Linux with glibc, on x86-64 or AArch64",
+    Unprobed.NO_COMPILER: "there is no C compiler to build it: install cc, or ziglang beside ortdiff",
+    Unprobed.BUILD_FAILED: "it did not compile here",
+    Unprobed.NO_RUN_SEEN: "it saw no Run, as when ORT is linked statically",
+    Unprobed.FEW_RUNS: "the program went on for long without a Run",
+    Unprobed.FAILED_WITH_IT: "the program failed with it",
+}
+_RUNTIMES = {"go": "Go", "dotnet": ".NET"}
 _NO_EFFECT = {
     NoEffect.OVERRIDDEN: "ORT overrode it",
     NoEffect.NO_ARENA: "a session has no arena",
     NoEffect.OTHER_ALLOCATOR: "the process uses {allocator}",
     NoEffect.NOT_GLIBC: "only glibc's malloc reads it",
     NoEffect.NO_SESSION: "no session was created in the measured process",
+    NoEffect.NO_AGENT: "it cannot be set from outside",
     NoEffect.CPU_TAKES_NO_OPTIONS: "the CPU provider takes no options",
     NoEffect.UNKNOWN_KEY: "this build does not know the key",
 }
@@ -64,7 +80,17 @@ _NO_EFFECT = {
 def word_caveat(caveat: Caveat, found: Finding) -> str:
     match caveat:
         case Note():
-            return NOTES[caveat].format(ending=ending_and_cure(found)[0], held_by=found.held_by)
+            return NOTES[caveat].format(
+                ending=ending_and_cure(found)[0],
+                held_by=found.held_by,
+                handles=" and ".join(handles_at(rate, name) for name, rate in found.handles.items()),
+                workers=", ".join(map(_rate_of, found.workers)),
+            )
+        case Unprobed():
+            return f"the probe was not used, as {_UNPROBED[caveat]}"
+        case reasons.Uncollected(runtime):
+            name = _RUNTIMES.get(runtime, runtime)
+            return f"no collection can be forced in {name}, so what waits for one counts too"
         case reasons.CheckIncomplete(role, outcome):
             return f"the cross-check {_CHECKS[role]} {_went(outcome)}"
         case reasons.CapsGrowth(container):
@@ -91,6 +117,12 @@ def word_caveat(caveat: Caveat, found: Finding) -> str:
 def had_no_effect(setting: IneffectiveSetting) -> str:
     cause = f", as {_NO_EFFECT[setting.cause].format(allocator=setting.allocator)}" if setting.cause else ""
     return f"did not take effect{cause}"
+
+
+def _rate_of(worker: Worker) -> str:
+    return (
+        "too few" if worker.bytes_per_iteration is None else format_rate(max(0, worker.bytes_per_iteration))
+    )
 
 
 def _went(check: Finding | None) -> str:

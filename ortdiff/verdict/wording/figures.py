@@ -43,6 +43,14 @@ def pace(byte_rate: float | None, axis: Axis) -> str:
     return f"{format_rate(byte_rate or 0)} {per_unit(axis)}"
 
 
+def handles_at(rate: float, kind: str) -> str:
+    return (
+        f"{rate:.3g} {kind} an iteration"
+        if rate >= 0.5
+        else f"one {kind} in every {1 / rate:,.0f} iterations"
+    )
+
+
 def rounded_up(byte_rate: float | None) -> str:
     """A limit must never claim more than was measured."""
     rate = max(byte_rate or 0, 1)

@@ -28,6 +28,9 @@ _TYPICAL_RUNS_PER_S = 30  # a camera's frame rate, or a modest server's
 _MEMORY = {
     Memory.HEAP: "The heap",
     Memory.PYTHON_OBJECTS: "Python objects",
+    Memory.NATIVE: "Native memory",
+    Memory.JAVASCRIPT_HEAP: "The JavaScript heap",
+    Memory.JAVA_HEAP: "The Java heap",
     Memory.ARENA: "Memory in ORT's arena",
     Memory.MAPPINGS: "Mappings outside the heap",
     Memory.CHILD_PROCESSES: "Child processes",
@@ -37,7 +40,7 @@ _MEMORY = {
 _TEMPLATES = {
     Plain.TOO_SHORT: "Only {length} ran before {ending}, too few to judge; {cure}.",
     Plain.SCRIPT_ENDED_EARLY: (
-        "The script ended after {length}, too soon to judge; make its loop longer, or endless."
+        "The program ended after {length}, too soon to judge; make its loop longer, or endless."
     ),
     Plain.COMMAND_ENDED_EARLY: (
         "The command ended too soon to judge, after {length}; make it run longer, as with {{iterations}}."
@@ -95,6 +98,9 @@ def word_reason(found: Finding, describe: Callable[[Finding], str]) -> str:
             remedy = "a garbage collection" if by_collection else "malloc_trim"
             held = f"RSS rose {format_size(size_bytes)} beyond live memory, and {remedy} gives it back"
             return f"{held}; live memory grew by {under_limit(found)}."
+        case reasons.KeptByMalloc(rate):
+            kept = f"RSS grew by {pace(rate, found.axis)}, but that is freed memory which malloc keeps"
+            return f"{kept}: with MALLOC_MMAP_THRESHOLD_=131072 it grew by {under_limit(found)}."
         case reasons.Creeping(rate):
             speed = f" at {pace(rate, found.axis)}" if _is_in_bytes(found) else ""
             return _undecided(found, f"was rising steadily{speed}, but by too little in all to call a leak,")
@@ -133,7 +139,7 @@ def word_reason(found: Finding, describe: Callable[[Finding], str]) -> str:
         case reasons.CapsGrowth(container):
             return f"The heap grew with {will_fill(container)}; other growth was {under_limit(found)}."
         case reasons.CaughtErrors(message):
-            return f"The script did no work, and caught its errors. {message}"
+            return f"The program did no work, and caught its errors. {message}"
         case reasons.NoSession(provider):
             return (
                 f"The scenario created no session in its own process, so nothing is known to use {provider}."

@@ -1,1 +1,1 @@
-"""Any command or server, sampled from outside."""
+"""Any command or server: measured through the agents in it, or else sampled from outside."""

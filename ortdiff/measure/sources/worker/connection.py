@@ -1,18 +1,15 @@
 """ortdiff's end of the protocol: sends requests to one worker, and watches its limits while it answers."""
 
 import contextlib
-import functools
-import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
+from typing import Concatenate, ParamSpec, TypeVar
 
-import msgspec
-
-from ortdiff.agents.protocol import Agent, Error, Reply, Seen
+from ortdiff.agents.protocol import Agent, Error, Seen
 from ortdiff.measure.sources.base import Halted
 from ortdiff.measure.sources.endings import WATCH_S, check_limits, unexpected_end
+from ortdiff.measure.sources.messages import decode_reply, encode_request, value_of
 from ortdiff.model.measurement import Limits
 from ortdiff.model.recording import Stop
 from ortdiff.model.signals import Sample, Signal
@@ -47,19 +44,18 @@ class Connection:
         """`request` is a method of `Agent`, and `deadline` is on the monotonic clock. Raises Halted."""
         if self._limits.stall_s:
             deadline = min(deadline, time.monotonic() + self._limits.stall_s)
-        self._channel.send(json.dumps([request.__name__, args, keywords]).encode() + b"\n")
-        reply = msgspec.convert(json.loads(self._read_line(deadline)), Reply)
+        self._channel.send(encode_request(request, args, keywords))
+        reply = decode_reply(self._read_line(deadline))
         self._pid, self.seen = reply.pid, reply.seen
         if reply.error:
             raise Halted(Stop(reply.error.exhausted or Stop.FAILURE), failure_from(reply.error))
         if reply.script_ended:
             raise Halted(Stop.ENDED)
-        value: R = msgspec.convert(reply.value, _return_type(request))
-        return value
+        return value_of(reply, request)
 
     def sample(self, own_signals: Sample) -> Sample:
         """The worker rests after a reply, so its own signals and ours describe the same moment."""
-        sample = sample_tree(self.pids(), self._pid)
+        sample = sample_tree(self.pids(), [self._pid])
         if not sample[Signal.RSS]:
             raise unexpected_end(self.child)
         return sample | own_signals
@@ -74,17 +70,12 @@ class Connection:
 
     def _read_line(self, deadline: float) -> bytes:
         while (line := self._channel.receive(WATCH_S)) is None:
-            check_limits(sample_tree(self.pids(), self._pid), self._limits)
+            check_limits(sample_tree(self.pids(), [self._pid]), self._limits)
             if time.monotonic() > deadline:
                 raise Halted(Stop.TIME)
         if not line:
             raise unexpected_end(self.child)
         return line
-
-
-@functools.cache
-def _return_type(request: Callable[..., Any]) -> Any:
-    return get_type_hints(request)["return"]
 
 
 def failure_from(error: Error) -> Failure:

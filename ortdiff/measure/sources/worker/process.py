@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from ortdiff.agents.protocol import Agent
 from ortdiff.measure.schedule import next_segment
 from ortdiff.measure.sources.base import Checkpoint, Halted, Process, RunPlan
+from ortdiff.measure.sources.inspection import GrowingContainers, LostBlocks
 from ortdiff.measure.sources.worker.connection import failure_from
-from ortdiff.measure.sources.worker.inspection import GrowingContainers, LostBlocks
 from ortdiff.measure.sources.worker.worker import Worker
 from ortdiff.model.recording import Facts, Mark, Recording, Role, Stop
 from ortdiff.model.signals import Sample, Signal
@@ -37,7 +37,7 @@ class WorkerProcess(Process):
         self._slowest_s = 0.0  # the most that a reply has come later than was asked
         self._python_rates: tuple[float, ...] = ()
         self._caught_error: Failure | None = None
-        self._lost = LostBlocks(self._connection, scan_period_s(self._limits))
+        self._lost = LostBlocks(scan_period_s(self._limits))
         self._containers = GrowingContainers(self._connection)
         self._began = 0.0
         self.last_new_model_at = 0  # the iteration by which it had loaded every model that it uses
@@ -63,7 +63,8 @@ class WorkerProcess(Process):
             self.last_new_model_at = progress.iterations
         if tidy and plan.role is not Role.UNTOUCHED:
             at_once = self._needs_a_scan(so_far.length, progress.iterations)
-            sample |= self._lost.sample(sample, time.monotonic() - self._began, at_once)
+            pids = [self._connection.pid] if self._connection.pid and seen.allocator == "glibc" else []
+            sample |= self._lost.sample(pids, sample, time.monotonic() - self._began, at_once)
             self._containers.follow(progress.iterations, sample, self._late_deadline)
         return Checkpoint(progress.iterations, sample)
 

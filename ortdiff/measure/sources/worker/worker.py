@@ -5,18 +5,12 @@ import os
 from ortdiff.agents.protocol import Agent, Progress
 from ortdiff.measure.sources.base import Halted
 from ortdiff.measure.sources.worker.connection import Connection
-from ortdiff.model.cell import Settings
 from ortdiff.model.recording import Role, Stop
 from ortdiff.model.signals import Sample
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.target import Kind
-from ortdiff.settings.apply import providers_with, session_config
-from ortdiff.settings.table import ARENA, PATTERN, STRATEGY
-
-# What each cross-check changes: in every session's options, or only in its provider's.
-_SESSION_SETTINGS: dict[Role, Settings] = {Role.ARENA_OFF: {ARENA: False}, Role.PATTERN_OFF: {PATTERN: False}}
-_PROVIDER_SETTINGS: dict[Role, Settings] = {Role.GPU_ARENA_EXACT: {STRATEGY: "kSameAsRequested"}}
+from ortdiff.settings.apply import PROVIDER_CHANGES, SESSION_CHANGES, providers_with, session_config
 
 
 class Worker:
@@ -28,7 +22,7 @@ class Worker:
 
     def load(self, deadline: float, profile_folder: str | None = None) -> Sample:
         """Returns the readings of the bare import."""
-        config = session_config(self.spec.settings | _SESSION_SETTINGS.get(self._role, {}))
+        config = session_config(self.spec.settings | SESSION_CHANGES.get(self._role, {}))
         signals = self.connection.call(
             deadline, Agent.load, self.spec.provider.ort_name, config, profile_folder
         )
@@ -38,7 +32,7 @@ class Worker:
         target, provider = self.spec.target, self.spec.provider
         if provider.plugin_module:
             self._register_plugin(deadline, provider.plugin_module)
-        settings = self.spec.settings | _PROVIDER_SETTINGS.get(self._role, {})
+        settings = self.spec.settings | PROVIDER_CHANGES.get(self._role, {})
         self.connection.call(
             deadline,
             Agent.set_up,

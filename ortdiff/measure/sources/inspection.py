@@ -2,12 +2,14 @@
 
 import sys
 import time
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from ortdiff.agents.protocol import Agent
-from ortdiff.measure.sources.worker.connection import Connection
+from ortdiff.agents.protocol import Inspected
 from ortdiff.model.recording import Container, Recording
 from ortdiff.model.signals import Sample, Signal
 from ortdiff.units import GIB
@@ -21,22 +23,31 @@ _FIRST_COUNT_AT = 4  # iterations
 _MOST_FOLLOWED = 4
 
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Connection(Protocol):
+    def call(
+        self, deadline: float, request: Callable[Concatenate[Any, P], R], *args: P.args, **keywords: P.kwargs
+    ) -> R: ...
+
+
 class LostBlocks:
     """Scans the heap every so often. A scan takes a tenth of a second, so a quick run ends without any."""
 
-    def __init__(self, connection: Connection, period_s: float) -> None:
-        self._connection, self._period_s = connection, period_s
+    def __init__(self, period_s: float) -> None:
+        self._period_s = period_s
         self._due_s = period_s
         self._latest: tuple[int, Sample] | None = (
             None  # the heap's size at the latest scan, and what it found
         )
 
-    def sample(self, sample: Sample, seconds: float, at_once: bool = False) -> Sample:
-        pid, heap = self._connection.pid, sample.get(Signal.HEAP)
-        can_scan = sys.platform == "linux" and self._connection.seen.allocator == "glibc"
+    def sample(self, pids: Sequence[int], sample: Sample, seconds: float, at_once: bool = False) -> Sample:
+        """`pids` are the processes whose heaps the sample adds up, or none unless all have glibc's malloc."""
+        heap, is_due = sample.get(Signal.HEAP), at_once or seconds >= self._due_s
         if (
-            not (can_scan and pid and heap)
-            or (seconds < self._due_s and not at_once)
+            not (sys.platform == "linux" and pids and heap and is_due)
             or sample[Signal.RSS] > _LARGEST_SCAN_BYTES
         ):
             return {}
@@ -46,8 +57,8 @@ class LostBlocks:
         if (
             self._latest is None or self._latest[0] != heap
         ):  # a heap of exactly the same size has lost nothing
-            lost = lost_bytes(pid)
-            self._latest = None if lost is None else (heap, {Signal.LOST: lost})
+            lost = [size for size in map(lost_bytes, pids) if size is not None]
+            self._latest = (heap, {Signal.LOST: sum(lost)}) if len(lost) == len(pids) else None
         wait_s = max(self._period_s, _SCAN_SHARE * self._due_s)
         self._due_s = max(self._due_s + wait_s, seconds + _COST_FACTOR * (time.thread_time() - began))
         return self._latest[1] if self._latest else {}
@@ -61,6 +72,10 @@ class _History:
     counts: list[tuple[float, int]] = field(default_factory=list)  # a position, and its entries there
     name: str | None = None
     is_named: bool = False
+
+    @property
+    def keeps_rising(self) -> bool:
+        return len(self.counts) > 2 and all(a[1] < b[1] for a, b in pairwise(self.counts))
 
 
 class GrowingContainers:
@@ -87,7 +102,9 @@ class GrowingContainers:
         began = time.monotonic()
         if heap is None or self._heap is None or abs(heap - self._heap) > _SAME_HEAP_BYTES:
             self._heap = heap
-            sizes = {size.address: size for size in self._connection.call(deadline, Agent.container_sizes)}
+            sizes = {
+                size.address: size for size in self._connection.call(deadline, Inspected.container_sizes)
+            }
             self._histories = {
                 address: old
                 if (old := self._histories.get(address)) and old.counts[-1][1] <= size.entries
@@ -116,19 +133,19 @@ class GrowingContainers:
         named = {
             address: replace(growing[address], name=self._name(address, deadline)) for address in fastest
         }
-        # A new object can take the address of a smaller one, so a young one needs a name and three counts.
+        # A new object can take the address of a smaller one, so a young one must be named, and keep rising.
         return {
             address: each
             for address, each in named.items()
             if each.window[0] <= position / 2
-            or (each.name and (each.cap or len(self._histories[address].counts) > 2))
+            or (each.name and (each.cap or self._histories[address].keeps_rising))
         }
 
     def _name(self, address: int, deadline: float) -> str | None:
         """Asked while the target runs, since a script's local variables are gone once it has ended."""
         history = self._histories[address]
         if not history.is_named:
-            history.name = self._connection.call(deadline, Agent.container_name, address)
+            history.name = self._connection.call(deadline, Inspected.container_name, address)
             history.is_named = True
         return history.name
 
@@ -140,6 +157,21 @@ class GrowingContainers:
         """Empties each growing container, to learn how much it held. The target must not run again."""
         # Those with a cap go first, so that what they share with another container counts as that one's.
         for address, container in sorted(self._growing.items(), key=lambda pair: pair[1].cap is None):
-            emptied = self._connection.call(deadline, Agent.empty_container, address, container.entries)
+            emptied = self._connection.call(deadline, Inspected.empty_container, address, container.entries)
             each = round(emptied.freed_bytes / emptied.entries, 1) if emptied else None
             self._growing[address] = replace(container, bytes_per_entry=each)
+
+
+def joined(containers: Iterable[Container]) -> tuple[Container, ...]:
+    """Those of one name in several processes count as one."""
+    by_name: dict[object, Container] = {}
+    for each in containers:
+        if (other := by_name.setdefault((each.name or id(each), bool(each.cap)), each)) is not each:
+            scale = (other.window[1] - other.window[0]) / (each.window[1] - each.window[0])
+            by_name[each.name, bool(each.cap)] = replace(
+                other,
+                entries=other.entries + each.entries,
+                added=other.added + round(each.added * scale),
+                cap=other.cap and other.cap + (each.cap or 0),
+            )
+    return tuple(by_name.values())

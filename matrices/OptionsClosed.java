@@ -1,0 +1,5 @@
+public class OptionsClosed {
+  public static void main(String[] args) throws Exception {
+    Requests.serve(true);
+  }
+}

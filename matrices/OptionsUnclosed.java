@@ -1,0 +1,5 @@
+public class OptionsUnclosed {
+  public static void main(String[] args) throws Exception {
+    Requests.serve(false);
+  }
+}

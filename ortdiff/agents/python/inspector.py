@@ -1,0 +1,89 @@
+"""What any agent in Python does: watch ORT's sessions, read the heap, and look into containers."""
+
+from __future__ import annotations
+
+import gc
+from typing import Any, Callable
+
+from ..protocol import ContainerSize, Emptied, Inspected, Seen, SessionConfig
+from . import containers
+from .cuda import Cuda
+from .heap import Heap, clear_caches
+from .hook import NewSession, SessionHook
+from .placement import Profiler
+from .sessions import SessionWatcher
+from .settings import SessionSettings
+from .shapes import ShapeCounter
+
+
+class Inspector(Inspected):
+    def __init__(self) -> None:
+        self._heap = Heap()
+        self._cuda = Cuda()
+        self._shapes = ShapeCounter()
+        self._garbage_bytes = self._own_bytes = 0
+        self._has_counted = False
+        self.seen = Seen(allocator=self._heap.allocator, runtime="python")
+
+    def _watch_sessions(
+        self, ort: Any, provider: str, config: SessionConfig, profiler: Profiler | None = None
+    ) -> None:
+        self.seen.version = ort.__version__
+        watcher = SessionWatcher(provider, self._heap, profiler, self.seen)
+        self._hook = SessionHook(ort, watcher.check_provider)
+        self._hook.add(watcher.around_session)
+        self._shapes.install(ort)
+        self._settings = SessionSettings(ort, config)
+        if self._settings.changes_sessions:
+            self._hook.add(self._apply_settings)
+        self._after_step = self._heap.trim if config["trim_after_step"] else None
+
+    def _apply_settings(self, new: NewSession, create: Callable[[], None]) -> None:
+        new.options = self._settings.configured(new.options)
+        create()
+        self._settings.read_back(new.session)
+        self.seen.overridden, self.seen.lacked_arena = self._settings.overridden, self._settings.lacked_arena
+
+    def read_heap(self, collect: bool, trim: bool) -> dict[str, int]:
+        clear_caches()
+        signals = self._heap.read()
+        if collect:
+            before = signals.get("heap", 0)
+            gc.collect()
+            signals = self._heap.read()
+            self._garbage_bytes += max(0, before - signals.get("heap", 0))
+        mapped = self._heap.mapped_beside(signals)
+        if trim:
+            self._heap.trim()
+        if signals:  # as free space, so that the two still add up to what malloc has mapped
+            signals = {
+                "heap": signals["heap"] - self._own_bytes,
+                "heap_free": signals["heap_free"] + self._own_bytes,
+            }
+        return {**signals, **mapped, "garbage": self._garbage_bytes}
+
+    def wait_for_gpu(self) -> list[str]:
+        return self._cuda.wait_until_idle()
+
+    def container_sizes(self) -> list[ContainerSize]:
+        if not self._has_counted:
+            self._has_counted = True
+            self._leave_out_of_heap(containers.sizes)
+        return containers.sizes()
+
+    def container_name(self, address: int) -> str | None:
+        self._leave_out_of_heap(lambda: containers.name_at(address))
+        return containers.name_at(address)
+
+    def _leave_out_of_heap(self, call: Callable[[], object]) -> None:
+        """A first call leaves memory behind, such as frame objects, which is not the target's growth."""
+        before = self.read_heap(collect=True, trim=False).get("heap", 0)
+        call()
+        left = self.read_heap(collect=True, trim=False).get("heap", 0) - before
+        self._own_bytes += left
+
+    def empty_container(self, address: int, least_entries: int) -> Emptied | None:
+        before = self.read_heap(collect=True, trim=False).get("heap")
+        entries = containers.empty(address, least_entries)
+        after = self.read_heap(collect=True, trim=False).get("heap")
+        return Emptied(entries, max(0, before - after)) if entries and before and after else None

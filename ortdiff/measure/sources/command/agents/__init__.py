@@ -1,0 +1,1 @@
+"""The probe and the Python agent, in the processes of a command."""

@@ -1,0 +1,60 @@
+"""The Python agent, in the processes that a command starts."""
+
+import pytest
+
+from probe_support import lay_out
+
+pytestmark = [pytest.mark.wheels, pytest.mark.linux]
+
+LOAD = ("--with", "gunicorn", "--with", "uvicorn", "--load", "{python} load.py {port}", "--iterations", 2000)
+GUNICORN = ("gunicorn", "--workers", 2, "--bind", "127.0.0.1:{port}", "app:wsgi")
+UVICORN = ("uvicorn", "--workers", 2, "--port", "{port}", "app:asgi")
+POOL = """
+import multiprocessing, sys
+def work(_):
+    import app
+    while True:
+        app.infer()
+if __name__ == "__main__":
+    multiprocessing.get_context(sys.argv[1]).Pool(2).map(work, range(2))
+"""
+
+
+@pytest.fixture(autouse=True)
+def _programs(tmp_path):
+    lay_out(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "server", [GUNICORN, (*GUNICORN, "--preload"), UVICORN], ids=["gunicorn", "preload", "uvicorn"]
+)
+def test_a_server_that_keeps_a_little_of_each_request(cli, server):
+    cell = cli.run(None, *LOAD, "--", *server, KEEP="250").cell
+    assert (cell["verdict"], cell["axis"], cell["held_by"]) == ("leak", "iteration", "kept"), cell["reason"]
+    assert cell["bytes_per_iteration"] == pytest.approx(312, rel=0.1)
+    assert len(cell["workers"]) == 2
+
+
+def test_a_server_that_keeps_nothing_is_cleared_by_the_request(cli):
+    cell = cli.run(None, *LOAD, "--", *GUNICORN).cell
+    assert cell["verdict"] == "clean", cell["reason"]
+    assert cell["limit_bytes_per_iteration"] < 16
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_the_workers_of_a_pool_are_followed(cli, tmp_path, start):
+    (tmp_path / "pool.py").write_text(POOL)
+    cell = cli.run(None, "--iterations", 4000, "--", "python", "pool.py", start, KEEP="250").cell
+    assert (cell["verdict"], cell["held_by"]) == ("leak", "kept"), cell["reason"]
+    assert [each["bytes_per_iteration"] for each in cell["workers"]] == pytest.approx([312, 312], rel=0.1)
+
+
+def test_explain_finds_the_line_in_a_server(cli):
+    outcome = cli.measure("explain", "--versions", "1.22.0", *LOAD, "--", *GUNICORN, KEEP="2000")
+    assert "os.urandom" in outcome.result["sites"][0]["code"]
+
+
+def test_the_sitecustomize_that_ours_hides_still_runs(cli, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('the original ran')")
+    cell = cli.run(None, "--", "sh", "-c", "PYTHONPATH=$PYTHONPATH:. python -c 'exit(1)'").cell
+    assert "the original ran" in cell["traceback"]

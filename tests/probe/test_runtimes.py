@@ -1,0 +1,102 @@
+"""The probe in Node and in the JVM, on real builds."""
+
+import pytest
+
+from ortdiff.scenarios.models import build_model
+from probe_support import lay_out, needs
+
+pytestmark = [pytest.mark.wheels, pytest.mark.linux, needs("cc")]
+node, java = needs("npm"), needs("mvn", "javac")
+TEN_SESSIONS = """
+import * as ort from "onnxruntime-node";
+const kept = [];
+for (let i = 0; i < 10; i++) {
+  const session = await ort.InferenceSession.create("small.onnx", { intraOpNumThreads: 1 });
+  process.argv[2] ? kept.push(session) : await session.release();
+}
+"""
+
+
+@pytest.fixture(autouse=True)
+def _programs(tmp_path):
+    lay_out(tmp_path)
+
+
+def planted(cli, program, kind, size=200, command="run", versions="1.22.0", steps=20_000):
+    return cli.measure(
+        command, program, "--versions", versions, "--iterations", steps, "--", kind, size, 0, 0
+    )
+
+
+@pytest.mark.parametrize(
+    ("program", "kind", "memory", "words"),
+    [
+        pytest.param("planted.js", "objects", "javascript_heap", "The JavaScript heap grew", marks=node),
+        pytest.param("planted.js", "buffers", "native", "Native memory grew", marks=node),
+        pytest.param("Planted.java", "objects", "java_heap", "The Java heap grew", marks=java),
+        pytest.param("Planted.java", "buffers", "native", "Native memory grew", marks=java),
+    ],
+)
+def test_the_memory_that_grows_is_named(cli, program, kind, memory, words):
+    cell = planted(cli, program, kind, size=2000).cell
+    assert (cell["verdict"], cell["memory"]) == ("leak", memory), cell["reason"]
+    assert cell["bytes_per_iteration"] == pytest.approx(2050, rel=0.1)
+    assert words in cell["reason"]
+
+
+@pytest.mark.parametrize(
+    "program", [pytest.param("planted.js", marks=node), pytest.param("Planted.java", marks=java)]
+)
+def test_garbage_is_no_leak(cli, program):
+    cell = planted(cli, program, "garbage").cell
+    assert cell["verdict"] in ("clean", "retained"), cell["reason"]
+
+
+@node
+def test_the_memory_info_that_the_node_binding_lost(cli):
+    outcome = cli.measure("explain", "planted.js", "--versions", "1.20.1,1.21.0", "--", "flat", 0, 0, 0)
+    leaking, fixed = outcome.result["cells"]
+    assert outcome.transitions == [("fixed", "1.20.1", "1.21.0")]
+    assert (leaking["handles"], leaking["owner"], fixed["handles"]) == ({"OrtMemoryInfo": 1}, "binding", {})
+    assert leaking["bytes_per_iteration"] == pytest.approx(32, rel=0.15)
+    assert "OrtMemoryInfo" in outcome.out
+
+
+@node
+@pytest.mark.parametrize(("arguments", "verdict"), [((), "clean"), (("--", "keep"), "leak")])
+def test_ten_sessions_get_a_verdict(cli, tmp_path, arguments, verdict):
+    (tmp_path / "small.onnx").write_bytes(build_model("small.onnx"))
+    (tmp_path / "ten.mjs").write_text(TEN_SESSIONS)
+    cell = cli.run("ten.mjs", *arguments).cell
+    assert (cell["verdict"], cell["handles"].get("OrtSession")) == (verdict, 1 if arguments else None), cell[
+        "reason"
+    ]
+
+
+@java
+def test_the_matrix_for_the_java_report(cli):
+    closed, unclosed = cli.run("java_requests.toml", "--iterations", 2000, versions="1.15.0").result["cells"]
+    assert closed["verdict"] in ("clean", "retained"), closed["reason"]
+    assert (unclosed["verdict"], unclosed["handles"]) == ("leak", {"OrtSessionOptions": 1})
+
+
+@java
+def test_explain_tells_java_what_to_close(cli):
+    outcome = planted(cli, "Planted.java", "unclosed_result", command="explain", steps=5000)
+    ((site,),) = (each["handles"] for each in outcome.result["explanations"])
+    assert (site["type"], site["call"], site["caller"], site["owner"]) == (
+        "OrtValue",
+        "Run",
+        "Planted.main",
+        "user",
+    )
+    assert "close()" in site["cure"]
+
+
+@node
+def test_advice_is_in_the_targets_language(cli, tmp_path):
+    (tmp_path / "fan.onnx").write_bytes(build_model("fan.onnx"))
+    flags = ("--current", "1.22.0", "--versions", "1.22.0", "--iterations", 2000)
+    remedy = cli.measure("advise", "shapes.js", *flags).result["remedies"][0]
+    assert (remedy["setting"], remedy["effective"]) == ("enable_mem_pattern=false", True)
+    assert "{ enableMemPattern: false }" in remedy["paste"]
