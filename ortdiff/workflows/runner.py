@@ -186,7 +186,10 @@ class Runner:
             cells=tuple(cells),
             transitions=tuple(edge.as_transition() for edge in edges if edge.is_established),
             complete=complete,
-            notes=notes_on(cells, doubtful),
+            notes=(
+                *notes_on(cells, doubtful),
+                *(note for each in self.request.targets for note in each.notes),
+            ),
             scenarios=tuple(scenarios),
         )
 
