@@ -20,9 +20,13 @@ def examples(tmp_path, pytestconfig):
 
 
 def assert_leaks_only_when_told(cli, *command):
-    flags = ("--duration", 4, "--", *command, "../dense.onnx")
+    flags = ("--iterations", 20_000, "--", *command, "../dense.onnx")
+    cell = cli.run(None, *flags).cell
+    assert cell["verdict"] in ("clean", "bounded"), cell["reason"]
+    assert cell["scenario"] == "run_loop"
     cell = cli.run(None, *flags, "leak").cell
-    assert (cell["scenario"], cell["verdict"]) == ("run_loop", "leak"), cell["reason"]
+    assert cell["verdict"] == "leak", cell["reason"]
+    assert cell["handles"]["OrtValue"] == pytest.approx(1, rel=0.05)
 
 
 @needs("go", "cc")

@@ -44,6 +44,7 @@ def test_a_notebook_gets_the_build_whatever_it_installs(cli):
     write({"nb/leak.ipynb": notebook(*cells), "nb/strings.onnx": build_model("strings.onnx")})
     outcome = cli.run("nb/leak.ipynb", versions="1.20.1,1.21.0")
     assert outcome.transitions == [("fixed", "1.20.1", "1.21.0")], outcome.out
+    assert "leak.ipynb: lines that are not Python were not run (!wget)." in outcome.out
 
 
 @pytest.mark.wheels

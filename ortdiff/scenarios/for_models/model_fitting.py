@@ -14,7 +14,7 @@ from model_inputs import Inputs
 # Runs the model, and returns what ORT said if it refused.
 Trial = Callable[[Dict[str, Any]], Optional[str]]
 
-_USUAL_SIZES = (1, 16, 32, 80, 128, 224, 256, 320, 384, 416, 512, 640, 768, 1024, 3000, 16000)
+_USUAL_SIZES = (16, 32, 80, 128, 224, 256, 320, 384, 416, 512, 640, 768, 1024, 3000, 16000)
 _MOST_ELEMENTS = 1 << 22  # of all the inputs of a trial; it admits a colour image of 1024 x 1024
 _SEARCH_S = 15  # a quarter of a cell's default time
 _MOST_SINGLED_OUT = 6  # axes, which are each tried large while the others are 1
@@ -28,13 +28,16 @@ def fit_sizes(inputs: Inputs, trial: Trial, said: str) -> Inputs | None:
     # ORT's message often has the size that the model wanted, as in "broadcast 8 by 77".
     named = [int(number) for number in re.findall(r"\b\d{1,5}\b", cause_of(said))]
     tried = [original]
-    for size in dict.fromkeys([*_USUAL_SIZES, *filter(None, named)]):
-        for sizes in _layouts(inputs, original, size):
-            if sizes not in tried and time.monotonic() < deadline:
-                tried.append(sizes)
-                other = inputs.resized(sizes)
-                if other.most_elements() <= _MOST_ELEMENTS and trial(other.make()) is None:
-                    return inputs.resized(sizes)
+    sizes_to_try = dict.fromkeys([*_USUAL_SIZES, *(size for size in named if size > 1), 1])
+    layouts = [sizes for size in sizes_to_try for sizes in _layouts(inputs, original, size)]
+    # An axis of 1 is broadcast to any size, so it often runs, but does little of the model's work.
+    inner = [axis for axis in original if inputs.place_of(axis)[0]] or original
+    for sizes in sorted(layouts, key=lambda sizes: all(sizes[axis] <= 1 for axis in inner)):
+        if sizes not in tried and time.monotonic() < deadline:
+            tried.append(sizes)
+            other = inputs.resized(sizes)
+            if other.most_elements() <= _MOST_ELEMENTS and trial(other.make()) is None:
+                return inputs.resized(sizes)
     return None
 
 
