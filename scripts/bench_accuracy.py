@@ -17,6 +17,7 @@ from pathlib import Path
 from accuracy.detectors import ask_ortdiff, ask_rival, environment_of
 from accuracy.generate import KINDS, Case, generate
 from accuracy.known import known_cases
+from accuracy.languages import language_cases
 from accuracy.outside import outside_cases
 from accuracy.score import Record, outcome, summary
 from ortdiff.system.machine import usable_cores
@@ -53,6 +54,8 @@ def cases_of(arguments: argparse.Namespace) -> list[Case]:
         cases = known_cases(arguments.out)
     elif arguments.cases == "outside":
         cases = [case for seed in seeds for case in outside_cases(seed, arguments.out)]
+    elif arguments.cases == "languages":
+        cases = [case for seed in seeds for case in language_cases(seed, arguments.out)]
     else:
         slow = arguments.cases == "slow"
         cases = [generate(kind, seed, slow, arguments.out) for seed in seeds for kind in KINDS]
@@ -63,7 +66,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=lambda text: Path(text).absolute())
     parser.add_argument(
-        "cases", nargs="?", choices=["fast", "slow", "outside", "known"], help="none: just the summary"
+        "cases",
+        nargs="?",
+        choices=["fast", "slow", "outside", "languages", "known"],
+        help="none: just the summary",
     )
     parser.add_argument("--seeds", type=int, nargs=2, default=[0, 0], metavar=("FIRST", "LAST"))
     parser.add_argument("--kinds", nargs="+", help="only these kinds of case")

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
-from ortdiff.model.signals import Meter, Sample, meter_of
+from ortdiff.model.signals import ITERATIONS_OF, Meter, Sample, meter_of
 from ortdiff.model.verdict import Failure
 
 
@@ -152,6 +152,16 @@ class Recording(Struct, frozen=True, kw_only=True):
     @property
     def length(self) -> float:
         return self.at[-1] if self.at else 0
+
+    @property
+    def worker_count(self) -> int:
+        """How many of its processes were taking steps at its end."""
+        counts = (
+            each.since(self.length / 2)
+            for name, each in self.series.items()
+            if name.startswith(ITERATIONS_OF)
+        )
+        return sum(len(set(each)) > 1 for each in counts) or 1
 
     def can(self, capability: Capability) -> bool:
         return capability in self.capabilities

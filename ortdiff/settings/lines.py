@@ -26,7 +26,7 @@ SHRINKAGE = {
     "c": f"ort->AddRunConfigEntry(run_options, {_ENTRY});",
     "cpp": f"run_options.AddConfigEntry({_ENTRY});",
     "java": f"runOptions.addRunConfigEntry({_ENTRY});",
-    "rust": f"run_options.add_config_entry({_ENTRY})?;",
+    "rust": f"run_options.set({_ENTRY})?;",
     "csharp": f"runOptions.AddRunConfigEntry({_ENTRY});",
 }
 EXACT_GPU_ARENA = {

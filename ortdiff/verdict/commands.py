@@ -39,6 +39,8 @@ def _workers(main: Recording) -> tuple[Worker, ...]:
     for name, heap in main.series.items():
         if name.startswith(HEAP_OF):
             own = dict(zip(main.values(ITERATIONS_OF + name.removeprefix(HEAP_OF)), heap.values, strict=True))
+            if len(own) == 1:  # such as a master, which made a session before it forked
+                continue
             trend = fit(Series(heap.meter, list(own), list(own.values())), max(own) / 2)
             rate = round(trend.rate, 1) if trend else None
             workers.append(Worker(iterations=max(own), heap_bytes=heap.values[-1], bytes_per_iteration=rate))

@@ -57,7 +57,7 @@ def _with_cross_checks(
     if check := by_role.get(Role.ARENA_OFF):
         found = arena.with_arena_off(found, main, check, limits)
     if check := by_role.get(Role.MMAP_THRESHOLD):
-        found = mmap_threshold.with_fixed_threshold(found, judge_host(check, limits))
+        found = mmap_threshold.with_fixed_threshold(found, check, limits)
     if check := by_role.get(Role.UNTOUCHED):
         found = retention.with_untouched(found, check)
     return found

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import time
@@ -41,6 +42,7 @@ def ask_ortdiff(case: Case, folder: Path) -> Answer:
     subprocess.run(
         [*ORTDIFF, "run", *flags, *(case.arguments or [str(case.path)])],
         cwd=folder,
+        env=os.environ | ({"ORTDIFF_NO_PROBE": "1"} if case.speed == "outside" else {}),
         capture_output=True,
         check=False,
     )

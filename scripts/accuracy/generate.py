@@ -22,7 +22,7 @@ class Case:
     leaks: bool
     path: Path
     true_rate: float | None = None  # the bytes a step that the allocator hands out
-    speed: str = "fast"  # fast, slow, outside for a command, or known for a case that is not generated
+    speed: str = "fast"  # fast, slow, outside, a language, or known for a case that is not generated
     version: str = "1.32.0"
     provider: str = "cpu"
     arguments: tuple[str, ...] = ()  # of `ortdiff run`, in place of the path, for a command

@@ -8,11 +8,13 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from accuracy.generate import KINDS, generate
 from accuracy.known import known_cases
+from accuracy.languages import language_cases
 from bench_accuracy import busy_cores
 from corpus import programs
 from corpus.entries import FOLDER
@@ -23,6 +25,15 @@ def _of_benchmark(cases):
     for case in cases:
         arguments = [case.path, "--versions", case.version, "--providers", case.provider]
         yield Program(case.name, case.leaks, arguments, case.true_rate)
+
+
+def _of_commands(cases):
+    for case in cases:
+        yield Program(case.name, case.leaks, ["--versions", case.version, *case.arguments], case.true_rate)
+
+
+def _from_outside(make_cases):
+    return lambda folder: (replace(each, variables={"ORTDIFF_NO_PROBE": "1"}) for each in make_cases(folder))
 
 
 def _generated(seeds, slow, folder, kinds=KINDS):
@@ -37,13 +48,14 @@ GROUPS = {
     "slow_busy": (partial(_generated, (202,), True), 23),
     "known": (lambda folder: _of_benchmark(known_cases(folder)), 2),
     "scripts": (programs.scripts, 4),
-    "commands": (programs.commands, 7),
-    "servers": (programs.servers, 3),
-    "node": (programs.node, 3),
+    "commands": (_from_outside(programs.commands), 7),
+    "servers": (_from_outside(programs.servers), 3),
+    "node": (_from_outside(programs.node), 3),
     "hard_cases": (programs.hard_cases, 3),
     "model_shapes": (programs.model_shapes, 1),
     "slow_scanned": (partial(_generated, (501,), True), 10),
     "beside_caches_busy": (partial(_generated, range(703, 707), False, kinds=["beside_capped_cache"]), 4),
+    "languages": (lambda folder: _of_commands(language_cases(200, folder)), 3),
     "gpu": (programs.gpu, 1),
 }
 

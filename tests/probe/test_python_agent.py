@@ -6,7 +6,16 @@ from probe_support import lay_out
 
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 
-LOAD = ("--with", "gunicorn", "--with", "uvicorn", "--load", "{python} load.py {port}", "--iterations", 2000)
+LOAD = (
+    "--with",
+    "gunicorn",
+    "--with",
+    "uvicorn",
+    "--load",
+    "{python} load.py {port} 40",
+    "--iterations",
+    1000,
+)
 GUNICORN = ("gunicorn", "--workers", 2, "--bind", "127.0.0.1:{port}", "app:wsgi")
 UVICORN = ("uvicorn", "--workers", 2, "--port", "{port}", "app:asgi")
 POOL = """

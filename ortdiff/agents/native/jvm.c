@@ -57,7 +57,8 @@ static bool attach_to_vm(void) {
 }
 
 // Direct buffers are freed by another thread after a collection, and their wrappers by the next collection.
-static bool collect(Heap *heap) {
+static bool collect(Heap *heap, int64_t *own_bytes) {
+  *own_bytes = 0;  // HotSpot does not tell
   if (!attach_to_vm()) return false;
   INVOKE(jvmti, FORCE_GC, 0);
   while (wait_for_references && (uint8_t)CALL_JAVA(CALL_STATIC_BOOLEAN, reference_class, wait_for_references))

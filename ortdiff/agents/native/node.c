@@ -9,15 +9,15 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { TOTAL = 0, USED = 4 };             // fields of v8::HeapStatistics
-enum { SPACE_NAME = 0, SPACE_USED = 2 };  // and of v8::HeapSpaceStatistics
-enum { PATIENCE_S = 2 };
+enum { TOTAL = 0, USED = 4, MALLOCED = 6 };  // fields of v8::HeapStatistics
+enum { SPACE_NAME = 0, SPACE_USED = 2 };     // and of v8::HeapSpaceStatistics
+enum { PATIENCE_S = 2, MOST_RESTS = 20, REST_NS = 2000000 };
 
 static Entry current_isolate, collect_all, heap_statistics, space_statistics, send_async;
 static Word wake_up[64];  // a uv_async_t on the main thread's loop
 static bool can_wake;
 static sem_t has_collected;
-static atomic_llong used, total;
+static atomic_llong used, total, scratch;
 static atomic_bool main_has_collected;
 
 static bool is_main_thread(void) { return syscall(SYS_gettid) == getpid(); }
@@ -30,12 +30,24 @@ static size_t compiled_code(void *isolate) {
   return bytes;
 }
 
+// The optimising compiler works on another thread, in hundreds of KB of malloc's memory.
+static void wait_for_compiler(void *isolate, size_t *statistics) {
+  static THREAD_LOCAL size_t before;
+  CALL(heap_statistics, isolate, statistics);
+  for (int left = MOST_RESTS; left-- && before != statistics[MALLOCED];) {
+    before = statistics[MALLOCED];
+    nanosleep(&(struct timespec){0, REST_NS}, NULL);
+    CALL(heap_statistics, isolate, statistics);
+  }
+}
+
 static void collect_here(void) {
   void *isolate = CALL(current_isolate, 0);
   size_t statistics[64];
   if (!isolate) return;
   CALL(collect_all, isolate);
-  CALL(heap_statistics, isolate, statistics);
+  wait_for_compiler(isolate, statistics);
+  scratch += statistics[MALLOCED];
   used += statistics[USED] - compiled_code(isolate);
   total += statistics[TOTAL];
   if (is_main_thread()) main_has_collected = true;
@@ -67,18 +79,20 @@ static void settle(void) {
   settling_ns += now_ns() - began;
 }
 
-static bool collect(Heap *heap) {
-  used = total = 0;
+static bool collect(Heap *heap, int64_t *own_bytes) {
+  used = total = scratch = 0;
   main_has_collected = false;
   run_on_held_threads(collect_here);
   if (can_wake && !main_has_collected) {
-    long long of_workers[] = {used, total};
+    long long of_workers[] = {used, total, scratch};
     collect_in_the_loop();
     used = of_workers[0];
     total = of_workers[1];
+    scratch = of_workers[2];
     if (can_wake) collect_in_the_loop();
   }
   *heap = (Heap){used, total - used};
+  *own_bytes = scratch;
   return used;
 }
 

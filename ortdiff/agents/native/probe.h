@@ -87,8 +87,9 @@ int64_t private_mappings(void);
 // runtime.c, node.c and jvm.c
 typedef struct {
   const char *name;
-  bool (*collect)(Heap *heap);  // NULL if no collection can be forced
-  void (*settle)(void);         // called one iteration before a checkpoint, on the target's thread
+  // Reads the managed heap, and how much of malloc's the runtime uses as scratch. NULL if it cannot.
+  bool (*collect)(Heap *heap, int64_t *own_bytes);
+  void (*settle)(void);  // called one iteration before a checkpoint, on the target's thread
 } Runtime;
 extern const Runtime *runtime;  // NULL without a garbage collector
 void find_runtime(void);

@@ -59,9 +59,10 @@ void report_text(const char *text) {
 
 static void report_memory(bool collects, bool trims) {
   Heap before, heap, managed;
+  int64_t own = 0;
   if (collects && runtime && runtime->collect) {
     read_heap(&before);
-    if (runtime->collect(&managed))
+    if (runtime->collect(&managed, &own))
       report("\"%s_heap\":%lld,\"managed_free\":%lld,", runtime->name, (long long)managed.live,
              (long long)managed.free);
     if (read_heap(&heap) && before.live > heap.live) garbage_bytes += before.live - heap.live;
@@ -69,7 +70,7 @@ static void report_memory(bool collects, bool trims) {
   report_arena();
   if (read_heap(&heap)) {
     int64_t mapped = strcmp(allocator_name(), "glibc") ? 0 : private_mappings();
-    report("\"heap\":%lld,\"heap_free\":%lld,", (long long)heap.live, (long long)heap.free);
+    report("\"heap\":%lld,\"heap_free\":%lld,", (long long)(heap.live - own), (long long)(heap.free + own));
     if (mapped) report("\"mapped_outside\":%lld,", (long long)(mapped - heap.live - heap.free));
   }
   if (trims) trim_heap();

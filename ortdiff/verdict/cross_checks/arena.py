@@ -10,7 +10,7 @@ from ortdiff.model.finding import Finding, Memory
 from ortdiff.model.measurement import Limits
 from ortdiff.model.reasons import ArenaMayHide, Note
 from ortdiff.model.recording import Recording, Series
-from ortdiff.model.signals import HEAP_OF, Signal
+from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.units import KIB, MIB
 from ortdiff.verdict.estimate import rss
@@ -45,9 +45,8 @@ def may_hide_growth(main: Recording, found: Finding) -> bool:
     rate = (found.byte_rate or 0) if found.signal == Signal.HEAP else 0
     rate = rate or sum(each.byte_rate for each in main.facts.containers if each.cap)
     late = [y - rate * x for x, y in zip(heap.at, heap.values, strict=True) if x >= 0.75 * heap.at[-1]]
-    workers = sum(name.startswith(HEAP_OF) for name in main.series) or 1
     leaked = (found.byte_rate or 0) * main.length
-    return min(late) - at_first_session >= max(_ROOM_BYTES * workers, (_HIDDEN_FACTOR - 1) * leaked)
+    return min(late) - at_first_session >= max(_ROOM_BYTES * main.worker_count, (_HIDDEN_FACTOR - 1) * leaked)
 
 
 def may_keep_outputs(main: Recording) -> bool:

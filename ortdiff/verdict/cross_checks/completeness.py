@@ -38,8 +38,8 @@ def gap_in(role: Role, check: Recording | None, main: Recording, limits: Limits)
     if role is Role.UNTOUCHED:
         return None if Mark.COLLECTED in check.marks else CheckIncomplete(role, undecided(check))
     outcome = (judge_gpu if role is Role.GPU_ARENA_EXACT else judge_host)(check, limits)
-    if role is Role.MMAP_THRESHOLD and outcome.verdict.rules_out_leak:
-        is_enough = mmap_threshold.rules_out(outcome, judge_host(main, limits))
-        return None if is_enough else CheckIncomplete(role, outcome)
+    if role is Role.MMAP_THRESHOLD and outcome.verdict is not Verdict.LEAK:
+        limit = mmap_threshold.limit_if_gone(check, judge_host(main, limits), limits)
+        return None if limit is not None else CheckIncomplete(role, outcome)
     is_same = role is Role.ARENA_OFF and outcome.meter and arena.grows_no_faster(check, main)
     return None if outcome.verdict.is_evidence or is_same else CheckIncomplete(role, outcome)

@@ -26,7 +26,7 @@ def has_answer(check: Recording, main: Recording, found: Finding, limits: Limits
         return True
     shown = judge_host(check, limits)
     if shown.verdict is not Verdict.LEAK and check.role is Role.MMAP_THRESHOLD:
-        return mmap_threshold.rules_out(shown, found)
+        return mmap_threshold.limit_if_gone(check, found, limits) is not None
     if shown.verdict is not Verdict.LEAK:
         return shown.verdict.rules_out_leak
     # Growth that the main run did not call a leak must go on for as long as that run did.

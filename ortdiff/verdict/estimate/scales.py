@@ -13,7 +13,9 @@ FULL_RUN = 12_000
 
 def is_full_run(recording: Recording) -> bool:
     """No length of time is known to outlast a cache, so a run on the time axis never is."""
-    return recording.axis is not Axis.SECOND and recording.length >= FULL_RUN
+    # Each worker has a cache of its own, which must at least have had one entry for each of its steps.
+    needed = FULL_RUN * max(1, recording.worker_count / 2)
+    return recording.axis is not Axis.SECOND and recording.length >= needed
 
 
 def is_whole_loop(recording: Recording) -> bool:

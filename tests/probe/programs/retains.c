@@ -11,7 +11,6 @@ int main(int argc, char **argv) {
     size_t size = argc > 1 ? 16 << 10 : (256 << 10) + (16 << 10) * n;
     block = memset(malloc(size), 1, size);
     if (argc == 1) free(block);
-    usleep(1000);
     printf("done %zu\n", n);
     fflush(stdout);
     usleep(20000);

@@ -13,10 +13,13 @@ from ortdiff.measure.sources.command.output import OutputWatcher
 from ortdiff.measure.sources.command.program import Program
 from ortdiff.measure.sources.endings import WATCH_S, unexpected_end
 from ortdiff.model.recording import Stop
+from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.system.processes.supervisor import Child, OnOutput
+from ortdiff.system.sampler import sample_tree
 
 _TIMEOUT_S = 2
+_REST_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Rounds:
         self._lines = OutputWatcher(load.count, None)
         self._counted_before = 0
         self._began = 0.0
+        self._descriptors = 0  # after the round before
 
     @property
     def counted(self) -> int:
@@ -72,7 +76,17 @@ class Rounds:
                 raise unexpected_end(self._server.child)
             raise unexpected_end(load, "The load command")
         self.finished += 1
+        self._wait_for_rest()
         return True
+
+    def _wait_for_rest(self) -> None:
+        """The load can end before the server has closed its last connections."""
+        until = time.monotonic() + _REST_S
+        while (count := sample_tree(self._server.pids()).get(Signal.DESCRIPTORS, 0)) > self._descriptors:
+            if time.monotonic() > until:
+                break
+            time.sleep(_REST_S / 25)
+        self._descriptors = count
 
     def close(self) -> None:
         self._child = None
