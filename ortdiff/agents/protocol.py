@@ -54,6 +54,7 @@ class Seen:
     arena_used: bool = False
     pattern_used: bool = False
     shape_sets: int | None = None
+    input_shapes: list[str] = field(default_factory=list)  # of a model target, which may change them in place
     fell_back_to: list[str] = field(default_factory=list)  # the providers of a session without the wanted one
     overridden: list[str] = field(default_factory=list)  # the attributes of SessionOptions that ORT changed
     lacked_arena: bool = False

@@ -7,10 +7,13 @@ from msgspec.structs import replace
 from ortdiff.compare.transitions import Edge, columns_of
 from ortdiff.model.cell import Cell
 
+_MOST_INPUTS_SHOWN = 6  # a language model can have a hundred, and the result file lists them all
+
 
 def notes_on(cells: Sequence[Cell], doubtful: Sequence[Edge]) -> tuple[str, ...]:
     notes = [note for column in columns_of(cells) for note in _unequal_conditions(column)]
     notes += _likely_typos(cells)
+    notes += _input_shapes(cells)
     if len({replace(cell.machine, memory_bytes=0) for cell in cells if cell.machine}) > 1:
         notes.append("These cells come from unlike machines; the result file describes that of each.")
     notes += [
@@ -39,3 +42,18 @@ def _likely_typos(cells: Sequence[Cell]) -> Iterator[str]:
     for scenario, missing in lacking.items():
         if len(missing) == 1 and (name := missing.pop()):
             yield f"{scenario}: no build tried has '{name}'; is it a typo, or newer than all of them?"
+
+
+def _input_shapes(cells: Sequence[Cell]) -> Iterator[str]:
+    builds: dict[str, dict[tuple[str, ...], list[str]]] = {}  # by scenario, and then by shapes
+    for cell in (cell for cell in cells if cell.was_judged and cell.recordings):
+        if shapes := cell.recordings[0].facts.input_shapes:
+            builds.setdefault(cell.scenario, {}).setdefault(shapes, []).append(cell.name)
+    for scenario, groups in builds.items():
+        for shapes, names in groups.items():
+            more = len(shapes) - _MOST_INPUTS_SHOWN
+            listed = ", ".join(shapes[:_MOST_INPUTS_SHOWN]) + f", and {more} more" * (more > 0)
+            where = f" on {', '.join(dict.fromkeys(names))}" * (len(groups) > 1)
+            yield f"{scenario}: the input shapes{where} were {listed}."
+        if len(groups) > 1:
+            yield f"{scenario}: the builds took different sizes, so ORT is not all that changes; set --dim."

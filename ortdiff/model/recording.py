@@ -121,6 +121,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     arena_used: bool = False
     pattern_used: bool = False
     shape_sets: int | None = None  # how many sets of input shapes there can be, if ortdiff makes the inputs
+    input_shapes: tuple[str, ...] = ()  # and what they were, such as "ids [1, 8..256]"
     python_rates: tuple[float, ...] = ()  # bytes an iteration by tracemalloc, in stretches after the run
     containers: tuple[Container, ...] = ()
     caught_error: Failure | None = None  # what ORT kept raising, in a script that caught it and did no work

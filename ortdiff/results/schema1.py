@@ -59,6 +59,7 @@ class Trace(Struct, frozen=True, kw_only=True):
     arena_used: bool = False
     pattern_used: bool = False
     shape_sets: int | None = None
+    input_shapes: tuple[str, ...] = ()
     python_rates: tuple[float, ...] = ()
     containers: tuple[Container, ...] = ()
     caught_error: Failure | None = None

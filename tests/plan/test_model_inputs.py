@@ -74,6 +74,7 @@ def test_each_set_is_replayed_and_a_bad_one_is_named(cli, lookup):
     outcome = cli.run(lookup, "--inputs", "a.npz", "b.npz", *SHORT)
     assert outcome.verdicts == ["clean"]
     assert max(outcome.cell["traces"][0]["signals"]["shapes"]) == 2
+    assert "model: the input shapes were ids [1..2, 3..7], mask [1..2, 3..7]." in outcome.out
     reason = cli.run(lookup, "--inputs", "a.npz,b.npz,c.npz", *SHORT).cell["reason"]
     assert "check c.npz" in reason
     assert "idx=50" in reason
@@ -90,10 +91,18 @@ PICKY = {
 
 
 @pytest.mark.wheels
-@pytest.mark.parametrize(("name", "pattern"), [("audio", "iobinding"), ("grey", "run"), ("text", "threads")])
-def test_other_sizes_are_tried(cli, name, pattern):
-    cell = cli.run(save_model(PICKY[name]), "--pattern", pattern, *SHORT).cell
-    assert cell["verdict"] in ("clean", "bounded"), cell["reason"]
+@pytest.mark.parametrize(
+    ("name", "pattern", "shapes"),
+    [
+        ("audio", "iobinding", "x [1, 128], state [2, 1, 4]"),
+        ("grey", "run", "x [1, 1, 224, 224]"),
+        ("text", "threads", "x [1, 77]"),
+    ],
+)
+def test_other_sizes_are_tried(cli, name, pattern, shapes):
+    outcome = cli.run(save_model(PICKY[name]), "--pattern", pattern, *SHORT)
+    assert outcome.cell["verdict"] in ("clean", "bounded"), outcome.out
+    assert f"the input shapes were {shapes}." in outcome.out
 
 
 @pytest.mark.wheels
@@ -102,7 +111,9 @@ def test_the_flag_for_the_input_at_fault_is_named(cli, lookup):
     assert "set --range ids=A..B" in reason
     picky = """g (float[n] fine, float[a, b] x) => (float[] y, float[] z) <int64[2] to = {7, 13}> {
         doubled = Concat<axis = 0>(x, x)  y = Reshape(doubled, to)  z = Neg(fine) }"""
-    reason = cli.run(save_model(picky), *SHORT).cell["reason"]
+    outcome = cli.run(save_model(picky), *SHORT)
+    reason = outcome.cell["reason"]
+    assert "Traceback" not in outcome.out
     assert "set --dim a=N (for x) or --dim b=N (for x)," in reason
     assert reason.endswith("requested shape:{7,13} (in Reshape).")
     assert "ORT said: The input tensor cannot be reshaped" in reason

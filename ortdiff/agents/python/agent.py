@@ -63,6 +63,7 @@ class PythonAgent(Inspector, Agent):
             context = types.SimpleNamespace(providers=providers, seed=seed, files=files)
             self._target = Scenario(path, context, Pace(rate_per_s), self._after_step)
             self.seen.shape_sets = getattr(context, "shape_sets", None) if files else None
+            self.seen.input_shapes = getattr(context, "input_shapes", []) if files else []
         else:
             script = Script(path, script_arguments, Pace(rate_per_s), self._after_step)
             self._hook.forced_providers = providers

@@ -83,7 +83,7 @@ def failure_from(error: Error) -> Failure:
     if error.is_unsupported:
         verdict, reason = Verdict.UNSUPPORTED, f"This build does not support the scenario: {summary}."
     elif summary.startswith(_REJECTED):
-        verdict, reason = Verdict.ERROR, f"The model rejected its inputs; {summary.removeprefix(_REJECTED)}."
+        return Failure(Verdict.ERROR, f"The model rejected its inputs; {summary.removeprefix(_REJECTED)}.")
     else:
         verdict, reason = Verdict.ERROR, f"The scenario raised {summary}."
     return Failure(verdict, reason, error.traceback, error.missing_attribute)

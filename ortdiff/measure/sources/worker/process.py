@@ -162,6 +162,7 @@ class WorkerProcess(Process):
             arena_used=seen.arena_used,
             pattern_used=seen.pattern_used,
             shape_sets=seen.shape_sets,
+            input_shapes=tuple(seen.input_shapes),
             python_rates=self._python_rates,
             containers=self._containers.found,
             caught_error=self._caught_error,
