@@ -47,6 +47,8 @@ class Seen:
     providers: list[str] = field(default_factory=list)
     provider_error: str | None = None  # why ORT refused the column's provider
     runs: int = 0
+    failed_runs: int = 0
+    thread_error: Error | None = None  # the first that ended a thread
     sessions: int = 0
     models: int = 0
     model_paths: list[str] = field(default_factory=list)
@@ -58,7 +60,47 @@ class Seen:
     fell_back_to: list[str] = field(default_factory=list)  # the providers of a session without the wanted one
     overridden: list[str] = field(default_factory=list)  # the attributes of SessionOptions that ORT changed
     lacked_arena: bool = False
-    caught_error: Error | None = None  # that a script catches again and again, doing no work
+    newest_site_at: int = 0  # the iteration at which a script last called ORT from a new place
+    caught_error: Error | None = None  # that the target catches again and again, doing no work
+
+
+class Site(NamedTuple):
+    """A place in a script that calls ORT. Its iterations are those of its first and of its latest call."""
+
+    lines: list[int]  # of the script, on the calling thread's stack, the outermost first
+    main_lines: list[int]  # and on the main thread's at its first call, if that is another thread
+    generation: int  # rises when a new session takes over from one that ran here for long
+    is_run: bool
+    first: int
+    last: int
+    calls: int
+    births: list[int]  # the iterations that made the oldest and the newest session that it ran
+
+
+class Repeat(NamedTuple):
+    """A statement of a script, to run again and again."""
+
+    line: int
+    column: int
+    least_passes: int
+    most_passes: int
+    seconds: float  # after which the least will do
+
+
+class Frame(NamedTuple):
+    line: int
+    numbers: dict[str, int]  # its integer variables, and the script's global ones
+
+
+class ScriptState(NamedTuple):
+    sites: list[Site]
+    frames: list[Frame]  # of the script: the main thread's, and then those of the thread that is paused
+    passes: list[int]  # for each `Repeat`
+    presses: int  # of Enter, for input()
+    first_bytes: list[
+        int
+    ]  # of heap, taken by the first session and by its first run; and of that run's outputs
+    used_processes: bool
 
 
 class Reply(NamedTuple):
@@ -96,6 +138,7 @@ class ContainerSize(NamedTuple):
     address: int
     entries: int
     cap: int | None  # a deque's maxlen, or an lru_cache's maxsize
+    number_bytes: int | None  # of heap for each entry, in a list of plain numbers
 
 
 class Emptied(NamedTuple):
@@ -171,11 +214,14 @@ class Agent(Inspected, Protocol):
         rate_per_s: float | None,
         files: dict[str, str],
         script_arguments: list[str] | None,
+        repeats: list[Repeat],
     ) -> None:
         """Load the scenario and run its setup(), or get a script ready to start."""
 
     def advance(self, steps: int, seconds: float, tidy: bool) -> Progress:
         """Take at least one step, up to either limit. With `tidy`, collect and trim at the checkpoint."""
+
+    def script_state(self) -> ScriptState: ...
 
     def read_heap(self, collect: bool, trim: bool) -> dict[str, int]: ...
 

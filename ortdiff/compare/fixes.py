@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from packaging.version import Version
 
-from ortdiff.compare.transitions import METRICS, Edge, compare, find_edges, limit_against, rules_out
+from ortdiff.compare.transitions import (
+    METRICS,
+    Edge,
+    compare,
+    find_edges,
+    limit_against,
+    on_the_rest,
+    rules_out,
+)
 from ortdiff.model.cell import Cell
 from ortdiff.model.finding import Finding, Memory
 from ortdiff.model.result import Change, Claim, Conclusion
@@ -37,9 +45,9 @@ def conclude(broken: Cell, fixed: Cell | None) -> tuple[Conclusion, Claim]:
                     Conclusion.INCONCLUSIVE,
                     f"{cell.name} gave no evidence ({found.verdict}). {describe(found)}",
                 )
-    pairs = list(zip((broken, *broken.repeats), (fixed, *fixed.repeats), strict=False))
+    pairs = list(map(on_the_rest, (broken, *broken.repeats), (fixed, *fixed.repeats)))
     leak = f"{broken.name} leaks {_pace(broken)}"
-    if fixed.verdict is Verdict.LEAK:
+    if pairs[0][1].verdict is Verdict.LEAK or pairs[0][0].verdict is not Verdict.LEAK:
         if all(compare(before, after) is Change.IMPROVED for before, after in pairs):
             return answer(Conclusion.PARTIAL, f"{leak}; {fixed.name} leaks less, but still {_pace(fixed)}.")
         return answer(Conclusion.REFUTED, f"{leak}, and {fixed.name} still leaks {_pace(fixed)}.")
@@ -49,8 +57,10 @@ def conclude(broken: Cell, fixed: Cell | None) -> tuple[Conclusion, Claim]:
         )
         return answer(Conclusion.INCONCLUSIVE, reason)
     share = min(_ruled_out(before, after) for before, after in pairs)
-    limit = limit_against(fixed, broken) if broken.memory is Memory.GPU else pairs[0][1].byte_limit
+    is_other = broken.memory is Memory.GPU or broken.is_lost
+    limit = limit_against(fixed, broken) if is_other else pairs[0][1].byte_limit
     quiet = f"{fixed.name} does not ({under_limit(replace(pairs[0][1], byte_limit=limit))})"
+    quiet += f", beside what the program keeps in {fixed.held_by}" * (fixed.verdict is Verdict.LEAK)
     return answer(Conclusion.CONFIRMED, f"{leak}; {quiet}, which rules out {share:.1%} of it.", share)
 
 

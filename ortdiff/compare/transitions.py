@@ -9,7 +9,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from ortdiff.model.cell import Cell
-from ortdiff.model.finding import Finding, Memory
+from ortdiff.model.finding import ALL_HELD, Finding, Memory
 from ortdiff.model.reasons import RepeatDisagrees
 from ortdiff.model.result import Change, Transition
 from ortdiff.model.signals import Signal
@@ -23,11 +23,13 @@ RULED_OUT_SHARE = 0.1  # of the other side's rate, which a side without a leak m
 # Releases always differ by a few MiB.
 FOOTPRINT_BYTES = 16 * MIB
 FOOTPRINT_FACTOR = 1.25
+_SAME_CONTAINERS = 2  # as a factor of the bytes that they gain
 MOST_REPEATS = 2  # the second is for when the first gave no verdict, or too weak a one
 
 
 def compare(before: Finding, after: Finding) -> Change | None:
     """The change that two findings suggest. `is_established` says whether it may be reported."""
+    before, after = on_the_rest(before, after)
     leaked, leaks = before.verdict is Verdict.LEAK, after.verdict is Verdict.LEAK
     if not (before.verdict.is_evidence and after.verdict.is_evidence):
         return None
@@ -40,6 +42,29 @@ def compare(before: Finding, after: Finding) -> Change | None:
     if _larger(after, before):
         return Change.FOOTPRINT_UP
     return Change.FOOTPRINT_DOWN if _larger(before, after) else None
+
+
+def on_the_rest(one: Finding, other: Finding) -> tuple[Finding, Finding]:
+    """Where the target's own containers take as much on both sides, and are all that grows on one of them,
+    that one counts as having no leak.
+    """
+    if not all(
+        each.verdict is Verdict.LEAK and each.interval and not each.count_rate for each in (one, other)
+    ):
+        return one, other
+    small, large = sorted((one, other), key=lambda each: each.byte_rate or 0)
+    rate, held = small.byte_rate or 0, (large.byte_rate or 0) * (large.held_share or 0)
+    rest = (large.byte_rate or 0) - rate
+    if (
+        (small.held_share or 0) < ALL_HELD
+        or held > _SAME_CONTAINERS * rate
+        or (large.held_share or 0) >= ALL_HELD
+    ):
+        return one, other
+    if (limit := (1 - ALL_HELD) * rate) > RULED_OUT_SHARE * rest:
+        return one, other
+    quiet = replace(small, verdict=Verdict.CLEAN, byte_limit=limit, rss_byte_limit=limit)
+    return (quiet, other) if small is one else (one, quiet)
 
 
 def _faster(one: Finding, other: Finding) -> bool:
@@ -79,7 +104,10 @@ def requirement_against(leak: Finding) -> Requirement:
 
 def limit_against(quiet: Finding, leak: Finding) -> float:
     """The limit of the signal that this leak shows in."""
+    quiet = on_the_rest(quiet, leak)[0]
     limits = [quiet.byte_limit]
+    if leak.is_lost and quiet.byte_limit and (for_lost := quiet.lost_limit_bytes_per_iteration):
+        limits = [min(quiet.byte_limit, for_lost)]
     limits += [quiet.rss_byte_limit] if leak.signal == Signal.RSS else []
     if leak.memory is Memory.GPU:
         limits = [quiet.gpu.byte_limit if quiet.gpu else None]
@@ -92,7 +120,7 @@ def _by_sanitizer(leak: Finding) -> bool:
 
 
 def rules_out(quiet: Finding, leak: Finding) -> bool:
-    required = requirement_against(leak)
+    required, quiet = requirement_against(leak), on_the_rest(quiet, leak)[0]
     if leak.axis is not quiet.axis or _by_sanitizer(leak):
         return quiet.verdict.rules_out_leak and _by_sanitizer(leak)
     long_enough = quiet.length >= required.length

@@ -1,6 +1,7 @@
 """From the description of one cell to the measured cell."""
 
 import contextlib
+import sys
 import time
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ from ortdiff.measure.measurement import take_measurement
 from ortdiff.measure.missing_modules import with_missing_modules
 from ortdiff.measure.recorder import OnProgress
 from ortdiff.measure.sources.cell_source import CellSource
+from ortdiff.measure.sources.script.source import ScriptSource
 from ortdiff.model.build import Build
 from ortdiff.model.cell import Cell
 from ortdiff.model.finding import Finding
@@ -39,6 +41,10 @@ def measure_cell(spec: CellSpec, host: Host, required: Requirement, on_progress:
             return Measured(replace(cell, install_failed=fault.verdict is Verdict.ERROR))
         began = time.monotonic()
         measurement, found = take_measurement(source, required, on_progress, spec.exit_check)
+        if isinstance(source, ScriptSource) and source.has_workers and sys.platform == "linux":
+            host.scripts_with_workers.add(spec.target.sha256)
+            stack.close()
+            return measure_cell(spec, host, required, on_progress)
         if found.verdict is Verdict.ERROR and spec.target.imports:
             measurement = with_missing_modules(measurement, source)
             found = judge(measurement.recordings, spec.limits, measurement.checks or Checks())

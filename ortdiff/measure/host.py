@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -12,11 +13,13 @@ from ortdiff.measure.sources.cell_source import CellSource
 from ortdiff.measure.sources.command.prepare.tools import missing_toolchain
 from ortdiff.measure.sources.command.source import CommandSource
 from ortdiff.measure.sources.command.workspace import Workspaces
+from ortdiff.measure.sources.script.source import ScriptSource
 from ortdiff.measure.sources.worker.source import WorkerSource
 from ortdiff.model.machine import Machine
 from ortdiff.model.measurement import Device
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec
+from ortdiff.plan.target import Command, Kind, Target
 from ortdiff.providers.readiness import Obstacle, find_obstacle, set_up
 from ortdiff.settings.apply import variables_of
 from ortdiff.system.gpu.driver import describe_gpus
@@ -32,10 +35,16 @@ def obstacle_to(spec: CellSpec) -> Obstacle | None:
     return None if spec.force else find_obstacle(spec.provider, spec.recipe) or missing_toolchain(spec)
 
 
+def _as_command(script: Target) -> Target:
+    command = Command(words=("{python}", script.path, *script.arguments), language="python")
+    return replace(script, path=script.folder or os.getcwd(), command=command)
+
+
 class Host:
     def __init__(self, environments: Environments) -> None:
         self.environments = environments
         self.supervisor = environments.supervisor
+        self.scripts_with_workers: set[str] = set()  # by SHA-256; only a command has agents in its children
         self._workspaces = Workspaces(self.supervisor)
 
     def close(self) -> None:
@@ -44,6 +53,8 @@ class Host:
     @contextlib.contextmanager
     def source_for(self, spec: CellSpec) -> Iterator[CellSource]:
         """Holds the build and the device for the block. Raises BuildError, or OSError from an install."""
+        if spec.target.sha256 in self.scripts_with_workers:
+            spec = replace(spec, target=_as_command(spec.target))
         if obstacle := obstacle_to(spec):
             raise BuildError(obstacle.reason, Verdict.UNAVAILABLE)
         variables = variables_of(spec.settings)
@@ -57,6 +68,7 @@ class Host:
                 source = CommandSource(self.supervisor, environment, spec, device, workspace)
             else:
                 variables = environment.variables(setup.library_folders) | setup.variables | variables
-                source = WorkerSource(self.supervisor, environment, spec, device, variables)
+                kind = ScriptSource if spec.target.kind is Kind.SCRIPT else WorkerSource
+                source = kind(self.supervisor, environment, spec, device, variables)
             with reserve(setup.device, self.supervisor.check):
                 yield source

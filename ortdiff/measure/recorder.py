@@ -84,7 +84,7 @@ def _sample_until_stop(
             and checkpoint.may_be_last
         ):
             return Stop.ITERATIONS
-        if stop := plan.should_stop(replace(recording, facts=process.facts)):
+        if stop := process.should_stop(replace(recording, facts=process.facts), plan.should_stop):
             return stop
         if now >= finish:
             return Stop.TIME if finish == plan.deadline else Stop.DURATION

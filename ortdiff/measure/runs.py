@@ -17,6 +17,7 @@ from ortdiff.verdict.cross_checks import arena, choose, retention
 from ortdiff.verdict.cross_checks.stop import has_answer
 from ortdiff.verdict.estimate.scales import FULL_RUN, is_full_run
 from ortdiff.verdict.host import judge_host
+from ortdiff.verdict.parts import parts_of
 from ortdiff.verdict.stop import MIN_TIME_SHARE, Requirement, is_enough
 
 StopRule = Callable[[Recording], Stop | None]
@@ -38,31 +39,39 @@ def record_runs(source: Source, required: Requirement, on_progress: OnProgress) 
     if required.byte_rates:  # it may end as soon as it can be compared
         earliest_end = min(earliest_end, max(1, round(required.length)))
 
-    def record_main(trusts_caps: bool) -> Recording:
+    def record_main(afresh: bool, trusts_caps: bool = True) -> Recording:
+        nonlocal deadline
+        deadline = time.monotonic() + limits.timeout_s if afresh else deadline
         rule = _main_rule(limits, deadline, required, trusts_caps, on_progress)
         plan = RunPlan(
-            Role.MAIN, deadline, rule, earliest_end, limits.iterations, limits.duration_s, limits.rate_per_s
+            Role.MAIN,
+            deadline,
+            rule,
+            earliest_end,
+            limits.iterations,
+            limits.duration_s,
+            limits.rate_per_s,
+            compares=bool(required.length),
         )
         return record(
             source, _with_overtime(plan, limits, required) if required.overtime else plan, on_progress
         )
 
-    main = record_main(trusts_caps=True)
-    if source.falls_back_after(main):
-        deadline = time.monotonic() + limits.timeout_s
-        main = record_main(trusts_caps=True)
+    main = source.record_main(record_main)
     if _stopped_for_a_cap_in_vain(main, limits) and deadline - time.monotonic() > main.seconds[-1]:
-        main = record_main(trusts_caps=False)
+        main = record_main(False, trusts_caps=False)
     # A fixed length stretches the time limit for the main run, not for the cross-checks.
     budget_s = DEFAULT_TIMEOUT_S if limits.stall_s else limits.timeout_s
     left_s = min(deadline - time.monotonic(), budget_s)
     deadline = time.monotonic() + (max(left_s, (1 - MAIN_SHARE) * budget_s) if required.overtime else left_s)
-    roles = [role for role in choose.called_for(main, limits) if choose.can_run(role, main)]
+    parts = parts_of(main)
+    wanted = dict.fromkeys(role for part in parts for role in choose.called_for(part, limits))
+    roles = [role for role in wanted if choose.can_run(role, main)]
     recordings = [main]
     for done, role in enumerate(roles):
         if (now := time.monotonic()) < deadline:
             make_rule = _untouched_rule if role is Role.UNTOUCHED else _cross_check_rule
-            rule = make_rule(main, limits, CHECK_MIN_TIME_SHARE * budget_s)
+            rule = make_rule(parts[-1], limits, CHECK_MIN_TIME_SHARE * budget_s)
             # A target that ends by itself must be stopped in time to see what gives its memory back.
             must_stop = role is Role.UNTOUCHED and main.stopped_by is Stop.ENDED
             length = round(main.length) if must_stop else limits.iterations

@@ -11,6 +11,8 @@ from ortdiff.model.recording import Axis, Stop
 from ortdiff.model.signals import Meter
 from ortdiff.model.verdict import Failure, Verdict
 
+ALL_HELD = 0.85  # as a share; a container is weighed no more exactly than this
+
 
 class Memory(StrEnum):
     """Which memory grows."""
@@ -73,6 +75,8 @@ _FIGURES = (
     "window",
     "gpu",
     "held_by",
+    "held_share",
+    "lost_limit_bytes_per_iteration",
     "projected_bytes",
     "evident_by",
 )
@@ -95,7 +99,10 @@ class Finding(Struct, frozen=True, kw_only=True):
     stopped_by: Stop | None = None
     footprint: Footprint | None = None
     gpu: GpuFigures | None = None  # None where all the memory is the host's
+    is_lost: bool = False  # no pointer reaches the blocks that leak
     held_by: str | None = None  # the Python container that grows
+    held_share: float | None = None  # of a leak's rate, that the target's own containers explain
+    lost_limit_bytes_per_iteration: float | None = None  # for blocks that nothing points to
     handles: dict[str, float] = field(default_factory=dict)  # how many of each type are left an iteration
     workers: tuple[Worker, ...] = ()
     iterations_per_second: float | None = None  # where an agent counted a command's iterations
@@ -121,7 +128,13 @@ class Finding(Struct, frozen=True, kw_only=True):
     def without_figures(self, verdict: Verdict, reason: Reason) -> Self:
         """Takes another verdict, to which the rates, limits and caveats so far do not apply."""
         return replace(
-            self, verdict=verdict, reason=reason, caveats=(), handles={}, **dict.fromkeys(_FIGURES)
+            self,
+            verdict=verdict,
+            reason=reason,
+            caveats=(),
+            handles={},
+            is_lost=False,
+            **dict.fromkeys(_FIGURES),
         )
 
     def failed(self, failure: Failure, reason: Reason | None = None) -> Self:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from ortdiff.model.measurement import IneffectiveSetting, Loss
-from ortdiff.model.recording import Container, Role, Unprobed
+from ortdiff.model.recording import Container, Role, ScriptFacts, Unprobed
 from ortdiff.model.signals import Meter
 from ortdiff.model.verdict import Verdict
 
@@ -28,6 +28,9 @@ class Plain(Enum):
     GPU_UNOWNED_GREW = auto()
     GPU_ARENA_MAY_HIDE = auto()
     IDLE = auto()
+    FALLING = auto()
+    LOSES_BLOCKS = auto()
+    NO_RUN_SERVED = auto()
 
 
 class Message(Struct, frozen=True):
@@ -57,6 +60,7 @@ class CapsGrowth(Struct, frozen=True):
     """A reason, or a caveat where something else leaks beside the container."""
 
     container: Container
+    others: tuple[Container, ...] = ()
 
 
 class Retained(Struct, frozen=True):
@@ -106,6 +110,12 @@ class CheckIncomplete(Struct, frozen=True):
 
 class CaughtErrors(Struct, frozen=True):
     message: str
+
+
+class Crashes(Struct, frozen=True):
+    """A reason, or a caveat of a leak."""
+
+    count: int
 
 
 class NoSession(Struct, frozen=True):
@@ -158,6 +168,7 @@ Reason = (
     | ArenaMayHide
     | GpuUnreadable
     | CaughtErrors
+    | Crashes
     | NoSession
     | ProviderUnused
     | WrongLibrary
@@ -214,6 +225,36 @@ class Uncollected(Struct, frozen=True):
     runtime: str
 
 
+class RunsCounted(Struct, frozen=True):
+    succeeded: int
+    failed: int
+
+
+class ThreadDied(Struct, frozen=True):
+    message: str
+
+
+class Recycled(Struct, frozen=True):
+    """The figures are those of a worker's own life."""
+
+    count: int
+
+
+class InLoop(Struct, frozen=True):
+    """Which of a script's phases a finding is about."""
+
+    place: str  # FILE:LINE
+    others: int  # that it has beside this one
+    calls_per_turn: int
+
+
+class OfScript(Struct, frozen=True):
+    """What ortdiff did to a script, and what a single run holds."""
+
+    facts: ScriptFacts
+    total_bytes: float | None  # of a leak, in the script as it is written
+
+
 class LostOnce(Struct, frozen=True):
     few: Loss
     many: Loss
@@ -231,6 +272,12 @@ Caveat = (
     | NodesElsewhere
     | PlacementUnseen
     | Unprobed
+    | Crashes
+    | RunsCounted
+    | ThreadDied
+    | Recycled
+    | InLoop
+    | OfScript
     | Uncollected
     | IneffectiveSetting
     | LostEachIteration

@@ -1,10 +1,11 @@
 """What one process did: a series for each signal, and the facts that were seen while it ran."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from enum import StrEnum
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ortdiff.model.signals import ITERATIONS_OF, Meter, Sample, meter_of
 from ortdiff.model.verdict import Failure
@@ -91,6 +92,7 @@ class Container(Struct, frozen=True, kw_only=True):
     window: tuple[float, float]  # in which they were added
     cap: int | None = None  # a deque's maxlen, or an lru_cache's maxsize
     bytes_per_entry: float | None = None  # of heap, from emptying it after the run
+    holds_numbers: bool = False  # as a list of readings or timings does
 
     @property
     def byte_rate(self) -> float:
@@ -99,6 +101,39 @@ class Container(Struct, frozen=True, kw_only=True):
     @property
     def bytes_when_full(self) -> float:
         return (self.cap or 0) * (self.bytes_per_entry or 0)
+
+
+class Phase(Struct, frozen=True, kw_only=True):
+    """A stretch of a script's iterations, none of whose call sites it uses before or after."""
+
+    first: int
+    last: int
+    lines: tuple[int, ...]  # of the stack of its first site, the outermost first
+    generation: int = 0  # among phases that differ only in their session
+    calls_per_turn: int = 1  # of ORT, each time round its loop
+
+
+class Repeated(Struct, frozen=True, kw_only=True):
+    """A statement that ortdiff ran again and again, since the script as written gave too little evidence."""
+
+    line: int
+    column: int
+    passes: int
+    iterations_as_written: int
+
+
+class ScriptFacts(Struct, frozen=True, kw_only=True):
+    name: str  # of its file
+    phases: tuple[Phase, ...] = ()
+    repeated: tuple[Repeated, ...] = ()
+    is_finite: bool = False  # its main run ended by itself, though this cross-check may not have
+    stopped_at: int | None = None  # the line, if ortdiff ended it
+    has_more: bool = False  # after that line, which might have called ORT
+    presses: int = 0  # of Enter, for input()
+    # Of heap, for a script that made one run:
+    session_bytes: int | None = None
+    arena_bytes: int | None = None
+    output_bytes: int | None = None
 
 
 class Unprobed(StrEnum):
@@ -128,6 +163,12 @@ class Facts(Struct, frozen=True, kw_only=True):
     announced_fallback: bool = False  # its output says that ORT fell back to another provider
     was_idle: bool = False
     gpu_fault: str | None = None  # what NVML said, where a reading is missing
+    runs: int | None = None  # that succeeded, if they can be counted
+    failed_runs: int = 0
+    thread_error: Failure | None = None  # the first exception that ended a thread
+    crashes: int = 0  # of processes that it outlived
+    served_no_run: bool = False  # a server that had loaded ORT, under load
+    script: ScriptFacts | None = None
     # Of a command. With an agent in it:
     ort_version: str | None = None  # as the loaded library gives it
     providers: tuple[str, ...] = ()  # that its sessions were given
@@ -187,6 +228,26 @@ class Recording(Struct, frozen=True, kw_only=True):
                 self.series[signal] = Series(meters.get(signal) or meter_of(signal))
             self.series[signal].at.append(position)
             self.series[signal].values.append(value)
+
+    def between(self, first: float, last: float) -> "Recording":
+        """The checkpoints from one position to another, counted afresh from the first."""
+        shift = first - 1
+
+        def within(at: list[float]) -> slice:
+            return slice(bisect_left(at, first), bisect_right(at, last))
+
+        parts = {name: (each, within(each.at)) for name, each in self.series.items()}
+        seconds = self.seconds[within(self.at)]
+        return replace(
+            self,
+            at=[x - shift for x in self.at[within(self.at)]],
+            seconds=[each - seconds[0] for each in seconds],
+            series={
+                name: Series(each.meter, [x - shift for x in each.at[part]], each.values[part])
+                for name, (each, part) in parts.items()
+                if each.at[part]
+            },
+        )
 
     def remove(self, index: int) -> None:
         """Removes a checkpoint, with its readings."""

@@ -18,7 +18,7 @@ from ortdiff.model.cell import Settings, format_settings
 from ortdiff.model.finding import Footprint, GpuReading, Memory, Worker
 from ortdiff.model.machine import Machine
 from ortdiff.model.measurement import Checks, Limits, Loss, Placement
-from ortdiff.model.recording import Capability, Container, Role, Stop, Unprobed
+from ortdiff.model.recording import Capability, Container, Role, ScriptFacts, Stop, Unprobed
 from ortdiff.model.result import Claim, Conclusion, Scenario, Transition
 from ortdiff.model.signals import Meter, Sample, Signal
 from ortdiff.model.verdict import Failure, Verdict
@@ -66,6 +66,12 @@ class Trace(Struct, frozen=True, kw_only=True):
     announced_fallback: bool = False
     was_idle: bool = False
     gpu_fault: str | None = None
+    runs: int | None = None
+    failed_runs: int = 0
+    thread_error: Failure | None = None
+    crashes: int = 0
+    served_no_run: bool = False
+    script: ScriptFacts | None = None
     ort_version: str | None = None
     providers: tuple[str, ...] = ()
     runtime: str | None = None
@@ -120,6 +126,9 @@ class Finding(Struct, frozen=True, kw_only=True):
     footprint: Footprint | None = None
     gpu: GpuFinding | None = None
     held_by: str | None = None
+    is_lost: bool = False
+    held_share: float | None = None
+    lost_limit_bytes_per_iteration: float | None = None
     handles: dict[str, float] = field(default_factory=dict)
     workers: tuple[Worker, ...] = ()
     iterations_per_second: float | None = None

@@ -12,6 +12,7 @@ from ortdiff.verdict.estimate.growth import State, classify
 from ortdiff.verdict.estimate.pace import iterations_per_second
 from ortdiff.verdict.estimate.scales import scale_of
 from ortdiff.verdict.estimate.trend import fit
+from ortdiff.verdict.parts import recycled_workers
 
 
 def with_agents_figures(found: Finding, main: Recording, limits: Limits) -> Finding:
@@ -22,7 +23,8 @@ def with_agents_figures(found: Finding, main: Recording, limits: Limits) -> Find
         found = replace(found, handles=handles).with_caveat(Note.HANDLES_UNRELEASED)
     if main.facts.runtime and main.can(Capability.TRIM) and not main.can(Capability.COLLECT):
         found = found.with_caveat(Uncollected(main.facts.runtime))
-    return found.with_caveat(Note.BY_WORKER) if found.workers and found.signal != Signal.RSS else found
+    is_per_worker = found.workers and found.signal != Signal.RSS and not recycled_workers(main)
+    return found.with_caveat(Note.BY_WORKER) if is_per_worker else found
 
 
 def _unreleased(main: Recording) -> dict[str, float]:
@@ -44,4 +46,4 @@ def _workers(main: Recording) -> tuple[Worker, ...]:
             trend = fit(Series(heap.meter, list(own), list(own.values())), max(own) / 2)
             rate = round(trend.rate, 1) if trend else None
             workers.append(Worker(iterations=max(own), heap_bytes=heap.values[-1], bytes_per_iteration=rate))
-    return tuple(workers)
+    return tuple(workers) if len(workers) > 1 else ()

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ortdiff.model.finding import Finding, Memory
 from ortdiff.model.measurement import Limits
 from ortdiff.model.reasons import CapsGrowth, Grows, Noisy, Note, Unsettled
-from ortdiff.model.recording import Container, Recording
+from ortdiff.model.recording import Container, Recording, Stop
 from ortdiff.model.signals import METERS, Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.verdict.estimate import rss
@@ -13,8 +13,8 @@ from ortdiff.verdict.estimate.evidence import Evidence, weigh
 from ortdiff.verdict.estimate.growth import State
 from ortdiff.verdict.estimate.lost import lost_rate_since
 from ortdiff.verdict.estimate.pace import threshold_of
-from ortdiff.verdict.estimate.scales import is_full_run
 from ortdiff.verdict.estimate.sides import host_side
+from ortdiff.verdict.leak import with_doubt_of_a_cache
 
 # An entry's size is an average, and a table that doubles makes the heap rise unevenly.
 _SIZE_ERROR = 0.25
@@ -26,6 +26,10 @@ _EVEN, _FEWEST_ADDED = (0.9, 1.1), 32
 def with_containers(found: Finding, recording: Recording, limits: Limits) -> Finding:
     containers = recording.facts.containers
     is_growing = found.verdict in (Verdict.LEAK, Verdict.INCONCLUSIVE) and found.meter
+    if found.verdict.rules_out_leak and (
+        logs := [each for each in containers if each.cap and each.holds_numbers]
+    ):
+        return replace(found, held_by=logs[0].name).with_caveat(CapsGrowth(logs[0], tuple(logs[1:])))
     if not (containers and is_growing):
         return found
     evidence = weigh(recording, host_side(recording), threshold_of(recording, limits))
@@ -34,9 +38,25 @@ def with_containers(found: Finding, recording: Recording, limits: Limits) -> Fin
         found = _net_of_caps(found, recording, evidence, capped, limits)
     if found.verdict is Verdict.INCONCLUSIVE and isinstance(found.reason, Noisy | Unsettled):
         found = _under_the_noise(found, recording, limits)
-    if found.verdict is Verdict.LEAK and (holder := _holder(found, [c for c in containers if not c.cap])):
-        return replace(found, held_by=holder.name).with_caveat(Note.IS_HELD)
-    return found
+    if found.verdict is not Verdict.LEAK:
+        return found
+    own = [each for each in containers if each.name and not each.cap]
+    if found.byte_rate and found.signal == Signal.HEAP and (held := sum(each.byte_rate for each in own)):
+        found = replace(found, held_share=round(min(1, held / found.byte_rate), 2))
+    holder = _holder(found, own)
+    return replace(found, held_by=holder.name).with_caveat(Note.IS_HELD) if holder else found
+
+
+def with_logs_capped(recording: Recording) -> Recording:
+    """A list of numbers, such as readings or timings, ends where the script that fills it does."""
+    script = recording.facts.script
+    if not (script and (script.is_finite or recording.stopped_by is Stop.ENDED)):
+        return recording
+    containers = recording.facts.containers
+    capped = (
+        replace(each, cap=each.entries) if each.holds_numbers and each.name else each for each in containers
+    )
+    return replace(recording, facts=replace(recording.facts, containers=tuple(capped)))
 
 
 def _under_the_noise(found: Finding, recording: Recording, limits: Limits) -> Finding:
@@ -54,7 +74,7 @@ def _under_the_noise(found: Finding, recording: Recording, limits: Limits) -> Fi
         window=even[0].window,
         suggested_limit=None,
     )
-    return leak if is_full_run(recording) else leak.with_caveat(Note.CUT_SHORT)
+    return with_doubt_of_a_cache(leak, recording)
 
 
 def _is_even(container: Container) -> bool:
@@ -78,6 +98,7 @@ def _net_of_caps(
     found: Finding, recording: Recording, evidence: Evidence, capped: list[Container], limits: Limits
 ) -> Finding:
     largest, explained = max(capped, key=lambda each: each.byte_rate), sum(each.byte_rate for each in capped)
+    capping = CapsGrowth(largest, tuple(each for each in capped if each is not largest))
     heap = recording.series[Signal.HEAP]
     (first_at, first), (last_at, last) = map(heap.point_from, largest.window)
     rest = (last - first) / (last_at - first_at) - explained if last_at > first_at else 0
@@ -93,7 +114,7 @@ def _net_of_caps(
             return found
         limit = round(max(max(rest, 0) + error, threshold_of(recording, limits)), 1)
         return replace(
-            found.without_figures(Verdict.BOUNDED, CapsGrowth(largest)),
+            found.without_figures(Verdict.BOUNDED, capping),
             meter=METERS[Signal.HEAP],
             window=largest.window,
             byte_limit=limit,
@@ -105,9 +126,7 @@ def _net_of_caps(
         return found
     rate, margin = (rest, error) if rest > max(error, proven) else (proven, _SIZE_ERROR * proven)
     interval = round(rate - margin, 1), round(rate + margin, 1)
-    return replace(found, byte_rate=round(rate, 1), interval=interval, evident_by=None).with_caveat(
-        CapsGrowth(largest)
-    )
+    return replace(found, byte_rate=round(rate, 1), interval=interval, evident_by=None).with_caveat(capping)
 
 
 def _less(leak: Finding, byte_rate: float) -> Finding:

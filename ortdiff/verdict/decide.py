@@ -8,11 +8,12 @@ from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Limits
 from ortdiff.model.reasons import Creeping, LevelledOff, Noisy, Plain, Reason, UnderThreshold, Unsettled
 from ortdiff.model.recording import Axis, Capability, Recording, Stop
+from ortdiff.model.signals import METERS, Signal
 from ortdiff.model.verdict import Verdict
-from ortdiff.units import MIB
+from ortdiff.units import KIB, MIB
 from ortdiff.verdict.estimate.evidence import Evidence, settled_level, weigh
 from ortdiff.verdict.estimate.growth import Growth, State
-from ortdiff.verdict.estimate.lost import nothing_piles_up
+from ortdiff.verdict.estimate.lost import loses_blocks, lost_limit, nothing_piles_up
 from ortdiff.verdict.estimate.pace import threshold_of
 from ortdiff.verdict.estimate.scales import is_full_run, is_whole_loop
 from ortdiff.verdict.estimate.sides import Side
@@ -24,6 +25,7 @@ _FEWEST_SECONDS, _FEWEST_STEPS_TO_END = 5, 64
 _STEPS_TO_CLEAR, _SECONDS_TO_CLEAR = 900, 20  # a loop of 1,000 has its last checkpoint before its end
 _BOUNDED_RISE_BYTES = 3.8 * MIB  # "about 4 MiB": 4 MB counts
 _WARM_UP_BYTES = MIB
+_FALL_BYTES = 16 * KIB
 _READ_SHARE = 0.9  # of the run: a signal whose readings stopped earlier cannot rule out a leak
 _SHARP_LIMIT_BYTES = 100  # noise that could hide no more than this a step needs no other evidence
 _FIXED_BAND_BYTES = 640
@@ -59,6 +61,10 @@ def decide(recording: Recording, side: Side, limits: Limits) -> Finding:
             factor = 1.5 * growth.needed_rise / trend.rise if growth.state is State.CREEPING else _LONGER
             found = replace(base, reason=reason, meter=meter, window=(trend.start, trend.end))
             return with_suggestion(found, limits, factor)
+    if Signal.HEAP in evidence.in_bytes and loses_blocks(recording) and not limits.threshold_bytes:
+        return with_suggestion(replace(base, reason=Plain.LOSES_BLOCKS, meter=METERS[Signal.HEAP]), limits)
+    if _falls(evidence) and not nothing_piles_up(recording):
+        return with_suggestion(replace(base, reason=Plain.FALLING, meter=METERS[Signal.HEAP]), limits)
     if recording.stopped_by in side.own_limits:  # the samples missed whatever used it up
         return replace(base, reason=Plain.SUDDEN_LIMIT)
     return _no_leak(base, recording, evidence, limits)
@@ -95,6 +101,14 @@ def _is_beyond_warm_up(evidence: Evidence) -> bool:
     return trend.rise >= _WARM_UP_BYTES or trend.noise <= trend.rate / 2
 
 
+def _falls(evidence: Evidence) -> bool:
+    """As while work that was queued up front drains, which would hide any slower leak."""
+    heap = evidence.in_bytes.get(Signal.HEAP)
+    if heap is None or max(heap.trend.thirds) >= 0:
+        return False
+    return -heap.trend.rate > 3 * heap.trend.margin and -heap.trend.rise > _FALL_BYTES
+
+
 def _doubt(growth: Growth, recording: Recording) -> Reason | None:
     """Why a signal that does not leak cannot be said to have stopped growing."""
     if growth.trend.end < _READ_SHARE * recording.length:
@@ -115,6 +129,8 @@ def _no_leak(base: Finding, recording: Recording, evidence: Evidence, limits: Li
     limit, rss_limit = (rate and round(rate, 1) for rate in (evidence.byte_limit, evidence.rss_byte_limit))
     tail = next(iter(evidence.growths.values())).trend
     found = replace(base, byte_limit=limit, rss_byte_limit=rss_limit, window=(tail.start, tail.end))
+    if Signal.HEAP in evidence.in_bytes:
+        found = replace(found, lost_limit_bytes_per_iteration=lost_limit(recording))
     for signal, growth in evidence.in_bytes.items():
         trend, meter = growth.trend, recording.series[signal].meter
         if (

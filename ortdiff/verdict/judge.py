@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Checks, Limits
-from ortdiff.model.reasons import Note
-from ortdiff.model.recording import Capability, Recording, Role
+from ortdiff.model.reasons import Note, Recycled
+from ortdiff.model.recording import Capability, Phase, Recording, Role
 from ortdiff.model.verdict import Verdict
 from ortdiff.verdict.commands import with_agents_figures
 from ortdiff.verdict.cross_checks import arena, gpu_arena, mmap_threshold, retention, shape_cache
@@ -17,6 +17,8 @@ from ortdiff.verdict.decide import undecided, with_suggestion
 from ortdiff.verdict.footprint import measure_footprint
 from ortdiff.verdict.gpu import join_sides, judge_gpu
 from ortdiff.verdict.host import failure_of, judge_host
+from ortdiff.verdict.parts import own_life, phases_to_judge, recycled_workers, same_part
+from ortdiff.verdict.scripts import of_all_phases, with_script_facts
 from ortdiff.verdict.validity import with_validity
 
 _NO_CHECKS = Checks()
@@ -28,25 +30,45 @@ def judge(recordings: Sequence[Recording], limits: Limits, checks: Checks = _NO_
     main = by_role.get(Role.MAIN) or Recording()
     if failure := checks.failure or failure_of(main, limits):
         return undecided(main).failed(failure)
-    found = _with_cross_checks(judge_host(main, limits), main, by_role, limits)
-    if found.was_judged:
-        found = _with_gpu(found, main, by_role.get(Role.GPU_ARENA_EXACT), limits, checks)
-    if found.was_judged and main.at:
-        found = with_incomplete_checks(found, by_role, limits)
+    if phases := phases_to_judge(main):
+        findings = [_judge_part(_in_phase(by_role, phase), limits, checks) for phase in phases]
+        found = of_all_phases(findings, phases, main)
+    elif life := own_life(main):
+        found = judge_host(life, limits).with_caveat(Recycled(recycled_workers(main)))
+    else:
+        found = _judge_part(by_role | {Role.MAIN: main}, limits, checks)
     if found.verdict.is_evidence and not main.can(Capability.TRIM):
         is_leak = found.verdict is Verdict.LEAK
         found = found.with_caveat(Note.LEAK_SEEN_FROM_OUTSIDE if is_leak else Note.LIMIT_SEEN_FROM_OUTSIDE)
     if found.was_judged and main.at:
         found = with_agents_figures(found, main, limits)
         found = found.with_caveat(main.facts.unprobed) if main.facts.unprobed else found
-    found = replace(found, footprint=measure_footprint(main))
     if found.was_judged:
+        found = with_script_facts(found, main)
+    found = replace(found, footprint=measure_footprint(main))
+    if found.was_judged or main.facts.served_no_run:
         found = with_validity(found, main, checks)
     if found.was_judged:
         found = with_exit_check(replace(found, caveats=found.caveats + checks.ineffective_settings), checks)
     if found.verdict is Verdict.INCONCLUSIVE and not found.suggested_limit:
         found = with_suggestion(found, limits)
     return found
+
+
+def _in_phase(by_role: dict[Role, Recording], phase: Phase) -> dict[Role, Recording]:
+    """An untouched run says what gives memory back at its end, which holds for no phase more than another."""
+    parts = {
+        role: each if role is Role.UNTOUCHED else same_part(each, phase) for role, each in by_role.items()
+    }
+    return {role: part for role, part in parts.items() if part}
+
+
+def _judge_part(by_role: dict[Role, Recording], limits: Limits, checks: Checks) -> Finding:
+    main = by_role[Role.MAIN]
+    found = _with_cross_checks(judge_host(main, limits), main, by_role, limits)
+    if found.was_judged:
+        found = _with_gpu(found, main, by_role.get(Role.GPU_ARENA_EXACT), limits, checks)
+    return with_incomplete_checks(found, by_role, limits) if found.was_judged and main.at else found
 
 
 def _with_cross_checks(

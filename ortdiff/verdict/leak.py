@@ -11,6 +11,7 @@ from ortdiff.model.reasons import Grows, Note
 from ortdiff.model.recording import Mark, Recording, Series, Stop
 from ortdiff.model.signals import MANAGED_HEAPS, Signal
 from ortdiff.model.verdict import Verdict
+from ortdiff.units import MIB
 from ortdiff.verdict.estimate.evidence import Evidence, Leak, is_proven_lost
 from ortdiff.verdict.estimate.scales import is_full_run
 from ortdiff.verdict.estimate.sides import Side
@@ -21,6 +22,7 @@ _LEAST_MARGIN = 0.02
 # While a leak fills old gaps in the heap, malloc may hand out 16 B more than a block will take later.
 _ROUNDING_BYTES, _ROUNDING_SHARE = 10, 0.1
 _EVIDENT_NOISE_FACTOR = 8
+_BYTES_OVER_A_COUNT = MIB  # for each thread or descriptor, far more than one takes itself
 # Of a heap leak. tracemalloc sees what was asked for: for the smallest objects, half of what they cost.
 _PYTHON_SHARE = (0.4, 1.3)
 
@@ -45,20 +47,29 @@ def as_leak(base: Finding, recording: Recording, side: Side, evidence: Evidence,
             window=(trend.start, trend.end),
             evident_by=_evident_by(series, trend),
         )
-    # Handles only say what the bytes are, where those show too.
-    if (leak := evidence.count_leak) and not (leak.signal == Signal.HANDLES and evidence.byte_leak):
+    if (leak := evidence.count_leak) and not _bytes_are_the_harm(found.byte_rate, leak):
         trend, meter = leak.trend, recording.series[leak.signal].meter
         count_rate = float(f"{trend.rate:.4g}")
         found = replace(
             found, meter=meter, count_rate=count_rate, window=(trend.start, trend.end), evident_by=None
         )
     if is_proven_lost(recording, evidence):
-        return found.with_caveat(Note.IS_LOST)
+        return replace(found, is_lost=True).with_caveat(Note.IS_LOST)
+    return with_doubt_of_a_cache(found, recording)
+
+
+def with_doubt_of_a_cache(found: Finding, recording: Recording) -> Finding:
     if is_full_run(recording):
         return found
     return found.with_caveat(
         Note.ENDED_BEFORE_A_CACHE if recording.stopped_by is Stop.EVIDENCE else Note.CUT_SHORT
     )
+
+
+def _bytes_are_the_harm(byte_rate: float | None, count: Leak) -> bool:
+    """Handles only say what the bytes are. So do the threads of whole sessions that are kept."""
+    least = 0 if count.signal == Signal.HANDLES else _BYTES_OVER_A_COUNT * count.trend.rate
+    return (byte_rate or 0) > least
 
 
 def _evident_by(series: Series, trend: Trend) -> float:

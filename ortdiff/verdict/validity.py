@@ -4,6 +4,7 @@ from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Checks, Library
 from ortdiff.model.reasons import (
     CaughtErrors,
+    Crashes,
     NodesElsewhere,
     NoSession,
     Note,
@@ -11,9 +12,11 @@ from ortdiff.model.reasons import (
     Plain,
     ProviderUnused,
     Reason,
+    RunsCounted,
+    ThreadDied,
     WrongLibrary,
 )
-from ortdiff.model.recording import Capability, Recording
+from ortdiff.model.recording import Capability, Facts, Recording
 from ortdiff.model.verdict import Failure, Verdict
 
 _LIBRARY_NOTES = {
@@ -24,13 +27,32 @@ _LIBRARY_NOTES = {
 
 
 def with_validity(found: Finding, main: Recording, checks: Checks) -> Finding:
-    if found.verdict.rules_out_leak and (error := main.facts.caught_error):
-        return found.failed(error, CaughtErrors(error.reason))
+    facts = main.facts
+    if found.verdict is not Verdict.LEAK and (invalid := _without_work(found, facts)):
+        return invalid
+    if found.verdict is Verdict.LEAK:
+        found = found.with_caveat(Crashes(facts.crashes)) if facts.crashes else found
+        found = found.with_caveat(ThreadDied(facts.thread_error.reason)) if facts.thread_error else found
+    if found.verdict.rules_out_leak and facts.runs is not None:
+        found = found.with_caveat(RunsCounted(facts.runs, facts.failed_runs))
     if found.verdict.rules_out_leak and main.facts.was_idle:
         return _discarded(found, Verdict.INCONCLUSIVE, Plain.IDLE)
     if checks.provider:
         found = _with_provider(found, main, checks, checks.provider)
     return _with_library(found, checks) if found.was_judged else found
+
+
+def _without_work(found: Finding, facts: Facts) -> Finding | None:
+    """No lack of growth counts where a part of the workload died, or none of it ran."""
+    if facts.crashes:
+        return _discarded(found, Verdict.CRASHED, Crashes(facts.crashes))
+    if facts.thread_error:
+        return found.failed(facts.thread_error)
+    if facts.served_no_run:
+        return _discarded(found, Verdict.ERROR, Plain.NO_RUN_SERVED)
+    if (error := facts.caught_error) and found.verdict.rules_out_leak:
+        return found.failed(error, CaughtErrors(error.reason))
+    return None
 
 
 def _with_provider(found: Finding, main: Recording, checks: Checks, provider: str) -> Finding:

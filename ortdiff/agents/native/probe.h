@@ -60,6 +60,7 @@ void add_providers(void *options);
 void report_providers(void);
 void wrap_runs(void);
 void report_runs(void);
+void reset_runs(void);
 void report_shapes(void);
 
 // gate.c

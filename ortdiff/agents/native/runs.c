@@ -10,7 +10,7 @@ enum { SHAPE_SLOTS = 1 << 19, MOST_AXES = 16 };
 
 // A bit for each hash of a Run's shapes. How many are cleared tells how many shapes there were.
 static atomic_uchar unseen_shapes[SHAPE_SLOTS / 8];
-static atomic_long filled_slots, runs, succeeded_at;
+static atomic_long filled_slots, runs, failed_runs, succeeded_at;
 static char latest_error[400];
 static THREAD_LOCAL uint64_t bound_shapes;
 static bool trims;
@@ -70,6 +70,7 @@ static Status on_CreateRunOptions(void **options) {
 
 static void note_outcome(Status status) {
   long number = ++runs;
+  failed_runs += status != NULL;
   if (status)
     strncpy(latest_error, (const char *)ORT(GetErrorMessage, status), sizeof latest_error - 1);
   else
@@ -167,8 +168,10 @@ void report_shapes(void) {
   report("\"shapes\":%ld,", lround(-SHAPE_SLOTS * log(1 - (double)filled / SHAPE_SLOTS)));
 }
 
+void reset_runs(void) { runs = failed_runs = succeeded_at = 0; }
+
 void report_runs(void) {
-  report("\"runs\":%ld,", (long)runs);
+  report("\"runs\":%ld,\"failed_runs\":%ld,", (long)runs, (long)failed_runs);
   if (succeeded_at >= runs / 2) return;
   report("\"caught_error\":[");
   report_text(latest_error);

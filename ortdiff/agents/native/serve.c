@@ -144,6 +144,7 @@ static void detach_in_child(void) {
   reply_length = 0;
   has_tried = false;
   reset_gate();
+  reset_runs();
 }
 
 static void watch_forks(void) { pthread_atfork(NULL, NULL, detach_in_child); }
@@ -172,12 +173,28 @@ static bool start_serving(void) {
   return has_started && !pthread_detach(thread);
 }
 
+static void on_crash(int number) {
+  send_all("crashed\n", 8);
+  raise(number);
+}
+
+// Only where the program has no handler. Its supervisor may restart it, and nobody else would tell.
+static void watch_crashes(void) {
+  const int fatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+  for (size_t i = 0; i < COUNT(fatal); i++) {
+    struct sigaction current, ours = {.sa_handler = on_crash, .sa_flags = SA_RESETHAND};
+    if (!sigaction(fatal[i], NULL, &current) && current.sa_handler == SIG_DFL)
+      sigaction(fatal[i], &ours, NULL);
+  }
+}
+
 void attach(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   if (has_tried || atomic_exchange(&has_tried, true)) return;
   int error = errno;
   pthread_once(&once, watch_forks);
   find_runtime();
+  watch_crashes();
   if (configured("no_huge_pages")) prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   if (configured("holds")) hold_first_iteration();
   if (!connect_to(configured("socket")) || !start_serving()) {

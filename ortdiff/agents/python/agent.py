@@ -6,13 +6,15 @@ import ctypes
 import gc
 import queue
 import random
+import sys
 import time
 import types
 from array import array
 
-from ..protocol import Agent, Allocations, Progress, Providers, SessionConfig
+from ..protocol import Agent, Allocations, Progress, Providers, Repeat, ScriptState, SessionConfig
 from . import outputs, plugin
-from .failures import describe_failure
+from .calls import Calls
+from .first_use import FirstUse
 from .heap import clear_caches
 from .inspector import Inspector
 from .pace import Pace
@@ -50,6 +52,7 @@ class PythonAgent(Inspector, Agent):
         rate_per_s: float | None,
         files: dict[str, str],
         script_arguments: list[str] | None,
+        repeats: list[Repeat],
     ) -> None:
         import numpy
         import onnxruntime
@@ -60,12 +63,18 @@ class PythonAgent(Inspector, Agent):
         providers = [entry if isinstance(entry, str) else (entry[0], entry[1]) for entry in providers]
         self._target: Scenario | Script
         if script_arguments is None:
+            self._calls = Calls(lambda is_run, session: None)
+            self._calls.watch(self._hook, onnxruntime.InferenceSession)
             context = types.SimpleNamespace(providers=providers, seed=seed, files=files)
             self._target = Scenario(path, context, Pace(rate_per_s), self._after_step)
             self.seen.shape_sets = getattr(context, "shape_sets", None) if files else None
             self.seen.input_shapes = getattr(context, "input_shapes", []) if files else []
         else:
-            script = Script(path, script_arguments, Pace(rate_per_s), self._after_step)
+            script = Script(path, script_arguments, Pace(rate_per_s), self._after_step, repeats)
+            self._first_use, self._calls = (
+                FirstUse(self._heap, self._hook, onnxruntime.InferenceSession),
+                script.calls,
+            )
             self._hook.forced_providers = providers
             script.calls.watch(self._hook, onnxruntime.InferenceSession)
             self._target = script
@@ -76,10 +85,24 @@ class PythonAgent(Inspector, Agent):
         began = time.perf_counter()
         signals = self.read_heap(collect=tidy, trim=tidy)
         if isinstance(self._target, Script):
-            error = self._target.calls.lasting_error()
-            self.seen.caught_error = describe_failure(error) if error else None
+            self.seen.newest_site_at = self._target.sites.newest_at
+        self._calls.report_to(self.seen)
         signals.update(step_ns=step_ns, shapes=self._shapes.count())
         return Progress(self._target.iterations, signals, time.perf_counter() - began)
+
+    def script_state(self) -> ScriptState:
+        script = self._target
+        assert isinstance(script, Script)
+        self._calls.report_to(self.seen)
+        self._rehearse("frames", script.frames)
+        return ScriptState(
+            script.sites.listed(),
+            script.frames(),
+            script.repeater.passes,
+            script.presses,
+            self._first_use.sizes,
+            any(name.startswith(("multiprocessing.popen_", "joblib.externals.loky")) for name in sys.modules),
+        )
 
     def python_rates(self, steps: int, seconds: float) -> list[float]:
         import tracemalloc

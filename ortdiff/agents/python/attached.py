@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _socket
 import contextlib
+import faulthandler
 import json
 import os
 import signal
@@ -37,7 +38,7 @@ class AttachedAgent(Inspector, Attached):
             ]
         self._calls.watch(self._hook, ort.InferenceSession)
 
-    def _on_call(self, is_run: bool) -> None:
+    def _on_call(self, is_run: bool, session: Any) -> None:
         if self._after_step:
             self._after_step()
         self._gate.pass_through(is_run)
@@ -66,7 +67,7 @@ class AttachedAgent(Inspector, Attached):
         except Exception as raised:
             value, error = None, describe_failure(raised)
         if name != "resume":
-            self.seen.runs = self._calls.runs
+            self._calls.report_to(self.seen)
             reply = Reply(os.getpid(), self.seen, value, error, False)
             channel.send(json.dumps(reply, default=vars).encode() + b"\n")
 
@@ -85,8 +86,6 @@ class AttachedAgent(Inspector, Attached):
             self._settled_heap = signals.get("heap")
         elif collect and trim:
             self._heap.trim()
-        error = self._calls.lasting_error()
-        self.seen.caught_error = describe_failure(error) if error else None
         return Progress(self._gate.iterations, {**signals, "shapes": self._shapes.count()}, 0)
 
     def start_tracing(self, path: str) -> None:
@@ -137,4 +136,6 @@ def main(config_text: str) -> None:
     config = json.loads(config_text)
     if config["no_huge_pages"]:
         disable_huge_pages()
+    with contextlib.suppress(Exception):  # as without a stderr
+        faulthandler.enable()  # a worker's crash then shows in the output
     AttachedAgent(config)

@@ -8,6 +8,8 @@ import sys
 from _thread import allocate_lock
 from typing import Any, Callable
 
+from ..protocol import Error, Seen
+from .failures import describe_failure
 from .hook import SessionHook
 
 _MOST_CALLS_IN_A_LOOP = 64
@@ -15,32 +17,32 @@ _RUNS = ("run", "run_with_iobinding", "run_with_ort_values", "run_with_ortvaluev
 
 
 class Calls:
-    def __init__(self, on_call: Callable[[bool], None]) -> None:
-        """`on_call` follows each, failed or not, on the thread that made it, and is told if it was a run."""
+    def __init__(self, on_call: Callable[[bool, Any], None]) -> None:
+        """`on_call` follows each on its thread, failed or not, with whether it was a run, and its session."""
         self._on_call = on_call
         self.reset()
 
     def reset(self) -> None:
-        self.runs = self.in_flight = self._count = 0
+        self.runs = self.failed_runs = self.in_flight = self._count = 0
         self._lock = allocate_lock()
         # Each by whether it was a run.
         self._succeeded_at = {True: 0, False: 0}
-        self._errors: dict[bool, Exception | None] = {True: None, False: None}
+        self._errors: dict[bool, Error | None] = {True: None, False: None}
 
     def watch(self, hook: SessionHook, session_class: Any) -> None:
         def counting(run: Callable[..., Any]) -> Any:
             @functools.wraps(run)
             def counted(*args: Any, **keywords: Any) -> Any:
-                return self._make(True, run, args, keywords)
+                return self._make(True, args[0], run, args, keywords)
 
             return counted
 
-        hook.add(lambda new, create: self._make(False, create, (), {}))
+        hook.add(lambda new, create: self._make(False, new.session, create, (), {}))
         for name in _RUNS:
             if run := getattr(session_class, name, None):
                 setattr(session_class, name, counting(run))
 
-    def _make(self, is_run: bool, call: Callable[..., Any], args: Any, keywords: Any) -> Any:
+    def _make(self, is_run: bool, session: Any, call: Callable[..., Any], args: Any, keywords: Any) -> Any:
         with self._lock:
             self.in_flight += 1
         try:
@@ -48,16 +50,21 @@ class Calls:
             self._succeeded_at[is_run] = self._count + 1
             return result
         except Exception as error:
-            self._errors[is_run] = error
+            # Only the first is described, and none is kept, since it holds the call's inputs.
+            self._errors[is_run] = self._errors[is_run] or describe_failure(error)
+            self.failed_runs += is_run
             raise
         finally:
             with self._lock:
                 self.in_flight -= 1
                 self._count += 1
                 self.runs += is_run
-            self._on_call(is_run)
+            self._on_call(is_run, session)
 
-    def lasting_error(self) -> Exception | None:
+    def report_to(self, seen: Seen) -> None:
+        seen.runs, seen.failed_runs, seen.caught_error = self.runs, self.failed_runs, self._lasting_error()
+
+    def _lasting_error(self) -> Error | None:
         """What ORT raised, if the program caught it and has done no work in the second half of its calls."""
         is_run = bool(self.runs)
         has_worked = self._succeeded_at[is_run] >= self._count / 2

@@ -10,6 +10,7 @@ import gc
 import heapq
 import inspect
 import itertools
+import numbers
 import os
 import sys
 import sysconfig
@@ -22,13 +23,14 @@ _LRU_CACHE: Any = type(functools.lru_cache(print))
 _KINDS = (list, collections.OrderedDict, dict, set, collections.deque, bytearray, _LRU_CACHE)
 _MOST_LISTED = 5000
 _DEEPEST_NAME = 3
+_LONGEST_ROW, _SLOT_BYTES = 8, 8
 _OUR_FOLDER = os.path.dirname(__file__)
 
 
 def _containers() -> dict[int, Any]:
     """Those made since the imports were frozen. The collector does not track a dict of plain values."""
     tracked = gc.get_objects()
-    variables = (value for frame in _running_frames() for value in _variables(frame).values())
+    variables = (value for frame in _running_frames() for value in local_variables(frame).values())
     everything = itertools.chain(
         tracked, itertools.chain.from_iterable(map(gc.get_referents, tracked)), variables
     )
@@ -50,11 +52,26 @@ def _kind_of(container: Any) -> Any:
 def _size_of(container: Any) -> ContainerSize:
     if type(container) is _LRU_CACHE:
         info = container.cache_info()
-        return ContainerSize(id(container), info.currsize, info.maxsize)
+        return ContainerSize(id(container), info.currsize, info.maxsize, None)
     kind = _kind_of(container)
-    return ContainerSize(
-        id(container), kind.__len__(container), container.maxlen if kind is collections.deque else None
-    )
+    entries, cap = kind.__len__(container), container.maxlen if kind is collections.deque else None
+    each = _number_bytes(list.__getitem__(container, -1)) if kind is list and entries > 1 else None
+    return ContainerSize(id(container), entries, cap, None if each is None else each + _SLOT_BYTES)
+
+
+def _number_bytes(entry: Any, is_row: bool = True) -> int | None:
+    """What a number, or a short row of numbers, takes of the heap. None for anything else."""
+    kind = type(entry)
+    if kind in (tuple, list, dict) and is_row and 0 < len(entry) <= _LONGEST_ROW:
+        parts = [_number_bytes(each, False) for each in (entry.values() if kind is dict else entry)]
+        if None in parts:
+            return None
+    elif issubclass(kind, numbers.Number):
+        parts = []
+    else:
+        return None
+    is_shared = kind is bool or (kind is int and -5 <= entry <= 256)
+    return sum(filter(None, parts)) + (0 if is_shared else max(32, (sys.getsizeof(entry) + 23) // 16 * 16))
 
 
 def sizes() -> list[ContainerSize]:
@@ -89,7 +106,7 @@ def _name_of(thing: object, depth: int) -> str | None:
     frames += [each.cr_frame for each in holders if type(each) is types.CoroutineType]
     names = itertools.chain(
         (_as_attribute(thing, holder, depth) for holder in holders),
-        (_key_of(thing, _variables(frame)) for frame in (*filter(None, frames), *_running_frames())),
+        (_key_of(thing, local_variables(frame)) for frame in (*filter(None, frames), *_running_frames())),
         (_as_item(thing, holder, depth) for holder in holders if depth and holder is not holders),
     )
     return next(filter(None, names), None)
@@ -149,7 +166,7 @@ def _running_frames() -> Iterator[types.FrameType]:
             frame = frame.f_back
 
 
-def _variables(frame: types.FrameType) -> dict[str, Any]:
+def local_variables(frame: types.FrameType) -> dict[str, Any]:
     """The local variables of one of the target's functions."""
     if (
         not frame.f_code.co_flags & inspect.CO_OPTIMIZED

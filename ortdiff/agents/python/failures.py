@@ -46,7 +46,7 @@ def describe_failure(error: BaseException) -> Error:
 
 
 def _is_ours(path: str) -> bool:
-    return os.path.dirname(path) == os.path.dirname(__file__) or "runpy" in os.path.basename(path)
+    return os.path.dirname(path) == os.path.dirname(__file__)
 
 
 def _encodable(text: str) -> str:

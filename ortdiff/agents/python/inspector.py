@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import gc
+import threading
 from typing import Any, Callable
 
 from ..protocol import ContainerSize, Emptied, Inspected, Seen, SessionConfig
 from . import containers
+from .collector import Collector
 from .cuda import Cuda
+from .failures import describe_failure
 from .heap import Heap, clear_caches
 from .hook import NewSession, SessionHook
 from .placement import Profiler
@@ -22,8 +24,20 @@ class Inspector(Inspected):
         self._cuda = Cuda()
         self._shapes = ShapeCounter()
         self._garbage_bytes = self._own_bytes = 0
-        self._has_counted = False
+        self._collector = Collector()
+        self._rehearsed = dict.fromkeys(("sizes", "name", "frames"), False)
         self.seen = Seen(allocator=self._heap.allocator, runtime="python")
+        self._watch_threads()
+
+    def _watch_threads(self) -> None:
+        usual = threading.excepthook
+
+        def on_death(death: Any) -> None:
+            if isinstance(death.exc_value, Exception):
+                self.seen.thread_error = self.seen.thread_error or describe_failure(death.exc_value)
+            usual(death)
+
+        threading.excepthook = on_death
 
     def _watch_sessions(
         self, ort: Any, provider: str, config: SessionConfig, profiler: Profiler | None = None
@@ -47,9 +61,9 @@ class Inspector(Inspected):
     def read_heap(self, collect: bool, trim: bool) -> dict[str, int]:
         clear_caches()
         signals = self._heap.read()
-        if collect:
+        if collect and not (trim and self._collector.may_skip()):
             before = signals.get("heap", 0)
-            gc.collect()
+            self._collector.collect()
             signals = self._heap.read()
             self._garbage_bytes += max(0, before - signals.get("heap", 0))
         mapped = self._heap.mapped_beside(signals)
@@ -66,17 +80,18 @@ class Inspector(Inspected):
         return self._cuda.wait_until_idle()
 
     def container_sizes(self) -> list[ContainerSize]:
-        if not self._has_counted:
-            self._has_counted = True
-            self._leave_out_of_heap(containers.sizes)
+        self._rehearse("sizes", containers.sizes)
         return containers.sizes()
 
     def container_name(self, address: int) -> str | None:
-        self._leave_out_of_heap(lambda: containers.name_at(address))
+        self._rehearse("name", lambda: containers.name_at(address))
         return containers.name_at(address)
 
-    def _leave_out_of_heap(self, call: Callable[[], object]) -> None:
+    def _rehearse(self, kind: str, call: Callable[[], object]) -> None:
         """A first call leaves memory behind, such as frame objects, which is not the target's growth."""
+        if self._rehearsed[kind] or self._collector.is_slow:  # a heap so large does not show as little
+            return
+        self._rehearsed[kind] = kind != "name"  # since each name may be in other frames
         before = self.read_heap(collect=True, trim=False).get("heap", 0)
         call()
         left = self.read_heap(collect=True, trim=False).get("heap", 0) - before

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import builtins
 import os
 import queue
-import runpy
 import sys
 import threading
 import time
-from typing import Callable
+from types import FrameType, ModuleType
+from typing import Any, Callable
 
+from ..protocol import Frame, Repeat
 from .calls import Calls, Phase
+from .containers import local_variables
 from .pace import Pace
+from .repeats import PASSES, Repeater
+from .sites import Sites, frames_in, main_frame
+
+_MOST_PRESSES = 100  # with no call of ORT between them
+
+
+def _undecorated(function: Any = None, *args: Any, **keywords: Any) -> Any:
+    return function or _undecorated
 
 
 class ScriptEnded(Exception):
@@ -27,6 +38,7 @@ class Script:
         arguments: list[str],
         pace: Pace,
         after_step: Callable[[], None] | None,
+        repeats: list[Repeat],
     ) -> None:
         self.iterations = 0
         self._path, self._arguments, self._pace = path, arguments, pace
@@ -39,6 +51,10 @@ class Script:
         self._until = (0, 0.0)  # iterations, and the clock
         self._phase = Phase()
         self.calls = Calls(self._on_call)
+        self.sites, self.repeater = Sites(path), Repeater(repeats)
+        self.presses = 0
+        self._last_presses = (0, 0)  # an iteration, and the presses before it
+        self._paused_frame: FrameType | None = None
         self._is_fork = False
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=lambda: setattr(self, "_is_fork", True))
@@ -49,10 +65,9 @@ class Script:
         sys.path.insert(0, os.path.dirname(self._path))
         ending: BaseException = ScriptEnded()
         try:
-            # Its variables are kept, so that what they hold can be looked at after its end.
-            self._variables = runpy.run_path(self._path, run_name="__main__")
+            exec(self.repeater.compiled(self._path), vars(self._new_main()))
         except BaseException as error:
-            # A last input() only fails because we gave it no terminal.
+            # A read of stdin only fails because we gave it no terminal.
             has_ended = isinstance(error, EOFError) and self.iterations
             if not (has_ended or (isinstance(error, SystemExit) and error.code in (None, 0))):
                 ending = error
@@ -62,7 +77,41 @@ class Script:
             threading._shutdown()  # type: ignore[attr-defined]  # waits for its threads, as an exit would
         self._paused.put(ending)
 
-    def _on_call(self, is_run: bool) -> None:
+    def _new_main(self) -> ModuleType:
+        """It is kept, so that what its variables hold can be looked at after the script's end."""
+        self._mains = sys.modules["__main__"], ModuleType("__main__")
+        main = sys.modules["__main__"] = self._mains[1]
+        vars(main).update(
+            {"__file__": self._path, "__builtins__": builtins, PASSES: self.repeater.count_passes}
+        )
+        # memory_profiler and kernprof provide `profile` to a script that they run.
+        vars(builtins).update(input=self._press_enter, profile=_undecorated)
+        return main
+
+    def _press_enter(self, prompt: object = "") -> str:
+        if self._last_presses[0] != self.iterations:
+            self._last_presses = self.iterations, self.presses
+        if self.presses - self._last_presses[1] >= _MOST_PRESSES:
+            raise EOFError("the script keeps asking for input, and ortdiff only presses Enter")
+        self.presses += 1
+        sys.stdout.write(f"{prompt}\n")
+        return ""
+
+    def frames(self) -> list[Frame]:
+        stacks = (frames_in(self._path, frame) for frame in (main_frame(), self._paused_frame))
+        return [
+            Frame(
+                frame.f_lineno,
+                {
+                    name: value
+                    for name, value in {**frame.f_globals, **local_variables(frame)}.items()
+                    if type(value) is int and abs(value) < 2**63
+                },
+            )
+            for frame in dict.fromkeys(frame for stack in stacks for frame in stack)
+        ]
+
+    def _on_call(self, is_run: bool, session: Any) -> None:
         """After each run and each new session, failed or not, on whichever thread made it."""
         if self._is_fork:
             return
@@ -71,10 +120,16 @@ class Script:
         self._pace.wait()
         with self._gate:
             self.iterations += 1
+            self.sites.note(is_run, session, self.iterations)
+            in_this_phase = self.iterations - self.sites.newest_at + 1
+            if in_this_phase == 1:  # which may be a new one, and then needs checkpoints of its own
+                self._until, self._phase = (0, 0.0), Phase()
             is_due = self.iterations >= self._until[0] or time.perf_counter() >= self._until[1]
-            if is_due and self._phase.is_reached(is_run, self.iterations):
+            if is_due and self._phase.is_reached(is_run, in_this_phase):
+                self._paused_frame = sys._getframe(1)
                 self._paused.put(None)
                 self._go.get()
+                self._paused_frame = None
 
     def advance(self, steps: int, seconds: float) -> int:
         """Raises ScriptEnded, or what the script raised."""

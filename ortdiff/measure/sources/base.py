@@ -44,6 +44,7 @@ class RunPlan:
     iterations: int | None = None
     duration_s: float | None = None
     rate_per_s: float | None = None
+    compares: bool = False  # it need only show again, or rule out, a leak that another run showed
     as_in_production: bool = False  # no collection, no trim, and the user's own allocator
 
 
@@ -72,6 +73,9 @@ class Process(ABC):
     def wait_for_gpu(self) -> list[str]:
         """Waits until the GPUs that it uses are idle, if that can be known, and returns their UUIDs."""
         return []
+
+    def should_stop(self, recording: Recording, rule: Callable[[Recording], Stop | None]) -> Stop | None:
+        return rule(recording)
 
     def after_stop(self, recording: Recording) -> Recording:
         """Adds what can be learned once the recorder has stopped it, while it is still alive."""
@@ -107,9 +111,9 @@ class Source(ABC):
     def start(self, plan: RunPlan) -> AbstractContextManager[Process]:
         """The process, and all that it starts, ends with the block."""
 
-    def falls_back_after(self, main: Recording) -> bool:
-        """Whether the main run should be made again, in a way that asks less of the target."""
-        return False
+    def record_main(self, record: Callable[[bool], Recording]) -> Recording:
+        """A source may try again in another way. The argument of `record` gives that try a new time limit."""
+        return record(False)
 
     def measure_like(self, main: Recording) -> None:  # noqa: B027
         """Makes later runs comparable with this one, where the source has a choice."""

@@ -18,6 +18,7 @@ _COST_FACTOR = 8  # the target runs at least this many times as long as looking 
 _SCAN_SHARE = 1 / 8  # of the time so far, between two scans
 _LARGEST_SCAN_BYTES = 2 * GIB
 _CHEAP_S = 0.02  # a count that takes less is never put off
+_SLOW_S = 0.5
 _SAME_HEAP_BYTES = 100  # a count stirs the heap's pages, so it waits until the heap has moved by more
 _FIRST_COUNT_AT = 4  # iterations
 _MOST_FOLLOWED = 4
@@ -36,16 +37,22 @@ class Connection(Protocol):
 class LostBlocks:
     """Scans the heap every so often. A scan takes a tenth of a second, so a quick run ends without any."""
 
-    def __init__(self, period_s: float) -> None:
+    def __init__(self, period_s: float, may_stop: bool = False) -> None:
+        self._may_stop = may_stop
+        self.cost_factor = _COST_FACTOR
         self._period_s = period_s
         self._due_s = period_s
+        self._began_s = self._cost_s = 0.0  # of the latest scan
         self._latest: tuple[int, Sample] | None = (
             None  # the heap's size at the latest scan, and what it found
         )
 
     def sample(self, pids: Sequence[int], sample: Sample, seconds: float, at_once: bool = False) -> Sample:
         """`pids` are the processes whose heaps the sample adds up, or none unless all have glibc's malloc."""
-        heap, is_due = sample.get(Signal.HEAP), at_once or seconds >= self._due_s
+        heap, is_due = (
+            sample.get(Signal.HEAP),
+            at_once or seconds >= max(self._due_s, self._began_s + self.cost_factor * self._cost_s),
+        )
         if (
             not (sys.platform == "linux" and pids and heap and is_due)
             or sample[Signal.RSS] > _LARGEST_SCAN_BYTES
@@ -57,10 +64,11 @@ class LostBlocks:
         if (
             self._latest is None or self._latest[0] != heap
         ):  # a heap of exactly the same size has lost nothing
-            lost = [size for size in map(lost_bytes, pids) if size is not None]
+            lost = [size for pid in pids if (size := lost_bytes(pid, self._may_stop)) is not None]
             self._latest = (heap, {Signal.LOST: sum(lost)}) if len(lost) == len(pids) else None
         wait_s = max(self._period_s, _SCAN_SHARE * self._due_s)
-        self._due_s = max(self._due_s + wait_s, seconds + _COST_FACTOR * (time.thread_time() - began))
+        self._due_s = max(self._due_s + wait_s, seconds)
+        self._began_s, self._cost_s = seconds, time.thread_time() - began
         return self._latest[1] if self._latest else {}
 
 
@@ -70,6 +78,7 @@ class _History:
 
     cap: int | None
     counts: list[tuple[float, int]] = field(default_factory=list)  # a position, and its entries there
+    number_bytes: int | None = None
     name: str | None = None
     is_named: bool = False
 
@@ -86,15 +95,30 @@ class GrowingContainers:
         self._histories: dict[int, _History] = {}  # by address
         self._position: float = 0
         self._heap: int | None = None
-        self._not_before = 0.0
+        self._not_before, self._is_slow = 0.0, False
         self._growing: dict[int, Container] = {}
+        self._earlier: dict[int, Container] = {}
+        self._origin: float = 0
 
     @property
     def found(self) -> tuple[Container, ...]:
-        return tuple(self._growing.values())
+        return tuple((self._earlier | self._growing).values())
+
+    def restart(self, origin: float) -> None:
+        """A new phase begins after this position. What grew in the one before is still weighed."""
+        self._earlier |= self._growing
+        self._origin = self._position = origin
+        self._histories, self._growing, self._heap = {}, {}, None
 
     def follow(self, position: float, sample: Sample, deadline: float) -> None:
-        is_due = Signal.LOST in sample or position >= max(2 * self._position, _FIRST_COUNT_AT)
+        # What was last counted in the first quarter of the run says nothing of its end.
+        middle = (self._origin + position) / 2
+        self._growing = {
+            at: each for at, each in self._growing.items() if 2 * each.window[1] - self._origin >= middle
+        }
+        is_due = Signal.LOST in sample or position - self._origin >= max(
+            2 * (self._position - self._origin), _FIRST_COUNT_AT
+        )
         if is_due and time.monotonic() >= self._not_before:
             self._count(position, sample.get(Signal.HEAP), deadline)
 
@@ -113,23 +137,31 @@ class GrowingContainers:
             }
             for address, history in self._histories.items():
                 history.counts = [*history.counts[-15:], (position, sizes[address].entries)]
-        self._position = position
+                history.number_bytes = sizes[address].number_bytes
+        self._position, self._is_slow = position, time.monotonic() - began > _SLOW_S
         self._growing = self._fastest(position, deadline)
         self._not_before = time.monotonic() + _COST_FACTOR * (time.monotonic() - began - _CHEAP_S)
 
     def _fastest(self, position: float, deadline: float) -> dict[int, Container]:
         """Of those that gained entries in the second half of the run."""
-        growing = {}
+        growing, middle = {}, (self._origin + position) / 2
         for address, history in self._histories.items():
-            earlier = [count for count in history.counts if count[0] <= position / 2] or history.counts[:1]
+            earlier = [count for count in history.counts if count[0] <= middle] or history.counts[:1]
             (since, before), (_, entries) = earlier[-1], history.counts[-1]
             # Two counts can rise by chance, in a list that fills and is emptied in turn.
             is_steady = len(history.counts) > 2 or history.cap or entries - before >= 0.9 * (position - since)
             if entries > before and is_steady:
                 growing[address] = Container(
-                    entries=entries, added=entries - before, window=(since, position), cap=history.cap
+                    entries=entries,
+                    added=entries - before,
+                    window=(since, position),
+                    cap=history.cap,
+                    bytes_per_entry=history.number_bytes,
+                    holds_numbers=history.number_bytes is not None,
                 )
         fastest = sorted(growing, key=lambda address: -growing[address].added)[:_MOST_FOLLOWED]
+        if self._is_slow:  # finding a name then takes seconds
+            fastest = [address for address in fastest if self._histories[address].keeps_rising]
         named = {
             address: replace(growing[address], name=self._name(address, deadline)) for address in fastest
         }
@@ -137,8 +169,7 @@ class GrowingContainers:
         return {
             address: each
             for address, each in named.items()
-            if each.window[0] <= position / 2
-            or (each.name and (each.cap or self._histories[address].keeps_rising))
+            if each.window[0] <= middle or (each.name and (each.cap or self._histories[address].keeps_rising))
         }
 
     def _name(self, address: int, deadline: float) -> str | None:
@@ -156,9 +187,10 @@ class GrowingContainers:
     def weigh(self, deadline: float) -> None:
         """Empties each growing container, to learn how much it held. The target must not run again."""
         # Those with a cap go first, so that what they share with another container counts as that one's.
+        self._growing, self._earlier = self._earlier | self._growing, {}
         for address, container in sorted(self._growing.items(), key=lambda pair: pair[1].cap is None):
             emptied = self._connection.call(deadline, Inspected.empty_container, address, container.entries)
-            each = round(emptied.freed_bytes / emptied.entries, 1) if emptied else None
+            each = round(emptied.freed_bytes / emptied.entries, 1) if emptied else container.bytes_per_entry
             self._growing[address] = replace(container, bytes_per_entry=each)
 
 

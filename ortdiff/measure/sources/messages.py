@@ -7,7 +7,8 @@ from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 
-from ortdiff.agents.protocol import Reply
+from ortdiff.agents.protocol import Error, Reply
+from ortdiff.model.verdict import Failure, Verdict
 
 R = TypeVar("R")
 
@@ -31,3 +32,13 @@ def value_of(reply: Reply, request: Callable[..., R]) -> R:
 @functools.cache
 def _return_type(request: Callable[..., Any]) -> Any:
     return get_type_hints(request)["return"]
+
+
+def caught_failure(error: Error) -> Failure:
+    return Failure(
+        Verdict.ERROR, f"ORT said: {error.summary.strip().removesuffix('.')}.", error.traceback or None
+    )
+
+
+def thread_failure(error: Error) -> Failure:
+    return Failure(Verdict.ERROR, f"A thread died of {error.summary.removesuffix('.')}.", error.traceback)

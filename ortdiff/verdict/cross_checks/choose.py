@@ -6,6 +6,7 @@ from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.verdict.cross_checks import arena, gpu_arena, mmap_threshold, retention, shape_cache
 from ortdiff.verdict.host import failure_of, judge_host
+from ortdiff.verdict.parts import parts_of
 
 _NEEDS = {
     Role.UNTOUCHED: Capability.TRIM,
@@ -41,8 +42,8 @@ def can_run(role: Role, main: Recording) -> bool:
 
 def is_growing(recording: Recording, limits: Limits) -> bool:
     """Whether the host's memory may still be growing, so that it is worth asking what holds it."""
-    found = judge_host(recording, limits)
-    return found.was_judged and not found.verdict.rules_out_leak
+    findings = (judge_host(part, limits) for part in parts_of(recording))
+    return any(found.was_judged and (found.held_by or not found.verdict.rules_out_leak) for found in findings)
 
 
 def wants_python_rates(main: Recording, limits: Limits) -> bool:

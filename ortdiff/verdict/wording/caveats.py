@@ -16,15 +16,17 @@ from ortdiff.verdict.wording.figures import (
     length_of,
     limit_of,
     losses_found,
+    own_lists,
     pace,
     will_fill,
 )
+from ortdiff.verdict.wording.scripts import clauses_on_script, word_loop
 
 NOTES = {
     Note.CUT_SHORT: "{ending} came first, and a larger cache would look the same",
     Note.ENDED_BEFORE_A_CACHE: "a larger cache would look the same in a run of this length",
     Note.IS_LOST: "nothing points to the new blocks, so they are no cache",
-    Note.IS_HELD: "it is held by {held_by}",
+    Note.IS_HELD: "it is held by {held_by}{share}",
     Note.HANDLES_UNRELEASED: "it leaves {handles} unreleased",
     Note.BY_WORKER: "in its processes, for each of their own iterations: {workers}",
     Note.NOT_MALLOCS_DOING: "it goes on with MALLOC_MMAP_THRESHOLD_ set, so it is not what malloc keeps",
@@ -83,6 +85,9 @@ def word_caveat(caveat: Caveat, found: Finding) -> str:
             return NOTES[caveat].format(
                 ending=ending_and_cure(found)[0],
                 held_by=found.held_by,
+                share=f", and the program's containers explain {found.held_share:.0%} of it"
+                if found.held_share
+                else "",
                 handles=" and ".join(handles_at(rate, name) for name, rate in found.handles.items()),
                 workers=", ".join(map(_rate_of, found.workers)),
             )
@@ -93,6 +98,22 @@ def word_caveat(caveat: Caveat, found: Finding) -> str:
             return f"no collection can be forced in {name}, so what waits for one counts too"
         case reasons.CheckIncomplete(role, outcome):
             return f"the cross-check {_CHECKS[role]} {_went(outcome)}"
+        case reasons.Crashes(count):
+            return f"{count:,} of its processes crashed"
+        case reasons.ThreadDied(message):
+            return message[0].lower() + message[1:].removesuffix(".")
+        case reasons.RunsCounted(succeeded, failed):
+            failures = f"{failed:,}" if failed else "none"
+            counts = f"{succeeded:,} Run{'s' * (succeeded != 1)} succeeded and {failures} failed"
+            return counts if succeeded or failed else "it made no Run"
+        case reasons.Recycled(count):
+            return f"this is over a worker's own life, as at least {count:,} ended and others took over"
+        case reasons.InLoop():
+            return word_loop(caveat, found)
+        case reasons.OfScript(facts, total_bytes):
+            return "; ".join(clauses_on_script(facts, total_bytes))
+        case reasons.CapsGrowth(container, others) if container.holds_numbers:
+            return f"this leaves out {own_lists(container, *others)}"
         case reasons.CapsGrowth(container):
             return f"this leaves out {will_fill(container)}"
         case reasons.OtherSide(other, is_gpu):

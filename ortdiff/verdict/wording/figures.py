@@ -71,6 +71,12 @@ def will_fill(container: Container) -> str:
     return f"{container.name or 'a container'}, which is capped at {container.cap:,} entries, or about {size}"
 
 
+def own_lists(*lists: Container) -> str:
+    names, rate = " and ".join(each.name or "" for each in lists), sum(each.byte_rate for each in lists)
+    noun = "lists" if len(lists) > 1 else "list"
+    return f"the script's own {noun} of numbers ({names}, {format_rate(rate)} an iteration)"
+
+
 def losses_found(few: Loss, many: Loss) -> str:
     first = f"{few.bytes:,} B after {few.iterations:,} iterations"
     return f"LeakSanitizer found {first} and {many.bytes:,} B after {many.iterations:,}"

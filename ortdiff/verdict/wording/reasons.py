@@ -7,7 +7,7 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from ortdiff.model import reasons
-from ortdiff.model.finding import Finding, Memory
+from ortdiff.model.finding import ALL_HELD, Finding, Memory
 from ortdiff.model.reasons import Note, Plain
 from ortdiff.model.recording import Axis
 from ortdiff.model.signals import Unit
@@ -16,6 +16,7 @@ from ortdiff.verdict.wording.caveats import NOTES, word_caveat
 from ortdiff.verdict.wording.figures import (
     ending_and_cure,
     length_of,
+    own_lists,
     pace,
     per_unit,
     rounded_up,
@@ -40,7 +41,7 @@ _MEMORY = {
 _TEMPLATES = {
     Plain.TOO_SHORT: "Only {length} ran before {ending}, too few to judge; {cure}.",
     Plain.SCRIPT_ENDED_EARLY: (
-        "The program ended after {length}, too soon to judge; make its loop longer, or endless."
+        "The program ended after {length}, too soon to judge, and ortdiff could not make it run for longer."
     ),
     Plain.COMMAND_ENDED_EARLY: (
         "The command ended too soon to judge, after {length}; make it run longer, as with {{iterations}}."
@@ -62,12 +63,17 @@ _TEMPLATES = {
     Plain.GPU_ARENA_MAY_HIDE: (
         "With an arena that grows only by what is asked, GPU memory grew in a shorter run; {cure}."
     ),
+    Plain.LOSES_BLOCKS: "Ever more blocks were lost over {length}, but at no steady rate; {cure}.",
+    Plain.FALLING: (
+        "The heap fell steadily over {length}, as when queued work drains, which could hide a leak; {cure}."
+    ),
+    Plain.NO_RUN_SERVED: "The server loaded ORT but made no Run under load; check what it answers to --load.",
     Plain.IDLE: "The command did next to nothing; give a server --load, or mark its iterations with --count.",
 }
 # In place of those above, where not one sample was taken.
 _WITHOUT_SAMPLES = {
     Plain.SCRIPT_ENDED_EARLY: (
-        "The script never called ORT in its own process; to measure its children, give it after --."
+        "The script ended without a Run; if a program that it starts uses ORT, give it as a command after --."
     ),
     Plain.COMMAND_ENDED_EARLY: (
         "The command ended too soon to judge, before any sample, or line for --count; "
@@ -136,6 +142,10 @@ def word_reason(found: Finding, describe: Callable[[Finding], str]) -> str:
         case reasons.UnderThreshold(rate):
             growth = f"{_subject(found)} grew by {pace(rate, found.axis)}"
             return f"{growth}, which --threshold allows: {under_limit(found)}."
+        case reasons.CapsGrowth(container, others) if container.holds_numbers:
+            return f"Only {own_lists(container, *others)} grew; other growth was {under_limit(found)}."
+        case reasons.Crashes():
+            return f"Part of the workload died: {word_caveat(reason, found)}."
         case reasons.CapsGrowth(container):
             return f"The heap grew with {will_fill(container)}; other growth was {under_limit(found)}."
         case reasons.CaughtErrors(message):
@@ -187,6 +197,8 @@ def _growth(found: Finding) -> str:
     rate = rate or 1
     margin = max(1, math.ceil(100 * (max(found.interval or [rate]) - rate) / rate))
     subject = _MEMORY[found.memory] if found.memory else _subject(found)
+    if found.held_by and (found.held_share or 0) >= ALL_HELD:
+        subject = f"Nothing grew but what the program itself keeps: {subject.replace('The ', 'the ')}"
     return f"{subject} grew by {pace(rate, axis)} (+/-{margin}%) {until}"
 
 

@@ -97,10 +97,10 @@ class Rounds:
             return self._server.lines.is_ready
         # One of its own processes must listen, so that an answer from another program does not count.
         url = self._load.ready_url
-        return any(map(_listens, self._server.pids())) and (url is None or _answers(url))
+        return any(map(listens, self._server.pids())) and (url is None or _answers(url))
 
 
-def _listens(pid: int) -> bool:
+def listens(pid: int) -> bool:
     with contextlib.suppress(OSError, psutil.Error):
         return any(each.status == psutil.CONN_LISTEN for each in psutil.Process(pid).net_connections("tcp"))
     return False

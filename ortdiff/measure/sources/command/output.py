@@ -14,7 +14,7 @@ class OutputWatcher:
         self._count, self._ready = (re.compile(text) if text else None for text in (count, ready))
         self._partial = b""
         self._counted_at = float("-inf")
-        self.count = 0
+        self.count = self.crashes = 0  # the latter as faulthandler reports them
         self.awaits_ready_line = bool(ready)
         self.is_ready = self.fell_back = False
 
@@ -23,6 +23,7 @@ class OutputWatcher:
         self._partial = rest[-_LONGEST_LINE:]
         for line in (raw[:_LONGEST_LINE].decode(errors="replace") for raw in lines):
             self.is_ready |= bool(self._ready and self._ready.search(line))
+            self.crashes += line.startswith("Fatal Python error: ")
             self.fell_back |= bool(_FELL_BACK.search(line))
             if found := self._count and self._count.search(line):
                 # A number in the first group is the count so far. Otherwise the line is one more.

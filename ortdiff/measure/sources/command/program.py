@@ -26,7 +26,7 @@ class Program:
         self.began = self._watched_at = time.monotonic()
         self.libraries: set[str] | None = None  # the paths of those that it loaded, if the platform can tell
         self.on_watch: Callable[[], None] = lambda: None
-        self._is_server = bool(command.load)
+        self.is_server = bool(command.load)
         self._checkpoints = 0
 
     def pids(self) -> list[int]:
@@ -35,7 +35,7 @@ class Program:
     def watch(self) -> bool:
         """False once time is up. Raises Halted if it has ended, or met a limit."""
         if (status := self.child.wait(0)) is not None:
-            raise Halted(Stop.ENDED) if status == 0 and not self._is_server else unexpected_end(self.child)
+            raise Halted(Stop.ENDED) if status == 0 and not self.is_server else unexpected_end(self.child)
         self.on_watch()
         if (now := time.monotonic()) >= self._watched_at + WATCH_S:
             self._watched_at = now
@@ -52,7 +52,7 @@ class Program:
     def failure_to_count(self) -> Failure | None:
         """Ask once time is up."""
         lines = self.lines
-        if not self.counts_lines or self._is_server or not lines.is_stalled(self.deadline - self.began):
+        if not self.counts_lines or self.is_server or not lines.is_stalled(self.deadline - self.began):
             return None
         last = f"after iteration {lines.count:,}" if lines.count else "at all"
         reason = f"No line matched --count {last}; the program hangs, or does not flush its output."

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -132,7 +132,16 @@ class CommandSource(CellSource):
         extra = {Capability.SET_GPU_ARENA} if CUDA in (provider.ort_name, *provider.then) else set()
         return ProbedProcess(program, outside, hub, pacer, plan, extra)
 
-    def falls_back_after(self, main: Recording) -> bool:
+    def record_main(self, record: Callable[[bool], Recording]) -> Recording:
+        main = record(False)
+        if not self._falls_back_after(main):
+            return main
+        stopped_serving = bool(self._command.load) and self._without_agents is Unprobed.FEW_RUNS
+        return (
+            replace(main, facts=replace(main.facts, served_no_run=True)) if stopped_serving else record(True)
+        )
+
+    def _falls_back_after(self, main: Recording) -> bool:
         """An agent must never be why a program fails, nor hide what it does between rare calls of ORT."""
         assert self._latest
         program, process = self._latest

@@ -33,6 +33,7 @@ class Connection:
         self._channel = channel
         self._limits = limits
         self._pid: int | None = None
+        self.on_wait: Callable[[float], None] = lambda seconds: None  # it may raise Halted
 
     def call(
         self,
@@ -69,8 +70,10 @@ class Connection:
         return self.child.tree.pids(self._pid)
 
     def _read_line(self, deadline: float) -> bytes:
+        began = time.monotonic()
         while (line := self._channel.receive(WATCH_S)) is None:
             check_limits(sample_tree(self.pids(), [self._pid]), self._limits)
+            self.on_wait(time.monotonic() - began)
             if time.monotonic() > deadline:
                 raise Halted(Stop.TIME)
         if not line:

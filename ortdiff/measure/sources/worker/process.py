@@ -9,12 +9,12 @@ from ortdiff.agents.protocol import Agent
 from ortdiff.measure.schedule import next_segment
 from ortdiff.measure.sources.base import Checkpoint, Halted, Process, RunPlan
 from ortdiff.measure.sources.inspection import GrowingContainers, LostBlocks
+from ortdiff.measure.sources.messages import thread_failure
 from ortdiff.measure.sources.worker.connection import failure_from
 from ortdiff.measure.sources.worker.worker import Worker
 from ortdiff.model.recording import Facts, Mark, Recording, Role, Stop
 from ortdiff.model.signals import Sample, Signal
 from ortdiff.model.verdict import Failure, Verdict
-from ortdiff.plan.target import Kind
 from ortdiff.verdict.cross_checks.choose import is_growing, wants_python_rates
 from ortdiff.verdict.stop import scan_period_s
 
@@ -36,8 +36,7 @@ class WorkerProcess(Process):
         self._checkpoint_s = 0.0
         self._slowest_s = 0.0  # the most that a reply has come later than was asked
         self._python_rates: tuple[float, ...] = ()
-        self._caught_error: Failure | None = None
-        self._lost = LostBlocks(scan_period_s(self._limits))
+        self._lost = LostBlocks(scan_period_s(self._limits), may_stop=True)
         self._containers = GrowingContainers(self._connection)
         self._began = 0.0
         self.last_new_model_at = 0  # the iteration by which it had loaded every model that it uses
@@ -58,15 +57,18 @@ class WorkerProcess(Process):
         sample, seen = self._connection.sample(progress.signals), self._connection.seen
         self._checkpoint_s = progress.checkpoint_s
         self._slowest_s = max(self._slowest_s, time.monotonic() - sent - seconds)
-        self._caught_error = failure_from(seen.caught_error) if seen.caught_error else None
         if seen.models != models:
             self.last_new_model_at = progress.iterations
+        self._note_progress(so_far, sample)
         if tidy and plan.role is not Role.UNTOUCHED:
             at_once = self._needs_a_scan(so_far.length, progress.iterations)
             pids = [self._connection.pid] if self._connection.pid and seen.allocator == "glibc" else []
             sample |= self._lost.sample(pids, sample, time.monotonic() - self._began, at_once)
             self._containers.follow(progress.iterations, sample, self._late_deadline)
         return Checkpoint(progress.iterations, sample)
+
+    def _note_progress(self, so_far: Recording, sample: Sample) -> None:
+        """Before the heap is looked into."""
 
     def _needs_a_scan(self, before: float, now: float) -> bool:
         """A run of a fixed length cannot wait for the two scans that show a leak beside a capped cache."""
@@ -139,19 +141,12 @@ class WorkerProcess(Process):
         ):
             with contextlib.suppress(Halted):
                 self._containers.weigh(time.monotonic() + _WRAP_UP_S)
-        if recording.stopped_by is not Stop.TIME:
+        if recording.stopped_by is not Stop.TIME or not recording.at:
             return recording
-        if recording.at:
-            reason = f"A step after iteration {recording.length:,} had not ended when time ran out"
-            reason += "; it hangs, or raise --timeout."
-        elif self._worker.spec.target.kind is Kind.SCRIPT:
-            reason = (
-                "The script made no run in its own process in the time; give a server after --, with --load,"
-            )
-            reason += " and one whose children use ORT after -- too."
-        else:
-            return recording
-        return replace(recording, failure=Failure(Verdict.TIMEOUT, reason))
+        reason = f"A step after iteration {recording.length:,} had not ended when time ran out"
+        return replace(
+            recording, failure=Failure(Verdict.TIMEOUT, f"{reason}; it hangs, or raise --timeout.")
+        )
 
     @property
     def facts(self) -> Facts:
@@ -165,7 +160,10 @@ class WorkerProcess(Process):
             input_shapes=tuple(seen.input_shapes),
             python_rates=self._python_rates,
             containers=self._containers.found,
-            caught_error=self._caught_error,
+            caught_error=seen.caught_error and failure_from(seen.caught_error),
+            runs=seen.runs - seen.failed_runs,
+            failed_runs=seen.failed_runs,
+            thread_error=seen.thread_error and thread_failure(seen.thread_error),
         )
 
     @property

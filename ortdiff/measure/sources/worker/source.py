@@ -1,4 +1,4 @@
-"""The source for scenarios, models and scripts."""
+"""The source for scenarios and models."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ortdiff.agents.protocol import Agent
+from ortdiff.agents.protocol import Agent, Repeat
 from ortdiff.builds.environments.cache import Environment
 from ortdiff.measure.sources.base import Process, RunPlan
 from ortdiff.measure.sources.cell_source import CellSource
@@ -27,7 +27,6 @@ from ortdiff.model.measurement import Checks, Device, Loss
 from ortdiff.model.recording import Capability, Role
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.plan.cells import CellSpec
-from ortdiff.plan.target import Kind
 from ortdiff.providers.table import CUDA
 from ortdiff.settings.effect import Observed
 from ortdiff.storage import file_sha256
@@ -45,26 +44,29 @@ class WorkerSource(CellSource):
         variables: dict[str, str],
     ) -> None:
         super().__init__(supervisor, environment, spec, device)
-        self.may_end_at_any_time = spec.target.kind is Kind.SCRIPT
         has_gpu_arena = CUDA in (spec.provider.ort_name, *spec.provider.then)
         self.capabilities = frozenset(Capability) - (set() if has_gpu_arena else {Capability.SET_GPU_ARENA})
         self._variables = variables
         self._last_new_model_at = 0
+        self._repeats: list[Repeat] = []
 
     @contextlib.contextmanager
     def _worker(self, role: Role = Role.MAIN, variables: Mapping[str, str] | None = None) -> Iterator[Worker]:
         env, spec, environment = {**self._variables, **(variables or {})}, self.spec, self.environment
         with connect(self.supervisor, environment.python, env, spec.target, spec.limits) as connection:
-            yield Worker(connection, spec, environment.contents.version, role)
+            yield Worker(connection, spec, environment.contents.version, role, self._repeats)
 
     @contextlib.contextmanager
     def start(self, plan: RunPlan) -> Iterator[Process]:
         with self._worker(plan.role, self._variables_for(plan)) as worker:
-            yield (process := WorkerProcess(worker, plan))
+            yield (process := self._process(worker, plan))
         if plan.role is Role.MAIN:
             seen = worker.connection.seen
             self.observed = Observed(seen.allocator, seen.sessions, tuple(seen.overridden), seen.lacked_arena)
             self.model_paths, self._last_new_model_at = seen.model_paths, process.last_new_model_at
+
+    def _process(self, worker: Worker, plan: RunPlan) -> WorkerProcess:
+        return WorkerProcess(worker, plan)
 
     def _variables_for(self, plan: RunPlan) -> dict[str, str]:
         if plan.as_in_production:
@@ -113,6 +115,7 @@ class WorkerSource(CellSource):
         return Loss(done, max(0, size - bytes_before), max(0, blocks - blocks_before))
 
     def explain(self, cell: Cell) -> Explanation:
+        self.measure_like(cell.recordings[0])
         return trace_growth(self._worker(Role.ARENA_OFF if cell.memory is Memory.ARENA else Role.MAIN), cell)
 
     def sample_outputs(self) -> list[Any]:

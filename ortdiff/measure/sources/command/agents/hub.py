@@ -49,7 +49,8 @@ class Peer:
         with contextlib.suppress(OSError):
             chunk = self._connection.recv(1 << 20)
         *lines, self._partial = (self._partial + chunk).split(b"\n")
-        self._replies += (line for line in lines if line != b"held")
+        self._replies += (line for line in lines if line not in (b"held", b"crashed"))
+        self._hub.crashes += lines.count(b"crashed")
         self.is_gone = not chunk
         self.is_held = (self.is_held or b"held" in lines) and not self.is_gone
 
@@ -90,6 +91,7 @@ class Hub:
     def __init__(self) -> None:
         self.name = f"ortdiff-{uuid.uuid4().hex}"  # abstract, so that no folder's length or rights matter
         self.peers: list[Peer] = []
+        self.crashes = 0  # that the probe has reported
         self.tree: Callable[[], list[int]] = list  # only these processes may connect
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(f"\0{self.name}")

@@ -131,6 +131,8 @@ class LoadPacer(Pacer):
             if not self._program.watch():
                 raise Halted(Stop.TIME)
             hub.wait(0)
+            # A worker that is recycled may live for less than a round.
+            self._is_under_load |= any(peer.is_gone for peer in hub.peers)
             if has_ended or self._is_under_load:
                 self._look()
                 is_due = hub.iterations >= due_at or time.monotonic() >= due_s

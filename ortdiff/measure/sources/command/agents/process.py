@@ -14,7 +14,7 @@ from ortdiff.measure.sources.command.agents.readings import Readings, facts_of
 from ortdiff.measure.sources.command.program import Program
 from ortdiff.measure.sources.inspection import GrowingContainers, LostBlocks, joined
 from ortdiff.model.recording import Axis, Capability, Facts, Mark, Recording, Role, Stop
-from ortdiff.model.signals import Sample, Signal
+from ortdiff.model.signals import ITERATIONS_OF, Sample, Signal
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.verdict.cross_checks.choose import is_growing
 
@@ -173,18 +173,25 @@ class ProbedProcess(Process):
     def after_halt(self, recording: Recording) -> Recording:
         if not self.is_inside:
             return self._outside.after_halt(recording)
+        if recording.stopped_by is Stop.ENDED:
+            _drop_the_wind_down(recording)
         if recording.stopped_by is Stop.TIME and (failure := self._program.failure_to_count()):
             return replace(recording, stopped_by=Stop.FAILURE, failure=failure)
         return recording
 
     @property
     def facts(self) -> Facts:
+        crashes = self.hub.crashes + self._program.lines.crashes
         if not self.is_inside:
-            return self._outside.facts
+            has_ort = any(peer.seen.version for peer in self.hub.peers)
+            return replace(
+                self._outside.facts, crashes=crashes, served_no_run=has_ort and self._program.is_server
+            )
         found = (each for peer, kept in self._containers.items() if not peer.is_gone for each in kept.found)
         return replace(
             facts_of(self.hub.peers, self._readings.heaps),
             containers=joined(found),
+            crashes=crashes,
             announced_fallback=self._program.lines.fell_back,
             counts_runs=not self._program.counts_lines,
         )
@@ -192,3 +199,11 @@ class ProbedProcess(Process):
     @property
     def output(self) -> str:
         return self._program.child.output
+
+
+def _drop_the_wind_down(recording: Recording) -> None:
+    """Workers end one by one, and each takes its memory with it."""
+    ends = [each.at[-1] for name, each in recording.series.items() if name.startswith(ITERATIONS_OF)]
+    first = min((end for end in ends if end >= recording.length / 2), default=recording.length)
+    while recording.length > first:
+        recording.remove(-1)

@@ -8,9 +8,9 @@ import psutil
 
 from ortdiff.agents.protocol import Progress
 from ortdiff.measure.sources.command.agents.hub import Peer
+from ortdiff.measure.sources.messages import caught_failure, thread_failure
 from ortdiff.model.recording import Facts
 from ortdiff.model.signals import HEAP_OF, ITERATIONS_OF, MANAGED_HEAPS, Sample, Signal
-from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.system.sampler import sample_tree
 
 _MOST_WORKERS = 32  # that get series of their own
@@ -40,7 +40,7 @@ class Readings:
             if iterations[pid] and len(self._numbers) < _MOST_WORKERS:
                 self._numbers.setdefault(pid, len(self._numbers) + 1)
         sample: Sample = {}
-        for pid in (pid for pid in self.heaps if pid in self._numbers and len(self._numbers) > 1):
+        for pid in (pid for pid in self.heaps if pid in self._numbers):
             number, heaps = self._numbers[pid], (by_pid[pid].get(s, 0) for s in (Signal.HEAP, *MANAGED_HEAPS))
             sample |= {f"{HEAP_OF}{number}": sum(heaps), f"{ITERATIONS_OF}{number}": iterations[pid]}
         return sample
@@ -67,8 +67,12 @@ def facts_of(peers: Sequence[Peer], heaps: Mapping[int, int]) -> Facts:
         heap_at_first_session=sum(first_heaps.get(pid, heap) for pid, heap in heaps.items()) or None,
         arena_used=any(seen.arena_used for seen in users),
         pattern_used=any(seen.pattern_used for seen in users),
-        caught_error=error
-        and Failure(Verdict.ERROR, f"ORT said: {error.summary.strip().removesuffix('.')}."),
+        caught_error=error and caught_failure(error),
+        runs=sum(seen.runs - seen.failed_runs for seen in users),
+        failed_runs=sum(seen.failed_runs for seen in users),
+        thread_error=next(
+            (thread_failure(peer.seen.thread_error) for peer in peers if peer.seen.thread_error), None
+        ),
         ort_version=next((seen.version for seen in users), None),
         providers=tuple(dict.fromkeys(name for seen in users for name in seen.providers)),
         runtime=next((seen.runtime for seen in runners if seen.runtime), None),
