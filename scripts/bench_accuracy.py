@@ -20,6 +20,7 @@ from accuracy.known import known_cases
 from accuracy.languages import language_cases
 from accuracy.outside import outside_cases
 from accuracy.score import Record, outcome, summary
+from accuracy.script_shapes import script_cases
 from ortdiff.system.machine import usable_cores
 
 
@@ -56,6 +57,8 @@ def cases_of(arguments: argparse.Namespace) -> list[Case]:
         cases = [case for seed in seeds for case in outside_cases(seed, arguments.out)]
     elif arguments.cases == "languages":
         cases = [case for seed in seeds for case in language_cases(seed, arguments.out)]
+    elif arguments.cases == "scripts":
+        cases = [case for seed in seeds for case in script_cases(seed, arguments.out)]
     else:
         slow = arguments.cases == "slow"
         cases = [generate(kind, seed, slow, arguments.out) for seed in seeds for kind in KINDS]
@@ -68,7 +71,7 @@ def main() -> None:
     parser.add_argument(
         "cases",
         nargs="?",
-        choices=["fast", "slow", "outside", "languages", "known"],
+        choices=["fast", "slow", "outside", "languages", "scripts", "known"],
         help="none: just the summary",
     )
     parser.add_argument("--seeds", type=int, nargs=2, default=[0, 0], metavar=("FIRST", "LAST"))

@@ -6,6 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Callable
+from statistics import median
 
 from msgspec.structs import replace
 
@@ -118,7 +119,8 @@ class ScriptProcess(WorkerProcess):
             return True
         if share is None:
             return not has_more and part.seconds[-1] >= MIN_TIME_SHARE * self._limits.timeout_s
-        return part.seconds[-1] * (1 / share - 1) > self._plan.deadline - time.monotonic()
+        steps_s = part.length * median(part.second_half(Signal.STEP_NS)) / 1e9
+        return steps_s * (1 / share - 1) > self._plan.deadline - time.monotonic()
 
     def _ask_for_state(self) -> ScriptState:
         self.state = self._connection.call(time.monotonic() + _ANSWER_S, Agent.script_state)
@@ -162,7 +164,7 @@ class ScriptProcess(WorkerProcess):
         ):
             return
         position = max(site.last for site in self.state.sites)
-        sample = {Signal.HEAP: -1, Signal.RSS: recording.values(Signal.RSS)[-1]}
+        sample: Sample = {Signal.HEAP: -1, Signal.RSS: recording.values(Signal.RSS)[-1]}
         lost = self._lost.sample([pid], sample, 0, at_once=True).get(Signal.LOST)
         if lost is not None and position > recording.length:
             series = recording.series.setdefault(Signal.LOST, Series(METERS[Signal.LOST]))

@@ -16,6 +16,7 @@ from ortdiff.measure.sources.worker.source import WorkerSource
 from ortdiff.measure.sources.worker.worker import Worker
 from ortdiff.model.recording import Recording, Repeated, Role, Stop
 from ortdiff.model.signals import Signal
+from ortdiff.system.processes.launch import NO_FAST_BINS
 from ortdiff.units import MIB
 from ortdiff.verdict.estimate.scales import FULL_RUN
 from ortdiff.verdict.host import judge_host
@@ -30,6 +31,7 @@ _MOST_GROWTH_BYTES = 256 * MIB
 class ScriptSource(WorkerSource):
     may_end_at_any_time = True
     has_workers = False  # then it is to be measured as a command
+    _tunables = NO_FAST_BINS
     _main: Recording | None = None
     _latest: ScriptProcess
 

@@ -35,6 +35,8 @@ from ortdiff.system.processes.supervisor import Supervisor
 
 
 class WorkerSource(CellSource):
+    _tunables = NO_THREAD_CACHE
+
     def __init__(
         self,
         supervisor: Supervisor,
@@ -74,8 +76,7 @@ class WorkerSource(CellSource):
         if plan.role is Role.UNTOUCHED:
             return {}
         return {
-            name: ":".join(filter(None, [self._variables.get(name), v]))
-            for name, v in NO_THREAD_CACHE.items()
+            name: ":".join(filter(None, [self._variables.get(name), v])) for name, v in self._tunables.items()
         }
 
     def check_before(self) -> Checks:

@@ -12,7 +12,7 @@ from ortdiff.plan.cells import CellSpec
 from ortdiff.providers.model import CPU, ProviderList
 from ortdiff.providers.table import CUDA
 from ortdiff.settings.apply import PROVIDER_CHANGES, SESSION_CHANGES, providers_with, session_config
-from ortdiff.system.processes.launch import FORCED_VARIABLES, NO_THREAD_CACHE
+from ortdiff.system.processes.launch import FORCED_VARIABLES, NO_FAST_BINS
 
 _SITE = Path(__file__).parents[4] / "agents" / "python" / "site"
 # ORT's numbers for them.
@@ -58,7 +58,7 @@ def with_agents(
         add("JAVA_TOOL_OPTIONS", _QUIET_JVM, " ")
     if is_judged and plan.role is not Role.UNTOUCHED:
         changed = _SMALL_GO_HEAP | changed
-        for name, value in NO_THREAD_CACHE.items():
+        for name, value in NO_FAST_BINS.items():
             add(name, value, ":")
     return changed
 
