@@ -57,7 +57,7 @@ def verify(
 def advise(
     target: str | Path | Sequence[str],
     *,
-    current: str | Path,
+    current: str | Path = "current",
     versions: str | Sequence[str | Path] | None = None,
     provider: str | None = None,
     options: Options | None = None,

@@ -47,10 +47,10 @@ def write_wheel(folder, name, version, files, requires=()):
     return path
 
 
-def fake_ort(folder, version, leak=0, commit="abc1234"):
+def fake_ort(folder, version, leak=0, commit="abc1234", requires=()):
     """A scenario reads `ort.LEAK` to learn how many bytes this build should lose."""
     module = _MODULE.format(version=version, leak=leak, commit=commit)
-    return write_wheel(folder, "onnxruntime", version, {"onnxruntime/__init__.py": module})
+    return write_wheel(folder, "onnxruntime", version, {"onnxruntime/__init__.py": module}, requires)
 
 
 LEAKS_AS_TOLD = "if ort.LEAK: lose(ort.LEAK)"

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 
+from packaging.specifiers import SpecifierSet
+
 from ortdiff.builds.compatibility import PYTHONS
 from ortdiff.builds.index.wheels import Wheel
 
@@ -9,6 +11,12 @@ from ortdiff.builds.index.wheels import Wheel
 def supported_pythons(wheels: Sequence[Wheel]) -> list[str]:
     """The Pythons that can install at least one of these wheels on this machine, in order of preference."""
     return [python for python in PYTHONS if any(wheel.fits(python) for wheel in wheels)]
+
+
+def among_allowed(pythons: list[str], allowed: str) -> list[str]:
+    """Those of which a project's `requires-python` allows some patch, or all if it allows none."""
+    specifier = SpecifierSet(allowed)
+    return [each for each in pythons if any(f"{each}.{patch}" in specifier for patch in range(30))] or pythons
 
 
 def choose_pythons(

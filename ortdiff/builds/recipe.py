@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from ortdiff.builds.requirements import Extra
 from ortdiff.model.build import Binding, Origin
-from ortdiff.model.verdict import Verdict
+from ortdiff.model.verdict import Conflict, Verdict
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -25,7 +25,14 @@ class Recipe(Struct, frozen=True, kw_only=True):
 class BuildError(Exception):
     """A build could not be provided. Only the cells that need this build fail."""
 
-    def __init__(self, reason: str, verdict: Verdict = Verdict.ERROR, output: str | None = None) -> None:
+    def __init__(
+        self,
+        reason: str,
+        verdict: Verdict = Verdict.ERROR,
+        output: str | None = None,
+        conflicts: tuple[Conflict, ...] | None = None,
+    ) -> None:
         super().__init__(reason)
         self.verdict = verdict
         self.output = output
+        self.conflicts = conflicts

@@ -1,57 +1,107 @@
-"""Extra packages, from `--with` and `-r`, checked before anything is installed."""
+"""Extra packages, from `--with`, `-r` and `--project`, checked before anything is installed."""
 
 import os
 import re
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from ortdiff.builds.compatibility import ORT_PACKAGES
+from ortdiff.builds.source_tree import tree_stamp
 from ortdiff.errors import InputError
 from ortdiff.privacy import without_credentials
-from ortdiff.storage import file_sha256, short_hash
+from ortdiff.storage import file_sha256
 from ortdiff.text_files import read_text
 
 _INCLUDE = re.compile(r"(-r|-c|--requirement|--constraint)[\s=]*(.+)")
 _INDEX_OPTION = re.compile(r"(-i|-f|--index-url|--extra-index-url|--find-links|--no-index|--trusted-host)\b")
+_EDITABLE = re.compile(r"(-e|--editable)[\s=]*")
+_ARCHIVES = (".whl", ".tar.gz", ".zip")
+# A path or a URL, as in "name[gpu] @ file:///src/name ; python_version < '3.12'" or ".[gpu]".
+_LOCATION = re.compile(
+    r"(?:[\w.-]+\s*(?P<named>\[[^\]]*\])?\s*@\s*(?=file:))?(?P<where>.+?)(?:#egg=[\w.-]+)?"
+    r"(?P<features>\[[\w.,\s-]*\])?(?:\s*;\s+(?P<marker>.+))?"
+)
 
 
 class Extra(Struct, frozen=True):
-    requirement: str
+    requirement: str  # for local code, its file URL
     is_constraint: bool = False
-    content_hash: str | None = None  # of a local wheel or project, so that a change gets a new environment
+    content_hash: str | None = None  # of local code, so that a change is never taken for what was measured
+    is_editable: bool = False  # a folder whose modules are imported from where they lie
+    needs_building: bool = True  # false for a folder that may be an application, and no package
+    features: str = ""  # of local code, such as "[gpu]"
+    marker: str = ""  # of local code
+
+    @property
+    def name(self) -> str:
+        """Normalised. It is empty for a folder, and for a URL that is not a wheel's."""
+        if re.match(r"[\w+]+://", self.requirement):
+            file = self.requirement.partition("#")[0].rpartition("/")[2]
+            return canonicalize_name(re.split(r"-\d", file)[0]) if file.endswith(_ARCHIVES) else ""
+        return canonicalize_name(re.split(r"[^\w.-]", self.requirement)[0])
 
     @property
     def is_numpy(self) -> bool:
-        return bool(re.match(r"numpy(?![\w.-])", self.requirement, re.IGNORECASE))
+        return self.name == "numpy"
+
+    @property
+    def is_ort(self) -> bool:
+        return self.name in ORT_PACKAGES
 
 
 def parse_requirement(text: str, place: str, base: Path) -> Extra:
+    extra = parse_line(text, place, base)
+    if extra.is_ort:
+        cure = "choose that with --versions"
+        raise InputError(f"{place}: {extra.name} would replace the build under test; {cure}")
+    return extra
+
+
+def parse_line(text: str, place: str, base: Path) -> Extra:
+    """As `parse_requirement`, but it may name an ORT package."""
     text = text.strip()
-    path = base / os.path.expanduser(text)
-    if text.endswith((".whl", ".tar.gz", ".zip")) or text.startswith((".", "/", "~")):
-        if os.path.exists(path):
-            _refuse_ort(path.name.partition("-")[0] if path.is_file() else "", place)
-            return Extra(path.resolve().as_uri(), content_hash=_content_hash(path))
-        if "://" not in text:
-            raise InputError(f"{place}: no such file: {text}")
+    editable = _EDITABLE.match(text)
+    text = text[editable.end() :] if editable else text
+    if local := _local_code(text, place, base):
+        return replace(local, is_editable=bool(editable))
     if re.match(r"[\w+]+://", text):
-        _refuse_ort(text.rpartition("/")[2].partition("-")[0] if text.endswith(".whl") else "", place)
         return Extra(text)
     try:
-        requirement = Requirement(text)
+        return Extra(str(Requirement(text)))
     except InvalidRequirement:
         shown = without_credentials(text)
         raise InputError(f"{place}: {shown!r} is not a requirement such as 'pillow>=10'") from None
-    _refuse_ort(requirement.name, place)
-    return Extra(str(requirement))
 
 
-def read_requirements(
-    path: Path, place: str, parents: tuple[Path, ...] = (), skips_ort: bool = False
-) -> list[Extra]:
+def _local_code(text: str, place: str, base: Path) -> Extra | None:
+    found = _LOCATION.fullmatch(text)
+    where = found["where"] if found else ""
+    is_path = where.endswith(_ARCHIVES) or where.startswith((".", "~")) or re.search(r"[/\\]", where)
+    if not found or not (where.startswith("file:") or (is_path and "://" not in where)):
+        return None
+    if where.startswith("file:"):
+        from ortdiff.builds.index.listing import local_path  # slow to import
+
+        path = base / local_path(where)
+    else:
+        path = base / os.path.expanduser(where)
+    if not os.path.exists(path):
+        raise InputError(f"{place}: no such file: {where}")
+    features = found["named"] or found["features"] or ""
+    return replace(local_extra(path), features=features, marker=found["marker"] or "")
+
+
+def local_extra(path: Path) -> Extra:
+    content_hash = file_sha256(path) if path.is_file() else tree_stamp(path)
+    return Extra(path.resolve().as_uri(), content_hash=content_hash)
+
+
+def read_requirements(path: Path, place: str, parents: tuple[Path, ...] = ()) -> list[Extra]:
+    """With the lines that name an ORT package, which the caller must not install."""
     if path.resolve() in parents:
         raise InputError(f"{place}: {path} includes itself")
     extras: list[Extra] = []
@@ -64,31 +114,12 @@ def read_requirements(
         line, pending = re.sub(r"\s--hash[=\s]\S+", "", pending).strip(), ""
         here = f"{path}:{number}"
         if include := _INCLUDE.fullmatch(line):
-            included = read_requirements(
-                path.parent / include[2], here, (*parents, path.resolve()), skips_ort
-            )
+            included = read_requirements(path.parent / include[2], here, (*parents, path.resolve()))
             if include[1] in ("-c", "--constraint"):
                 included = [Extra(extra.requirement, is_constraint=True) for extra in included]
             extras += included
         elif _INDEX_OPTION.match(line):
             raise InputError(f"{here}: set indexes in pip's configuration, such as PIP_EXTRA_INDEX_URL")
-        elif line and not (skips_ort and canonicalize_name(re.split(r"[^\w.-]", line)[0]) in ORT_PACKAGES):
-            extras.append(parse_requirement(re.sub(r"^(-e|--editable)\s+", "", line), here, path.parent))
+        elif line:
+            extras.append(parse_line(line, here, path.parent))
     return extras
-
-
-def _refuse_ort(name: str, place: str) -> None:
-    if canonicalize_name(name) in ORT_PACKAGES:
-        raise InputError(f"{place}: {name} would replace the build under test; choose that with --versions")
-
-
-def _content_hash(path: Path) -> str:
-    if path.is_file():
-        return file_sha256(path)
-    stamps = []
-    for folder, subfolders, files in os.walk(path):
-        subfolders[:] = sorted(
-            name for name in subfolders if not re.match(r"\.|__py|build$|.*\.egg-info", name)
-        )
-        stamps += [(name, os.lstat(os.path.join(folder, name)).st_mtime_ns) for name in sorted(files)]
-    return short_hash(repr(stamps).encode())

@@ -22,7 +22,7 @@ from ortdiff.builds.environments.cache import Environments
 from ortdiff.builds.environments.import_check import check_import
 from ortdiff.builds.environments.native import find_library, version_of
 from ortdiff.builds.index.wheels import Wheel
-from ortdiff.builds.python_choice import choose_pythons, supported_pythons
+from ortdiff.builds.python_choice import among_allowed, choose_pythons, supported_pythons
 from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.builds.releases import ReleaseFinder
 from ortdiff.builds.requirements import Extra
@@ -67,10 +67,12 @@ class Resolver:
         extras: tuple[Extra, ...],
         plugin: str | None,
         cuda_wheels: bool,
+        allowed_pythons: str = "",
     ) -> list[Recipe]:
         """Returns a recipe for each row of a column, all on one Python wherever the wheels allow."""
         interpreters = self._environments.interpreters
         fitting = [supported_pythons(self._wheels(row, package)) for row in rows]
+        fitting = [among_allowed(pythons, allowed_pythons) for pythons in fitting]
         pythons = choose_pythons(fitting, interpreters.find, interpreters.may_download)
         return [
             Recipe(

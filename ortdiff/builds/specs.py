@@ -14,6 +14,7 @@ from ortdiff.builds.environments.native import find_library
 from ortdiff.errors import InputError, unknown
 
 KEYWORDS = ("all", "minors", "latest", "nightly")
+CURRENT = "current"
 _OPERATORS = ("<", ">", "=", "!", "~=")
 
 
@@ -32,6 +33,7 @@ class Range:
     text: str
     specifier: SpecifierSet
     ends: tuple[Version, ...] = ()  # A and B, if the range was written as A..B
+    newest_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,8 @@ class Keyword:
 Term = Exact | Minor | Range | Keyword | Path
 
 
-def parse_spec(spec: str | Sequence[str], place: str, base: Path) -> list[Term]:
-    """Paths are taken relative to `base`."""
+def parse_spec(spec: str | Sequence[str], place: str, base: Path, current: Term | None = None) -> list[Term]:
+    """Paths are taken relative to `base`. `current` is the build that the user pins."""
     terms: list[Term] = []
     for text in [spec] if isinstance(spec, str) else spec:
         whole_path = "," in text and os.path.isfile(base / text)
@@ -51,6 +53,8 @@ def parse_spec(spec: str | Sequence[str], place: str, base: Path) -> list[Term]:
         for part in filter(None, [text] if whole_path else [part.strip() for part in text.split(",")]):
             if part.startswith(_OPERATORS):
                 clauses.append(part)
+            elif current and part.lower() == CURRENT:
+                terms.append(current)
             else:
                 terms.append(_parse_term(part, place, base))
         if clauses:
@@ -78,7 +82,9 @@ def _parse_term(text: str, place: str, base: Path) -> Term:
         return Minor(version) if _is_minor(version) else Exact(version)
     if os.path.exists(base / text):
         return _existing_path(text, place, base)
-    raise unknown(place, "version", text, [*KEYWORDS, "1.20.1", "1.18..1.22"])
+    if text.lower() == CURRENT:
+        raise InputError(f"{place}: no --project or -r file pins a release of onnxruntime, so name a build")
+    raise unknown(place, "version", text, [*KEYWORDS, CURRENT, "1.20.1", "1.18..1.22"])
 
 
 def _existing_path(text: str, place: str, base: Path) -> Path:
@@ -126,7 +132,8 @@ def select(term: Exact | Minor | Range | Keyword, offered: Iterable[Version]) ->
         return [version for version in stable if version.release[:2] == term.version.release][-1:]
     stable = [version for version in stable if version >= OLDEST_RELEASE]
     if isinstance(term, Range):
-        return [version for version in stable if version in term.specifier]
+        allowed = [version for version in stable if version in term.specifier]
+        return allowed[-1:] if term.newest_only else allowed
     if term.word == "minors":
         return list({version.release[:2]: version for version in stable}.values())
     return stable[-1:] if term.word == "latest" else stable

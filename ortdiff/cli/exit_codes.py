@@ -37,4 +37,5 @@ def exit_code(result: Result, fail_on: Collection[str] = ()) -> Exit:
         return Exit.CANNOT_TELL
     if not any(verdict.is_evidence for verdict in verdicts) or any(c.install_failed for c in result.cells):
         return Exit.CANNOT_TELL
-    return Exit.CANNOT_TELL if fail_on and not verdicts.isdisjoint(_NO_ANSWER) else Exit.DONE
+    is_blocked = any(cell.conflicts is not None for cell in result.cells)
+    return Exit.CANNOT_TELL if fail_on and (is_blocked or not verdicts.isdisjoint(_NO_ANSWER)) else Exit.DONE

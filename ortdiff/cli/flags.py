@@ -23,7 +23,7 @@ Versions = Annotated[
     str | None,
     Option(
         metavar="SPEC",
-        help="Builds with commas (1.20.1, 1.20, latest, nightly, a wheel, a python), "
+        help="Builds with commas (1.20.1, 1.20, latest, current, nightly, a wheel, a python), "
         "1.15..1.22, '>=1.18,<1.22', all, or minors (the default).",
     ),
 ]
@@ -91,6 +91,9 @@ def _options(
     requirements: Annotated[
         list[str] | None, _text("FILE", "Also install these packages.", "-r", "--requirements")
     ] = None,
+    project: Annotated[
+        str | None, _text("DIR", "Use this Python project's source and pins; its ORT is the build 'current'.")
+    ] = None,
     seed: Annotated[int, _text("N", "Seeds random and numpy.random (default 0).")] = 0,
     jobs: Annotated[int | None, _text("N", "Cells at a time (default one a core).", "--jobs", "-j")] = None,
     shard: Annotated[str | None, _text("I/N", "Measure only this part of the cells, such as 2/4.")] = None,
@@ -138,6 +141,7 @@ def _options(
         settings=axes,
         with_packages=with_packages or (),
         requirements=requirements or (),
+        project=project,
         jobs=jobs,
         shard=shard,
         scheduler=scheduler,

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ortdiff.model.result import Result
     from ortdiff.workflows.observer import Observer
 
-_BUILD = "a release, latest, nightly, a wheel, or the python of an environment"
+_BUILD = "a release, latest, current, nightly, a wheel, or the python of an environment"
 
 
 @with_options
@@ -80,7 +80,12 @@ def verify(
 def advise(
     *,
     target: str | Sequence[str],
-    current: Annotated[str, Option(metavar="BUILD", help=f"The build in use: {_BUILD}.")],
+    current: Annotated[
+        str,
+        Option(
+            metavar="BUILD", help=f"The build in use (default: the one that --project or -r pins): {_BUILD}."
+        ),
+    ] = "current",
     versions: Annotated[
         str | None, Option(metavar="SPEC", help="The builds to choose from (default all).")
     ] = None,

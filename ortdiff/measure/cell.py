@@ -37,7 +37,9 @@ def measure_cell(spec: CellSpec, host: Host, required: Requirement, on_progress:
             source = stack.enter_context(host.source_for(spec))
         except (BuildError, OSError) as error:
             fault = error if isinstance(error, BuildError) else BuildError(f"The install failed: {error}.")
-            cell = failed_cell(spec, Failure(fault.verdict, str(fault), fault.output))
+            cell = failed_cell(
+                spec, Failure(fault.verdict, str(fault), fault.output, conflicts=fault.conflicts)
+            )
             return Measured(replace(cell, install_failed=fault.verdict is Verdict.ERROR))
         began = time.monotonic()
         measurement, found = take_measurement(source, required, on_progress, spec.exit_check)

@@ -11,6 +11,7 @@ from ortdiff.model.finding import Finding
 from ortdiff.model.machine import Machine
 from ortdiff.model.measurement import Loss, Measurement, Placement
 from ortdiff.model.recording import Recording
+from ortdiff.model.verdict import Conflict
 
 Settings = dict[str, bool | int | str]
 
@@ -48,6 +49,12 @@ class Cell(Finding, frozen=True, kw_only=True):
     @property
     def recordings(self) -> list[Recording]:
         return [recording for measurement in self.measurements for recording in measurement.recordings]
+
+    @property
+    def conflicts(self) -> tuple[Conflict, ...] | None:
+        """None unless the user's packages kept the build from being installed."""
+        checks = self.measurements[0].checks if self.measurements else None
+        return checks.failure.conflicts if checks and checks.failure else None
 
     @property
     def finding(self) -> Finding:

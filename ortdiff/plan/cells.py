@@ -58,8 +58,11 @@ def plan_matrix(request: Request, environments: Environments) -> list[CellSpec]:
 
 def plan_columns(request: Request, rows: Sequence[Row], resolver: Resolver) -> list[list[CellSpec]]:
     """One list for each scenario, provider and set of settings, with a cell for each row."""
-    if request.extras and all(row.source is Origin.ENVIRONMENT for row in rows):
-        raise InputError("--with: ortdiff never changes an existing environment; install the packages there")
+    existing = [row.source is Origin.ENVIRONMENT for row in rows]
+    # Such an environment would run its own copy of local code, which may be an old one.
+    if (request.extras and all(existing)) or (any(existing) and any(e.content_hash for e in request.extras)):
+        flag = "--project" if request.has_project else "--with"
+        raise InputError(f"{flag}: ortdiff never changes an existing environment; install the packages there")
     check_cell_count(len(request.targets) * len(request.providers) * len(request.settings) * len(rows))
     recipes = functools.cache(functools.partial(_recipes, request, tuple(rows), resolver))
     return [
@@ -113,7 +116,9 @@ def _recipes(
         raise InputError(
             f"{request.versions_place}: {folder.path} has no Python; it is for a command with {{ort_lib}}"
         )
-    recipes = resolver.recipes(rows, provider.package, extras, provider.plugin, request.cuda_wheels)
+    recipes = resolver.recipes(
+        rows, provider.package, extras, provider.plugin, request.cuda_wheels, request.pythons
+    )
     return [replace(recipe, headers=headers) for recipe in recipes]
 
 

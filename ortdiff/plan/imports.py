@@ -7,8 +7,6 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from ortdiff.builds.requirements import Extra
 from ortdiff.plan.documents.magics import parse
 from ortdiff.plan.target import Import
@@ -67,7 +65,7 @@ def imports_of(trees: Iterable[ast.Module], home: Path) -> tuple[Import, ...]:
 
 def packages_for(imports: Iterable[Import], asked: Sequence[Extra]) -> list[Extra]:
     """The well-known packages that the user has not asked for already, in some version or flavour."""
-    names = [_name_of(extra) for extra in asked if not extra.is_constraint]
+    names = [extra.name for extra in asked if not extra.is_constraint]
     return [
         Extra(each.package)
         for each in imports
@@ -79,11 +77,7 @@ def packages_for(imports: Iterable[Import], asked: Sequence[Extra]) -> list[Extr
 
 
 def is_well_known(extra: Extra) -> bool:
-    return _name_of(extra) in WELL_KNOWN.values()
-
-
-def _name_of(extra: Extra) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", extra.requirement)[0])
+    return "://" not in extra.requirement and extra.name in WELL_KNOWN.values()
 
 
 def _own_files(module: str, home: Path) -> list[Path]:

@@ -15,6 +15,7 @@ class Options:
     settings: Mapping[str, bool | int | str | Sequence[bool | int | str]] = field(default_factory=dict)
     with_packages: Sequence[str] = ()
     requirements: Sequence[str | Path] = ()
+    project: str | Path | None = None
     arguments: Sequence[str] = ()
     block: str | None = None
     pattern: str | Sequence[str] = ()

@@ -15,6 +15,8 @@ from ortdiff.plan.flag_value import FlagValue
 from ortdiff.plan.limits import PARSERS, check_cell_count, default_jobs, make_limits, parse_count
 from ortdiff.plan.matrix_file import read_matrix
 from ortdiff.plan.options import Options
+from ortdiff.plan.pins import Pin, find_pin
+from ortdiff.plan.python_project import Project, read_project
 from ortdiff.plan.shipped import find_shipped
 from ortdiff.plan.target import Kind, Target
 from ortdiff.plan.targets import KEYS as TARGET_KEYS
@@ -45,6 +47,13 @@ class Request:
     host_only: bool
     cuda_wheels: bool
     input_files: list[str | Path]
+    pin: Pin | None = None  # the user's own, on ORT
+    has_project: bool = False
+    pythons: str = ""  # that the project allows
+
+    @property
+    def current(self) -> Term | None:
+        return self.pin.build if self.pin else None
 
     def require_one_column(self, command: str) -> None:
         axes: dict[str, Sized] = {"scenario": self.targets, "provider": self.providers}
@@ -98,9 +107,15 @@ def make_request(
     chosen = _providers(given("providers", providers, "cpu"))
     for found in targets:
         _check_command(found, limits, options, exit_check)
-    extras = _extras(matrix, options)
+    folder = given("project", options.project)
+    project = (
+        Project([]) if folder.value is None else read_project(folder.base / os.path.expanduser(folder.value))
+    )
+    listed = [*_extras(matrix, options), *project.extras]
+    pin, extras = find_pin(listed), _to_install(listed)
     if extras and all(found.binding for found in targets):
-        raise InputError(f"--with: it installs Python packages, but this is a {targets[0].binding} program")
+        flag = folder.place if project.extras else "--with"
+        raise InputError(f"{flag}: it installs Python packages, but this is a {targets[0].binding} program")
     check_cell_count(len(targets) * len(chosen) * math.prod(map(len, axes.values())))
     return Request(
         input_files=[
@@ -110,11 +125,14 @@ def make_request(
             *_listed(options.requirements),
         ],
         targets=targets,
-        versions=parse_spec(spec.value, spec.place, spec.base),
+        versions=parse_spec(spec.value, spec.place, spec.base, pin.build if pin else None),
         versions_place=spec.place,
         providers=chosen,
         settings=combinations(axes),
         extras=extras,
+        pin=pin,
+        has_project=bool(project.extras),
+        pythons=project.pythons,
         limits=limits,
         seed=options.seed,
         exit_check=bool(exit_check.value),
@@ -150,7 +168,7 @@ def _providers(given: FlagValue) -> list[Provider]:
     return list(dict.fromkeys(find_provider(name, given.place) for name in names))
 
 
-def _extras(matrix: dict[str, FlagValue], options: Options) -> tuple[Extra, ...]:
+def _extras(matrix: dict[str, FlagValue], options: Options) -> list[Extra]:
     extras = []
     for given in (matrix.get("with", _NOTHING), FlagValue(options.with_packages, "--with")):
         extras += [parse_requirement(text, given.place, given.base) for text in _listed(given.value)]
@@ -160,7 +178,13 @@ def _extras(matrix: dict[str, FlagValue], options: Options) -> tuple[Extra, ...]
     ):
         for name in _listed(given.value):
             extras += read_requirements(given.base / name, given.place)
-    return tuple(sorted(set(extras), key=lambda extra: (extra.requirement, extra.is_constraint)))
+    return extras
+
+
+def _to_install(extras: Sequence[Extra]) -> tuple[Extra, ...]:
+    """Each once, and without ORT. Of several mentions of one folder, the first counts."""
+    once = {(extra.requirement, extra.is_constraint): extra for extra in reversed(extras) if not extra.is_ort}
+    return tuple(once[key] for key in sorted(once))
 
 
 def _listed(value: str | Path | Sequence[str | Path]) -> list[str]:

@@ -40,7 +40,7 @@ def _cell(suite: Element, cell: Cell) -> None:
     reason = text.one_line(describe(cell))
     if cell.verdict.rules_out_leak:
         SubElement(case, "system-out").text = f"{cell.verdict}: {reason}"
-    elif cell.verdict in (Verdict.UNAVAILABLE, Verdict.UNSUPPORTED):
+    elif cell.verdict in (Verdict.UNAVAILABLE, Verdict.UNSUPPORTED) and cell.conflicts is None:
         SubElement(case, "skipped", message=f"{cell.verdict}: {reason}")
     else:
         tag = "failure" if cell.verdict is Verdict.LEAK else "error"

@@ -57,8 +57,8 @@ def advise(
     options: Options,
     observer: Observer,
 ) -> Result:
-    term = one_build(current, "--current")
     request = make_request(target, versions, provider, options, default_versions="all")
+    term = one_build(current, "--current", request.current)
     request.require_one_column("advise")
     flags = {"current": current, "versions": versions, "providers": provider}
     runner = Runner(request, options, command_line("advise", target, flags, options), observer)

@@ -19,6 +19,7 @@ def command_line(name: str, target: What, flags: Mapping[str, object], options: 
             (key, getattr(options, key))
             for key in (
                 *PARSERS,
+                "project",
                 "block",
                 "pattern",
                 "inputs",

@@ -52,6 +52,7 @@ def prune_environments(unused_for_s: float) -> Pruned:
     removed = sum(entry.discard_unless_in_use() for entry in old)
     if not all_entries():  # no cell is running, here or for a cluster
         shutil.rmtree(cache_dir("parcels"), ignore_errors=True)
+        shutil.rmtree(cache_dir("projects"), ignore_errors=True)
     if removed or not all_entries():
         # uv's cache holds a hard link to every file, so nothing is freed until that goes too.
         Uv(Supervisor(), PipConfig()).run("cache", "clean")

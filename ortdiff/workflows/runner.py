@@ -27,6 +27,7 @@ from ortdiff.model.result import Result, Scenario
 from ortdiff.plan.cells import CellSpec, resolver_for
 from ortdiff.plan.options import Options
 from ortdiff.plan.outputs import writable_file
+from ortdiff.plan.pins import notes_on_pin
 from ortdiff.plan.request import Request
 from ortdiff.plan.shards import parse_shard
 from ortdiff.results.file import save_result
@@ -189,6 +190,7 @@ class Runner:
             notes=(
                 *notes_on(cells, doubtful),
                 *(note for each in self.request.targets for note in each.notes),
+                *notes_on_pin(self.request.pin, [each.package for each in self.request.providers]),
             ),
             scenarios=tuple(scenarios),
         )

@@ -37,8 +37,9 @@ def verify(
     options: Options,
     observer: Observer,
 ) -> Result:
-    terms = {"--broken": one_build(broken, "--broken"), "--fixed": one_build(fixed, "--fixed")}
     request = make_request(target, "latest", provider, options)
+    builds = {"--broken": broken, "--fixed": fixed}
+    terms = {place: one_build(text, place, request.current) for place, text in builds.items()}
     request.require_one_column("verify")
     flags = {"broken": broken, "fixed": fixed, "providers": provider, "find_release": find_release}
     runner = Runner(request, options, command_line("verify", target, flags, options), observer)
@@ -61,8 +62,10 @@ def verify(
         )
 
 
-def one_build(text: str | Path, place: str) -> Term:
-    term, *more = parse_spec(str(text), place, Path())
+def one_build(text: str | Path, place: str, current: Term | None) -> Term:
+    term, *more = parse_spec(str(text), place, Path(), current)
+    if term is current and not more:
+        return term
     if more or isinstance(term, Range) or term in (Keyword("all"), Keyword("minors")):
         raise InputError(
             f"{place}: expected one build, such as 1.20.1, nightly or a wheel, not {str(text)!r}"

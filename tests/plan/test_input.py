@@ -29,7 +29,7 @@ SCENARIO = "def setup(ctx): pass\ndef step(state): pass\n"
         ("ok.py --json nowhere/out.json", {}, "--json: cannot write nowhere/out.json"),
         ("ok.py --json ok.py", {}, "would be overwritten"),
         ("ok.py --with onnxruntime_gpu==1.20", {}, "would replace the build under test"),
-        ("ok.py -r r.txt", {"r.txt": "six\nONNXRuntime>=1"}, "r.txt:2: ONNXRuntime would replace"),
+        ("ok.py -r r.txt", {"r.txt": "six\nsix six"}, "r.txt:2: 'six six' is not a requirement"),
         ("ok.py --set mem_pattern=false", {}, "did you mean 'enable_mem_pattern'"),
         ("bad.py", {"bad.py": "def setup(ctx):\n    x = (\n"}, "bad.py:2: syntax error"),
         ("bad.py", {"bad.py": SCENARIO.replace("step", "steps")}, "is 'steps' meant to be 'step'"),

@@ -43,6 +43,7 @@ class BindingResolver(Resolver):
         extras: tuple[Extra, ...],
         plugin: str | None,
         cuda_wheels: bool,
+        allowed_pythons: str = "",
     ) -> list[Recipe]:
         # For a provider that the binding lacks, the recipe keeps the Python package's name and is refused.
         own = plugin or package_of(self._binding, package) or package

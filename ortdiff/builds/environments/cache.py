@@ -15,6 +15,7 @@ from ortdiff.builds.environments import conda
 from ortdiff.builds.environments.import_check import Contents, check_import, executable_stack
 from ortdiff.builds.environments.install import Installation, python_in
 from ortdiff.builds.environments.interpreters import Interpreters
+from ortdiff.builds.environments.local_code import LocalCode
 from ortdiff.builds.environments.native import Native, find_headers, find_library, library_in
 from ortdiff.builds.environments.store import CacheEntry, Manifest
 from ortdiff.builds.environments.uv import Uv
@@ -62,6 +63,7 @@ class Environments:
         self._uv = Uv(supervisor, catalog.config)
         self._virtualenv = Virtualenv(supervisor)
         self.interpreters = Interpreters(self._virtualenv, self._uv, may_download_python)
+        self._local_code = LocalCode(self._uv, say)
         self._wheels: dict[Recipe, Wheel] = {}
         self._checked: set[CacheEntry] = set()
         self._failed: dict[CacheEntry, BuildError] = {}
@@ -91,7 +93,7 @@ class Environments:
             job = Installation(
                 self._virtualenv,
                 self._uv,
-                recipe,
+                self._with_wheels(recipe, interpreter),
                 wheel,
                 interpreter,
                 entry.folder,
@@ -168,9 +170,15 @@ class Environments:
     def _locate(self, recipe: Recipe) -> tuple[Wheel, Path, CacheEntry]:
         wheel = self._wheels[recipe] = self._wheels.get(recipe) or select_wheel(recipe, self.catalog)
         interpreter = self.interpreters.provide(recipe.python or "")
-        identity = msgspec.json.encode([wheel.sha256, str(interpreter), recipe.extras, *recipe.libraries])
+        extras = self._with_wheels(recipe, interpreter).extras
+        identity = msgspec.json.encode([wheel.sha256, str(interpreter), extras, *recipe.libraries])
         name = f"{recipe.package}-{recipe.version}-py{recipe.python}-{short_hash(identity)}"
         return wheel, interpreter, CacheEntry.named(name)
+
+    def _with_wheels(self, recipe: Recipe, interpreter: Path) -> Recipe:
+        """With a wheel in the place of each of the user's folders."""
+        extras = tuple(self._local_code.installable(extra, interpreter) for extra in recipe.extras)
+        return msgspec.structs.replace(recipe, extras=extras)
 
     def _build_once(self, entry: CacheEntry, recipe: Recipe, install: Install, damaged: bool) -> Contents:
         """A build that failed is not tried again for each cell that needs it."""

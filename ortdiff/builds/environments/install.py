@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,15 +9,16 @@ from pathlib import Path
 from packaging.version import Version
 
 from ortdiff.builds.compatibility import FIRST_WITH_NUMPY_2, NUMPY_BY_PYTHON, ORT_PACKAGES
-from ortdiff.builds.environments.uv import Uv
+from ortdiff.builds.environments.conflicts import find_conflicts, pins_among, requirements_in
+from ortdiff.builds.environments.uv import Uv, cause_of_failure
 from ortdiff.builds.environments.virtualenv import Virtualenv, can_create
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.recipe import BuildError, Recipe
-from ortdiff.system.processes.supervisor import Finished, describe_exit
+from ortdiff.builds.requirements import Extra
+from ortdiff.model.verdict import Verdict
+from ortdiff.system.processes.supervisor import Finished
 
-_NETWORK_FAULT = re.compile(r"error sending request|Request failed after|HTTP status (server|client) error")
-
-_NO_ROOM = re.compile(r"No space left|quota exceeded|File too large|not enough space")
+_NO_SOLUTION = "No solution found"
 
 
 def python_in(folder: Path) -> Path:
@@ -51,8 +51,10 @@ class Installation:
         with contextlib.ExitStack() as cleanup:
             ort = f"{self.recipe.package} @ {self._wheel_url(cleanup)}"
             finished = self._install_all(common, ort, self._numpy_pin())
-            if finished.status != 0 and "No solution found" in finished.output:
+            if finished.status != 0 and _NO_SOLUTION in finished.output:
                 finished = self._install_all(common, ort, None)  # the build or an extra needs another numpy
+            if finished.status != 0 and _NO_SOLUTION in finished.output and self.recipe.extras:
+                self._raise_if_blocked(common, ort, finished)
             self._raise_if_failed(finished)
             if self.recipe.extras:
                 # Install ORT once more, in case an extra package overwrote the onnxruntime folder.
@@ -81,19 +83,24 @@ class Installation:
         chosen_by_user = any(extra.is_numpy for extra in self.recipe.extras)
         return None if chosen_by_user else NUMPY_BY_PYTHON.get(self.recipe.python or "")
 
+    def _own_constraints(self) -> list[str]:
+        return ["numpy<2"] if Version(self.recipe.version) < FIRST_WITH_NUMPY_2 else []
+
     def _install_all(self, common: list[str], ort: str, numpy_pin: str | None) -> Finished:
-        extras = self.recipe.extras
-        constraints = [extra.requirement for extra in extras if extra.is_constraint]
-        if Version(self.recipe.version) < FIRST_WITH_NUMPY_2:
-            constraints.append("numpy<2")
+        own = [ort, f"numpy=={numpy_pin}" if numpy_pin else "numpy", *self.recipe.libraries]
         lists = {
-            "--requirements": [ort, f"numpy=={numpy_pin}" if numpy_pin else "numpy", *self.recipe.libraries]
-            + [extra.requirement for extra in extras if not extra.is_constraint],
-            "--constraints": constraints,
+            "--requirements": own + self._lines(constraints=False),
+            "--constraints": self._lines(constraints=True) + self._own_constraints(),
             # Whichever ORT an extra package asks for, it gets the one under test.
             "--overrides": [ort],
             "--excludes": sorted(ORT_PACKAGES - {self.recipe.package}),
         }
+        return self._install(common, lists)
+
+    def _lines(self, constraints: bool) -> list[str]:
+        return [_line(extra) for extra in self.recipe.extras if extra.is_constraint == constraints]
+
+    def _install(self, common: list[str], lists: dict[str, list[str]]) -> Finished:
         arguments = list(common)
         with contextlib.ExitStack() as cleanup:
             for option, lines in lists.items():
@@ -104,14 +111,34 @@ class Installation:
                     arguments += [option, path.as_uri()]  # uv splits a plain path at its spaces
             return self.uv.install(*arguments, also_index=self.wheel_index)
 
-    def _raise_if_failed(self, finished: Finished) -> None:
-        if finished.status == 0:
+    def _raise_if_blocked(self, common: list[str], ort: str, failed: Finished) -> None:
+        """If the build and the user's packages can each be installed, but not together."""
+        trial, metadata = [*common, "--dry-run"], self.folder / "metadata"
+        theirs = {
+            "--requirements": ["numpy", *self._lines(constraints=False)],
+            "--constraints": self._lines(constraints=True),
+            "--excludes": sorted(ORT_PACKAGES),
+        }
+        if self._install(trial, theirs).status != 0:
             return
-        start = re.search(r"^\s*(error:|\u00d7)", finished.output, re.MULTILINE)
-        cause = " ".join(finished.output[start.end() if start else 0 :].split())[:400]
-        if _NETWORK_FAULT.search(finished.output):
-            cause = f"the package index is unreachable ({cause})"
-        if _NO_ROOM.search(finished.output) or describe_exit(finished.status).endswith("SIGXFSZ"):
-            cause = "the cache has no room; run 'ortdiff envs --prune', or set ORTDIFF_CACHE to move it."
-        what = f"{self.recipe.package} {self.recipe.version}"
-        raise BuildError(f"Installing {what} failed: {cause}", output=finished.output)
+        self._install([*common, "--no-deps", "--target", str(metadata)], {"--requirements": [ort]})
+        needs = [*requirements_in(metadata), *self._own_constraints()]
+        if conflicts := find_conflicts(needs, pins_among(self.recipe.extras), self.recipe.python or ""):
+            reason = f"It needs {'; and '.join(map(str, conflicts))}."
+        elif self._install(trial, {"--requirements": [ort, *self.recipe.libraries]}).status == 0:
+            reason = f"It cannot be installed beside your packages: {cause_of_failure(failed)}"
+        else:
+            return
+        raise BuildError(reason, Verdict.UNAVAILABLE, failed.output, conflicts)
+
+    def _raise_if_failed(self, finished: Finished) -> None:
+        if finished.status != 0:
+            what = f"{self.recipe.package} {self.recipe.version}"
+            raise BuildError(
+                f"Installing {what} failed: {cause_of_failure(finished)}", output=finished.output
+            )
+
+
+def _line(extra: Extra) -> str:
+    named = f"{extra.name}{extra.features} @ " if extra.features and extra.name else ""
+    return named + extra.requirement + (f" ; {extra.marker}" if extra.marker else "")

@@ -1,12 +1,14 @@
 """Runs uv, with pip's indexes and certificate, and with its cache beside our environments."""
 
 import os
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from ortdiff.builds.index.pip_config import PipConfig
 from ortdiff.privacy import without_credentials
 from ortdiff.storage import cache_dir
-from ortdiff.system.processes.supervisor import Finished, Supervisor
+from ortdiff.system.processes.supervisor import Finished, Supervisor, describe_exit
 
 TIMEOUT_S = 3600  # GPU wheels are large, and uv gives up on a stalled download by itself
 # These variables would redirect the installation, or change its contents without changing its cache key.
@@ -15,6 +17,16 @@ _NOT_INHERITED = {
     "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_INDEX", "UV_INDEX_URL", "UV_LINK_MODE", "UV_OVERRIDE",
     "UV_PYTHON", "UV_SYSTEM_PYTHON",
 }  # fmt: skip
+_NETWORK_FAULT = re.compile(r"error sending request|Request failed after|HTTP status (server|client) error")
+_NO_ROOM = re.compile(r"No space left|quota exceeded|File too large|not enough space")
+
+
+def cause_of_failure(finished: Finished) -> str:
+    if _NO_ROOM.search(finished.output) or describe_exit(finished.status).endswith("SIGXFSZ"):
+        return "the cache has no room; run 'ortdiff envs --prune', or set ORTDIFF_CACHE to move it."
+    start = re.search(r"^\s*(error:|\u00d7)", finished.output, re.MULTILINE)
+    cause = " ".join(finished.output[start.end() if start else 0 :].split())[:400]
+    return f"the package index is unreachable ({cause})" if _NETWORK_FAULT.search(finished.output) else cause
 
 
 class Uv:
@@ -27,6 +39,13 @@ class Uv:
 
     def install(self, *arguments: str, also_index: str | None = None) -> Finished:
         """`also_index` is searched last. It is passed so that uv has the credentials for a wheel's URL."""
+        return self._with_indexes(["pip", "install"], arguments, also_index)
+
+    def build_wheel(self, source: Path, interpreter: Path, out: Path) -> Finished:
+        arguments = ["--no-sources", "--python", str(interpreter), "--out-dir", str(out), str(source)]
+        return self._with_indexes(["build", "--wheel"], arguments, None)
+
+    def _with_indexes(self, command: list[str], arguments: Sequence[str], also_index: str | None) -> Finished:
         from ortdiff.builds.index.listing import local_path
 
         def existing(urls: Sequence[str | None]) -> list[str]:
@@ -43,7 +62,7 @@ class Uv:
         }
         # pip takes the best version on any index, where uv would stop at the first that has the name.
         options = ["--index-strategy", "unsafe-best-match"] if indexes else ["--no-index"]
-        return self._run(["pip", "install", *options, *arguments], variables)
+        return self._run([*command, *options, *arguments], variables)
 
     def _run(self, arguments: Sequence[str], variables: dict[str, str]) -> Finished:
         from uv import find_uv_bin

@@ -38,7 +38,7 @@ def _packages(words: list[str], folder: Path) -> Iterator[Extra]:
         found: list[Extra] = []
         with contextlib.suppress(InputError):
             if before in ("-r", "--requirement"):
-                found = read_requirements(folder / word, "pip install", skips_ort=True)
+                found = [each for each in read_requirements(folder / word, "pip install") if not each.is_ort]
             elif not (word.startswith("-") or before in _TAKE_A_VALUE or re.search(r"/.*onnxruntime", word)):
                 found = [parse_requirement(word, "pip install", folder)]
         # A bare "numpy" chooses no version, and so must not free the one that a column holds equal.
