@@ -22,6 +22,22 @@ def without_folders(text: str) -> str:
     return _FOLDERS.sub(".../", _HOME.sub("~", text))
 
 
+def without_secret_arguments(words: list[str]) -> list[str]:
+    """Hides the value in `--api-key VALUE` and in `TOKEN=VALUE`."""
+    shown = []
+    for before, word in zip(["", *words], words, strict=False):
+        name, equals, _ = word.partition("=")
+        if before.startswith("-") and "=" not in before and _names_a_secret(before) and word[:1] != "-":
+            shown.append("***")
+        else:
+            shown.append(f"{name}=***" if equals and _names_a_secret(name) else word)
+    return shown
+
+
+def _names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(re.sub("TOKENIZER", "", name.upper()).replace("-", "_")))
+
+
 def scrubbed(text: str) -> str:
     """Without the logins in URLs, and the values of variables whose names speak of a secret."""
     for name, value in os.environ.items():

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ortdiff import __version__
-from ortdiff.cli import listing, measuring, reporting
+from ortdiff.cli import listing, measuring, reporting, watching
 from ortdiff.errors import InputError, OrtdiffError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     measuring.verify,
     measuring.advise,
     measuring.explain,
+    watching.watch,
     reporting.report,
     listing.scenarios,
     listing.envs,

@@ -1,6 +1,6 @@
 """The commands that measure. Each imports its workflow when it runs, to keep `--help` quick."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,16 +24,22 @@ def run(
     providers: Providers = None,
     fail_on: Annotated[
         list[str] | None,
-        Option(metavar="WORDS", help="Exit 1 on this verdict or transition, such as leak or appeared."),
+        Option(
+            metavar="WORDS",
+            help="Exit 1 on this verdict, transition or memory budget: leak, appeared, 'peak>500MiB'.",
+        ),
     ] = None,
     format: Format = None,
     output: Outputs = None,
     options: Options,
 ) -> int:
     """Measure a target on each build and provider."""
+    from ortdiff.cli.exit_codes import parse_fail_on
     from ortdiff.workflows.run import run as workflow
 
-    return _perform(partial(workflow, target, versions, providers), target, options, format, output, fail_on)
+    failing = parse_fail_on(fail_on or ())
+    bound = partial(workflow, target, versions, providers, budgets=failing.budgets)
+    return _perform(bound, target, options, format, output, failing.words)
 
 
 @with_options
@@ -122,13 +128,12 @@ def _perform(
     options: Options,
     format: str | None,
     outputs: list[str] | None,
-    fail_on: list[str] | None = None,
+    failing: Collection[str] = (),
 ) -> int:
-    from ortdiff.cli.exit_codes import exit_code, parse_fail_on
+    from ortdiff.cli.exit_codes import exit_code
     from ortdiff.cli.output import Destinations
     from ortdiff.cli.progress import showing_progress
 
-    failing = parse_fail_on(fail_on or ())
     destinations = Destinations.checked(
         format, outputs or (), filter(None, [target if isinstance(target, str) else None, options.json])
     )

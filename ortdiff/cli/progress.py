@@ -9,9 +9,25 @@ from pathlib import Path
 
 from ortdiff.measure.recorder import Progress as CellProgress
 from ortdiff.model.cell import Cell
-from ortdiff.model.recording import Axis, Role
+from ortdiff.model.recording import Axis, Recording, Role
+from ortdiff.model.signals import Signal
+from ortdiff.reports.sparkline import ASCII, BLOCKS, curve
 from ortdiff.reports.text import one_line, pace_of, rate_of
+from ortdiff.units import format_size
 from ortdiff.workflows.observer import Observer
+
+_CURVE_WIDTH = 24
+_LOG_EVERY_S = 10
+
+
+def _curve_of(so_far: Recording) -> str:
+    rss, levels = (
+        so_far.series[Signal.RSS],
+        BLOCKS if sys.stderr.encoding.lower().startswith("utf") else ASCII,
+    )
+    return (
+        f"RSS {format_size(rss.values[0])} {curve(rss, _CURVE_WIDTH, levels)} {format_size(rss.values[-1])}"
+    )
 
 
 class LogProgress(Observer):
@@ -34,6 +50,10 @@ class LogProgress(Observer):
             if cell_id not in self._provisional:
                 self.say(f"{cell_id} grows by {pace_of(found)} so far; going on, to tell a leak from a cache")
             self._provisional[cell_id] = rate_of(found)
+
+    def sampled(self, so_far: Recording) -> None:
+        if len(so_far.at) == 1 or so_far.at[-1] // _LOG_EVERY_S > so_far.at[-2] // _LOG_EVERY_S:
+            self.say(f"{so_far.length:,.0f} s: {_curve_of(so_far)}")
 
     def finished(self, cell: Cell, is_repeat: bool) -> None:
         self._provisional.pop(cell.id, None)
@@ -90,6 +110,9 @@ class LiveProgress(LogProgress):
         self.display.update(
             self._running[cell_id], status=f"{progress.iterations:,} iterations{check}{so_far}"
         )
+
+    def sampled(self, so_far: Recording) -> None:
+        self.display.update(self._overall, description="watching", status=_curve_of(so_far))
 
     def finished(self, cell: Cell, is_repeat: bool) -> None:
         if cell.id in self._running:

@@ -16,12 +16,12 @@ class Cost(Struct, frozen=True, kw_only=True):
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
-    role: str  # current, nearest, latest or downgrade
+    role: str  # current, nearest, newest (of the good ones), latest or downgrade
     version: str
     cell: str
     loads: bool
     cost: Cost | None = None
-    outputs_agree: bool | None = None  # with the current build's; only for a model
+    outputs_agree: bool | None = None  # with the current build's; for a model or a script
     largest_difference: float | None = None
     changes: tuple[str, ...] = ()
 
@@ -46,6 +46,9 @@ class Advice(Struct, frozen=True, kw_only=True):
     pin: str | None = None
     candidates: tuple[Candidate, ...] = ()  # the current build is the first
     avoid: tuple[Avoid, ...] = ()
+    newest_good: str | None = None  # the newest later release that was measured to be good
+    newest_pin: str | None = None
+    blocked: tuple[str, ...] = ()  # sentences on the releases that the user's pins rule out
 
 
 class Site(Struct, frozen=True, kw_only=True):

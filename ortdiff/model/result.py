@@ -6,9 +6,11 @@ from functools import cached_property
 from msgspec import Struct, field
 
 from ortdiff.model.advice import Advice, Explanation, Remedy, Site
+from ortdiff.model.budget import Budget
 from ortdiff.model.cell import Cell
 from ortdiff.model.machine import Machine
 from ortdiff.model.measurement import Limits
+from ortdiff.model.watched import Watched
 
 
 class Change(StrEnum):
@@ -81,6 +83,8 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     # Of `explain`, with the build that leaks most first:
     sites: tuple[Site, ...] | None = None
     explanations: tuple[Explanation, ...] = ()
+    budgets: tuple[Budget, ...] = ()  # of --fail-on
+    watched: Watched | None = None
     not_measured: tuple[str, ...] | None = None  # the builds that a search passed over
     settled: bool = True  # false if the command could not answer its question
     complete: bool = True

@@ -2,10 +2,12 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from ortdiff.compare.budgets import Spending, Standing, spendings_in
 from ortdiff.model.cell import Cell
 from ortdiff.model.result import Conclusion, Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
+from ortdiff.reports.budgets import describe_spending, name_of
 from ortdiff.verdict.wording import describe
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -20,7 +22,11 @@ def render_junit(result: Result) -> str:
             suite = SubElement(root, "testsuite", name=text.one_line(grid.scenario))
             for cell in grid.cells.values():
                 _cell(suite, cell)
-    if lines := [text.one_line(line) for line in sections.plain_lines(result)]:
+    if spendings := spendings_in(result):
+        suite = SubElement(root, "testsuite", name="memory budget")
+        for spending in spendings:
+            _budget(suite, spending)
+    if not result.watched and (lines := [text.one_line(line) for line in sections.plain_lines(result)]):
         suite = SubElement(root, "testsuite", name="advise" if result.advice else "explain")
         SubElement(SubElement(suite, "testcase", name=lines[0]), "system-out").text = "\n".join(lines)
     if not result.complete:
@@ -47,6 +53,17 @@ def _cell(suite: Element, cell: Cell) -> None:
         SubElement(case, tag, type=cell.verdict, message=reason).text = text.printable(
             cell.traceback or reason
         )
+
+
+def _budget(suite: Element, spending: Spending) -> None:
+    cell, words = spending.cell, text.one_line(describe_spending(spending))
+    name = text.one_line(f"{text.row_of(cell)} {text.heading_of(cell)} {name_of(spending.budget)}")
+    case = SubElement(suite, "testcase", classname=text.one_line(cell.scenario), name=name)
+    if spending.standing is Standing.WITHIN:
+        SubElement(case, "system-out").text = words
+    else:
+        tag = "failure" if spending.standing is Standing.OVER else "error"
+        SubElement(case, tag, type="budget", message=words).text = words
 
 
 def _claim(suite: Element, result: Result, conclusion: Conclusion) -> None:

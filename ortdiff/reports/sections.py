@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ortdiff.compare.allocations import owner_of
+from ortdiff.compare.budgets import spendings_in
 from ortdiff.model.advice import Advice, Candidate, Cost, Explanation, HandleSite, Owner, Remedy, Site
 from ortdiff.model.cell import Cell
 from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
+from ortdiff.reports import watched
+from ortdiff.reports.budgets import describe_spending
 from ortdiff.units import format_rate, format_size, format_step
 from ortdiff.verdict.wording import describe, describe_as_clause
 from ortdiff.verdict.wording.figures import handles_at, pace, per_unit
@@ -38,6 +41,8 @@ class Section:
 def headline_of(result: Result) -> str | None:
     if result.advice:
         return result.advice.headline
+    if result.watched and result.cells:
+        return f"{result.cells[0].scenario}: {result.cells[0].verdict}. {describe(result.cells[0])}"
     if result.sites is None:
         return None
     if not result.explanations:
@@ -59,6 +64,23 @@ def headline_of(result: Result) -> str | None:
 
 
 def sections_of(result: Result) -> list[Section]:
+    spent = [Entry(f"{each.cell.id}: {describe_spending(each)}") for each in spendings_in(result)]
+    return [*[Section("Memory budget", spent)] * bool(spent), *_answers(result), *_of_watch(result)]
+
+
+def _of_watch(result: Result) -> Iterator[Section]:
+    if not (result.watched and result.cells):
+        return
+    seen, cell = result.watched, result.cells[0]
+    if seen.processes:
+        yield Section("Processes", [Entry(line) for line in watched.processes_of(seen)])
+    yield Section("ONNX Runtime", [Entry(watched.library_of(seen, cell))])
+    if seen.ceiling:
+        yield Section("Memory limit", [Entry(watched.time_left(seen.ceiling, seen, cell))])
+    yield Section("To be sure", [Entry(watched.caution_on(seen), code=seen.next_command)])
+
+
+def _answers(result: Result) -> list[Section]:
     sections = [*(_of_advice(result, result.advice) if result.advice else ()), *_of_explanations(result)]
     return [section for section in sections if section.entries]
 
@@ -67,7 +89,12 @@ def _of_advice(result: Result, advice: Advice) -> Iterator[Section]:
     if not advice.candidates:
         return
     current, base = result.cell(advice.candidates[0].cell), advice.candidates[0].cost
-    yield Section("Pin", [Entry("Among your dependencies:", code=advice.pin)] if advice.pin else [])
+    pins = [Entry("Among your dependencies:", code=advice.pin)] if advice.pin else []
+    if advice.newest_good and advice.newest_pin != advice.pin:
+        lead = f"The newest release that was measured to be good is {advice.newest_good}:"
+        pins.append(Entry(lead, code=advice.newest_pin))
+    yield Section("Pin", pins)
+    yield Section("Blocked by your pins", [Entry(sentence) for sentence in advice.blocked])
     yield Section("Diagnosis", [Entry(f"{current.name}: {current.verdict}. {describe(current)}")])
     yield Section("Builds", [_candidate(each, result.cell(each.cell), base) for each in advice.candidates])
     spans = (
@@ -183,7 +210,7 @@ def _by_library(sites: Sequence[Site]) -> Counter[str]:
 
 def plain_lines(result: Result) -> list[str]:
     lines = [*filter(None, [headline_of(result)])]
-    for section in sections_of(result):
+    for section in _answers(result):
         lines.append(f"{section.title}:")
         lines += [
             " ".join([entry.lead, *entry.details, entry.code or ""]).strip() for entry in section.entries

@@ -2,7 +2,7 @@
 
 from ortdiff.model.cell import Cell
 from ortdiff.model.finding import Memory
-from ortdiff.model.recording import Recording, Role
+from ortdiff.model.recording import Recording, Role, Series
 from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.units import MIB
@@ -31,8 +31,10 @@ def sparkline(cell: Cell, width: int, levels: str = BLOCKS) -> str:
     if recording is None:
         return ""
     series = recording.series.get(cell.signal or Signal.HEAP) or recording.series.get(Signal.RSS)
-    if not series:
-        return ""
-    picks = [series.point_from(recording.length * i / (width - 1))[1] for i in range(width)]
-    height = max(max(picks) - min(picks), 1 if cell.verdict is Verdict.LEAK else _FULL_HEIGHT_BYTES)
+    return curve(series, width, levels, cell.verdict is Verdict.LEAK) if series else ""
+
+
+def curve(series: Series, width: int, levels: str = BLOCKS, is_leak: bool = False) -> str:
+    picks = [series.point_from(series.at[-1] * i / (width - 1))[1] for i in range(width)]
+    height = max(max(picks) - min(picks), 1 if is_leak else _FULL_HEIGHT_BYTES)
     return "".join(levels[round((value - min(picks)) / height * (len(levels) - 1))] for value in picks)

@@ -32,7 +32,9 @@ _TRACEBACK_LINES = 6
 
 def render_terminal(result: Result, width: int = 80, ascii_only: bool = False) -> Text:
     lines = list(_sections(result, width))
-    is_brief = bool(result.advice and result.advice.candidates)  # the sections have said it
+    is_brief = bool(
+        result.watched or (result.advice and result.advice.candidates)
+    )  # the sections have said it
     for grid in text.grids_of(result):
         lines += [Text(text.one_line(grid.scenario), "bold"), Text()]
         lines += _tables(grid, width, ASCII if ascii_only else BLOCKS)

@@ -1,5 +1,8 @@
 """The result file."""
 
+import re
+import time
+import uuid
 from pathlib import Path
 
 import msgspec
@@ -9,7 +12,7 @@ from ortdiff.model.result import Result
 from ortdiff.results import schema1
 from ortdiff.results.convert import to_saved
 from ortdiff.results.schema1 import SCHEMA
-from ortdiff.storage import write_atomically
+from ortdiff.storage import cache_dir, write_atomically
 from ortdiff.text_files import read_at_most
 from ortdiff.units import GIB
 
@@ -18,6 +21,11 @@ MOST_RESULT_BYTES = 2 * GIB  # a measured cell takes about 20 KB
 
 class _Header(msgspec.Struct):
     schema: int
+
+
+def default_result_path(subject: str) -> Path:
+    name = re.sub(r"\W+", "_", subject)[:60]
+    return cache_dir("results") / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}.json"
 
 
 def save_result(result: Result, path: Path) -> None:

@@ -13,6 +13,7 @@ from msgspec import Struct, field
 from msgspec.structs import force_setattr
 
 from ortdiff.model.advice import Advice, Explanation, Owner, Remedy, Site
+from ortdiff.model.budget import Budget
 from ortdiff.model.build import Build, Origin
 from ortdiff.model.cell import Settings, format_settings
 from ortdiff.model.finding import Footprint, GpuReading, Memory, Worker
@@ -22,6 +23,7 @@ from ortdiff.model.recording import Capability, Container, Role, ScriptFacts, St
 from ortdiff.model.result import Claim, Conclusion, Scenario, Transition
 from ortdiff.model.signals import Meter, Sample, Signal
 from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.model.watched import Watched
 
 SCHEMA = 1
 
@@ -187,6 +189,8 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     remedies: tuple[Remedy, ...] = ()
     sites: tuple[Site, ...] | None = None
     explanations: tuple[Explanation, ...] = ()
+    budgets: tuple[Budget, ...] = ()  # of --fail-on
+    watched: Watched | None = None
     not_measured: tuple[str, ...] | None = None
     settled: bool = True
     complete: bool = True

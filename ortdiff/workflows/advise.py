@@ -3,17 +3,16 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 from packaging.version import Version
 
-from ortdiff.builds.recipe import BuildError
 from ortdiff.builds.resolve import Row
 from ortdiff.builds.upgrade_notes import changes_between
 from ortdiff.compare.advice import remedies
-from ortdiff.compare.advice.headline import headline_of, lacks_comparison
-from ortdiff.compare.advice.releases import Release, best_of, cures, to_avoid
+from ortdiff.compare.advice.blocked import blocked_releases
+from ortdiff.compare.advice.headline import headline_of, lacks_comparison, on_others, pin_of
+from ortdiff.compare.advice.releases import Release, best_of, cures, may_be_good, newest_good, to_avoid
 from ortdiff.compare.outputs import compare_outputs
 from ortdiff.compare.transitions import (
     EVERYTHING,
@@ -24,7 +23,6 @@ from ortdiff.compare.transitions import (
     requirement_from,
 )
 from ortdiff.measure.cost import CostRun
-from ortdiff.measure.sources.base import Halted
 from ortdiff.model.advice import Advice, Candidate, Remedy
 from ortdiff.model.cell import Cell, Settings, format_settings
 from ortdiff.model.result import Change, Result
@@ -32,7 +30,6 @@ from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec, plan_columns, with_settings
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import Names, What, make_request
-from ortdiff.plan.target import Kind
 from ortdiff.privacy import scrubbed
 from ortdiff.settings.apply import find_allocator, providers_with
 from ortdiff.settings.table import ALLOCATOR
@@ -40,6 +37,7 @@ from ortdiff.verdict.wording.caveats import had_no_effect
 from ortdiff.workflows.command_line import command_line
 from ortdiff.workflows.costs import cost_of, measure_costs
 from ortdiff.workflows.observer import Observer
+from ortdiff.workflows.outputs import outputs_of
 from ortdiff.workflows.runner import Runner
 from ortdiff.workflows.search import passed_over, search
 from ortdiff.workflows.verify import one_build
@@ -68,12 +66,18 @@ def advise(
     here = rows.index(own)
     with runner.working_on(specs):
         runner.measure([specs[here]])
-        if runner.cell(specs[here]).footprint is None:
-            cell = runner.cell(specs[here])
-            advice = Advice(headline=f"No advice, since {cell.name} gave no verdict ({cell.verdict}).")
+        cell = runner.cell(specs[here])
+        if versions is not None and not cell.verdict.is_evidence:  # a search has nothing to go by
+            runner.measure(specs)
+        if cell.footprint is None:
+            seen = on_others([other for other in runner.cells if other is not cell])
+            advice = Advice(headline=f"No advice, since {cell.name} gave no verdict ({cell.verdict}){seen}.")
             return runner.finish(replace(runner.result(), advice=advice, settled=False))
         _survey(runner, specs, here)
-        return runner.finish(replace(_advised(runner, specs, here), not_measured=passed_over(runner, specs)))
+        newest = specs[-1].recipe.version if versions is None else None
+        return runner.finish(
+            replace(_advised(runner, specs, here, newest), not_measured=passed_over(runner, specs))
+        )
 
 
 def _in_order(own: Row, others: Sequence[Row]) -> list[Row]:
@@ -88,21 +92,35 @@ def _survey(runner: Runner, specs: Sequence[CellSpec], here: int) -> None:
             runner.measure(side, requirement_from(runner.cells))
         search(runner, side, EVERYTHING, [i * _PROBES // len(side) for i in range(len(side))])
 
-    current = runner.cell(specs[here])
-    if not current.verdict.is_evidence:  # nothing can be compared with it
-        return
     look(specs[here:])
+    _confirm_the_newest(runner, specs, here)
     current = runner.cell(specs[here])
     if current.verdict is Verdict.LEAK and not any(cures(cell, current) for cell in runner.cells):
         look(specs[: here + 1])
 
 
-def _advised(runner: Runner, specs: Sequence[CellSpec], here: int) -> Result:
+def _confirm_the_newest(runner: Runner, specs: Sequence[CellSpec], here: int) -> None:
+    """A cure must show twice, and the search repeats only the sides of a change."""
+    current = runner.cell(specs[here])
+    for i in reversed(runner.measured(specs)) if current.verdict is Verdict.LEAK else ():
+        if i > here and may_be_good(cell := runner.cell(specs[i]), current):
+            runner.repeat({} if cell.repeats else {cell.id: requirement_against(current)})
+            if cures(runner.cell(specs[i]), current):
+                return
+
+
+def _advised(runner: Runner, specs: Sequence[CellSpec], here: int, newest: str | None) -> Result:
+    """`newest` is the last release that there is, if `specs` go on to it."""
     current, cells = runner.cell(specs[here]), runner.measured(specs)
     newer = [cell for i, cell in cells.items() if i > here]
     best = best_of(current, newer, [cell for i, cell in reversed(cells.items()) if i < here])
     latest = next((cell for cell in reversed(newer) if cell.verdict is not Verdict.UNAVAILABLE), None)
-    roles = {current.id: "current"} | ({latest.id: "latest"} if latest else {})
+    good = newest_good(current, newer)
+    roles = (
+        {current.id: "current"}
+        | ({good.id: "newest"} if good else {})
+        | ({latest.id: "latest"} if latest else {})
+    )
     roles |= {best.id: "nearest" if best in newer else "downgrade"} if best else {}
     chosen = sorted((spec for spec in specs if spec.id in roles), key=lambda spec: spec.id != current.id)
     tried = _try_remedies(runner, specs[here], current)
@@ -122,7 +140,15 @@ def _advised(runner: Runner, specs: Sequence[CellSpec], here: int) -> Result:
     headline, pin = headline_of(current, others, best, candidates, first, avoid)
     return replace(
         runner.result(),
-        advice=Advice(headline=headline, pin=pin, candidates=candidates, avoid=avoid),
+        advice=Advice(
+            headline=headline,
+            pin=pin,
+            candidates=candidates,
+            avoid=avoid,
+            newest_good=good.version if good else None,
+            newest_pin=pin_of(good.build.package, good.version) if good else None,
+            blocked=blocked_releases(list(cells.values()), newest),
+        ),
         recommended_version=best and best.version,
         avoid_versions=tuple(version for each in avoid for version in each.versions),
         remedies=tuple(cured),
@@ -168,8 +194,7 @@ def _try_remedies(runner: Runner, base: CellSpec, current: Cell) -> list[tuple[C
 def _candidates(
     runner: Runner, specs: Sequence[CellSpec], roles: Mapping[str, str], runs: Mapping[str, list[CostRun]]
 ) -> tuple[Candidate, ...]:
-    is_model, own = specs[0].target.kind is Kind.MODEL, specs[0].recipe
-    outputs = [_outputs_of(spec, runner) if is_model and len(specs) > 1 else None for spec in specs]
+    own, outputs = specs[0].recipe, outputs_of(specs, runner.host)
     found: list[Candidate] = []
     for spec, theirs in zip(specs, outputs, strict=True):
         cell, catalog = runner.cell(spec), runner.host.environments.catalog
@@ -188,14 +213,6 @@ def _candidates(
         )
         found.append(candidate)
     return tuple(found)
-
-
-def _outputs_of(spec: CellSpec, runner: Runner) -> list[Any] | None:
-    try:
-        with runner.host.source_for(spec) as source:
-            return source.sample_outputs()
-    except (BuildError, OSError, Halted):
-        return None
 
 
 def _remedy(

@@ -55,6 +55,8 @@ def join_results(paths: Sequence[str], results: Sequence[Result]) -> Result:
         remedies=(),
         sites=None,
         explanations=(),
+        budgets=tuple(dict.fromkeys(budget for result in results for budget in result.budgets)),
+        watched=None,
         not_measured=None,
         shard=None,
         complete=all(result.complete for result in results) and not _missing_shards(results),

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ortdiff.measure.recorder import Progress
 from ortdiff.model.cell import Cell
+from ortdiff.model.recording import Recording
 
 
 class Observer:
@@ -14,6 +15,9 @@ class Observer:
     def queued(self, count: int) -> None: ...
 
     def advanced(self, cell_id: str, progress: Progress) -> None: ...
+
+    def sampled(self, so_far: Recording) -> None:
+        """Of a process that is being watched."""
 
     def finished(self, cell: Cell, is_repeat: bool) -> None: ...
 

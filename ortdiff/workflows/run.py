@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ortdiff.compare.transitions import columns_of, find_edges
+from ortdiff.model.budget import Budget
 from ortdiff.model.cell import Cell
 from ortdiff.model.result import Result
 from ortdiff.plan.cells import plan_matrix
@@ -16,7 +19,12 @@ from ortdiff.workflows.runner import Runner
 
 
 def run(
-    target: What, versions: Names | None, providers: Names | None, options: Options, observer: Observer
+    target: What,
+    versions: Names | None,
+    providers: Names | None,
+    options: Options,
+    observer: Observer,
+    budgets: tuple[Budget, ...] = (),
 ) -> Result:
     request = make_request(target, versions, providers, options)
     command = command_line("run", target, {"versions": versions, "providers": providers}, options)
@@ -29,7 +37,7 @@ def run(
         runner.confirm(lambda: find_edges(runner.cells))
         if options.shard is not None:
             runner.repeat(dict.fromkeys(_at_the_cuts(runner.cells), Requirement()))
-        return runner.finish(runner.result())
+        return runner.finish(replace(runner.result(), budgets=budgets))
 
 
 def _at_the_cuts(cells: Sequence[Cell]) -> list[str]:

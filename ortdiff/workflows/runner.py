@@ -2,9 +2,6 @@
 
 import contextlib
 import os
-import re
-import time
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -30,9 +27,9 @@ from ortdiff.plan.outputs import writable_file
 from ortdiff.plan.pins import notes_on_pin
 from ortdiff.plan.request import Request
 from ortdiff.plan.shards import parse_shard
-from ortdiff.results.file import save_result
+from ortdiff.results.file import default_result_path, save_result
 from ortdiff.results.privacy import without_secrets
-from ortdiff.storage import cache_dir, file_sha256
+from ortdiff.storage import file_sha256
 from ortdiff.system.processes.launch import FORCED_VARIABLES, NO_THREAD_CACHE, TELEMETRY_OFF
 from ortdiff.system.processes.supervisor import Supervisor
 from ortdiff.verdict.stop import Requirement
@@ -215,5 +212,4 @@ class Runner:
 def _result_path(request: Request, options: Options) -> Path:
     if options.json is not None:
         return writable_file(options.json, "--json", request.input_files)
-    name = re.sub(r"\W+", "_", request.targets[0].name)[:60]
-    return cache_dir("results") / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}.json"
+    return default_result_path(request.targets[0].name)

@@ -24,15 +24,23 @@ def headline_of(
     leaks = current.verdict is Verdict.LEAK
     if not current.verdict.is_evidence:
         meanwhile = f"; meanwhile, {remedy.setting} {remedy.effect}" if remedy else ""
-        return f"Raise --timeout, since it is not known whether {here} leaks{meanwhile}.", None
+        return (
+            f"Raise --timeout, since it is not known whether {here} leaks{on_others(others)}{meanwhile}.",
+            None,
+        )
+    blocked = any(
+        each.conflicts is not None and Version(each.version) > Version(current.version) for each in others
+    )
     is_upgrade = best is not None and Version(best.version) >= Version(current.version)
     if best and (remedy is None or (is_upgrade and _beats(best, current, candidates, remedy))):
         move = (
-            f"Upgrade to {best.name}" if is_upgrade else f"Pin to {best.name}, as no later release cured it"
+            f"Upgrade to {best.name}"
+            if is_upgrade
+            else f"Pin to {best.name}, as no later release {'that your pins allow ' * blocked}cured it"
         )
         differs = any(each.cell == best.id and each.outputs_agree is False for each in candidates)
         caution = "; check its outputs first, since they differ" * differs
-        return f"{move}: {_gain(best, current, candidates)}{caution}.", _pin(package, best.version)
+        return f"{move}: {_gain(best, current, candidates)}{caution}.", pin_of(package, best.version)
     ceiling = avoid[0].versions[0] if avoid else None
     pin, below = (
         (_pin_below(ceiling, current, others), f", and pin below {ceiling}") if ceiling else (None, "")
@@ -41,10 +49,29 @@ def headline_of(
         return f"Keep {here} and set {remedy.setting}{below}: it {remedy.effect}.", pin
     state = f"it leaks {leak_of(current)}" if leaks else "it does not leak"
     if lacks_comparison(current, others):
+        if _are_all_blocked(others):
+            return (
+                f"Loosen your pins: {here} leaks {leak_of(current)}, and they block every other build.",
+                None,
+            )
         verdicts = ", ".join(dict.fromkeys(cell.verdict for cell in others))
         return f"No advice on {here}: {state}, but no other build gave a verdict ({verdicts}).", None
     ending = "helps; 'ortdiff explain' shows where it is allocated" if leaks else "needs much less memory"
+    ending += "; your pins block later releases, which may cure it" * (leaks and blocked)
     return f"Stay on {here}{below}: {state}, and no release or setting that was measured {ending}.", pin
+
+
+def on_others(others: Sequence[Cell]) -> str:
+    """A clause on the builds that gave a verdict, where the current one gave none."""
+    groups = {
+        "no leak showed in": [cell.name for cell in others if cell.verdict.rules_out_leak],
+        "a leak showed in": [cell.name for cell in others if cell.verdict is Verdict.LEAK],
+    }
+    return "".join(f"; {words} {', '.join(names)}" for words, names in groups.items() if names)
+
+
+def _are_all_blocked(others: Sequence[Cell]) -> bool:
+    return all(cell.conflicts is not None for cell in others)
 
 
 def lacks_comparison(current: Cell, others: Sequence[Cell]) -> bool:
@@ -56,10 +83,10 @@ def _pin_below(ceiling: str, current: Cell, others: Sequence[Cell]) -> str:
     """Up to the last release that was measured: one between it and the ceiling may be as bad."""
     versions = (Version(cell.version) for cell in others if cell.verdict.is_evidence)
     last = max((v for v in versions if Version(current.version) < v < Version(ceiling)), default=None)
-    return _pin(current.build.package, current.version, str(last) if last else None)
+    return pin_of(current.build.package, current.version, str(last) if last else None)
 
 
-def _pin(package: str, version: str, up_to: str | None = None) -> str:
+def pin_of(package: str, version: str, up_to: str | None = None) -> str:
     """As the package's own registry spells it."""
     if ":" in package:
         group, artifact = package.split(":")

@@ -34,6 +34,17 @@ def best_of(current: Cell, newer: Sequence[Cell], older: Sequence[Cell]) -> Cell
     return next(ranked, None)
 
 
+def may_be_good(cell: Cell, current: Cell) -> bool:
+    """It showed no leak, and is no worse than the current build."""
+    return cell.verdict.rules_out_leak and _objection(current, cell) is None
+
+
+def newest_good(current: Cell, newer: Sequence[Cell]) -> Cell | None:
+    """Against a leak, only a cure is good."""
+    good = (cell for cell in reversed(newer) if may_be_good(cell, current))
+    return next((cell for cell in good if current.verdict is not Verdict.LEAK or cures(cell, current)), None)
+
+
 @dataclass(frozen=True)
 class Release:
     version: str

@@ -1,5 +1,6 @@
 """Samples the GPU memory of one process tree."""
 
+from collections import Counter
 from collections.abc import Collection
 
 from ortdiff.model.signals import Sample, Signal
@@ -47,6 +48,14 @@ class GpuSampler:
             Signal.GPU_FREE: min((found.free for found in now if found.free is not None), default=None),
         }
         return {str(signal): value for signal, value in figures.items() if value is not None}
+
+
+def gpu_bytes_by_pid() -> Counter[int]:
+    """Over all devices, for the processes that NVML gives a figure for."""
+    nvml, sizes = connect(), Counter[int]()
+    for reading in () if isinstance(nvml, NoNvml) else map(nvml.read, nvml.gpus):
+        sizes.update({pid: size for pid, size in (reading.by_pid or {}).items() if size})
+    return sizes
 
 
 def _held(reading: Reading, pids: Collection[int]) -> int | None:

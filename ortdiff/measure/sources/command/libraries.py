@@ -13,7 +13,7 @@ from ortdiff.plan.cells import CellSpec
 from ortdiff.settings.table import ALLOCATORS
 
 # Not a provider's library, nor an add-on such as onnxruntime-genai.
-_ORT_ITSELF = re.compile(r"(lib)?onnxruntime(4j_jni|_binding|_pybind11_state)?\.")
+ORT_ITSELF = re.compile(r"(lib)?onnxruntime(4j_jni|_binding|_pybind11_state)?\.")
 
 
 def allocator_among(paths: Collection[str] | None) -> str | None:
@@ -37,7 +37,7 @@ def with_libraries(
     # Where ortdiff put the build in place, a second ORT beside it may be the one that does the work.
     command = spec.target.command
     if command and (command.source or command.project):
-        if stranger := next((path for path in others if _ORT_ITSELF.match(path.name)), None):
+        if stranger := next((path for path in others if ORT_ITSELF.match(path.name)), None):
             return replace(checks, library=Library.OTHER, library_name=stranger.name)
         return checks if len(others) < len(loaded) else replace(checks, library=Library.NONE)
     if len(others) < len(loaded):

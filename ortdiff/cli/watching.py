@@ -1,0 +1,53 @@
+"""`ortdiff watch`."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ortdiff.cli.flags import Format, Outputs
+
+
+def watch(
+    pid: Annotated[int, Argument(metavar="PID", help="It is sampled with its children, and never changed.")],
+    duration: Annotated[
+        str | None,
+        Option(metavar="TIME", help="Watch for this long (default: until the evidence is in, or 10m)."),
+    ] = None,
+    json: Annotated[
+        str | None, Option("--json", metavar="FILE", help="Save the result here, not in the cache.")
+    ] = None,
+    format: Format = None,
+    output: Outputs = None,
+) -> int:
+    """Tell whether a process that is already running leaks."""
+    from ortdiff.cli.exit_codes import Exit, exit_code
+    from ortdiff.cli.output import Destinations
+    from ortdiff.cli.progress import showing_progress
+    from ortdiff.workflows.watch import watch as workflow
+
+    destinations = Destinations.checked(format, output or (), filter(None, [json]))
+    with _interruption() as interrupted, showing_progress() as progress:
+        result = workflow(pid, duration, json, progress, interrupted.is_set)
+    try:
+        destinations.show(result, progress.result_path)
+    finally:
+        destinations.write_files(result)
+    return Exit.INTERRUPTED if interrupted.is_set() else exit_code(result)
+
+
+@contextlib.contextmanager
+def _interruption() -> Iterator[threading.Event]:
+    """Ctrl-C ends the watch at its next sample, so that there is still a verdict."""
+    interrupted = threading.Event()
+    before = {
+        each: signal.signal(each, lambda *_: interrupted.set()) for each in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield interrupted
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)

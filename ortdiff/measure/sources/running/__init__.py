@@ -1,0 +1,1 @@
+"""A process that was already running, which is only ever read."""
