@@ -40,15 +40,26 @@ def test_an_endless_loop_is_ended_with_its_verdict(cli, script, pytestconfig):
 @pytest.mark.parametrize(
     ("body", "verdict", "words"),
     [
+        ("print('no ORT')", "inconclusive", "ended without a Run"),
         (
-            "s = ort.InferenceSession('dense.onnx')\nfor _ in range(20): s.run(None, x)",
-            "inconclusive",
-            "too soon",
+            "s = ort.InferenceSession('dense.onnx')\nprint('no file')\nsys.exit(3)",
+            "error",
+            "status 3: no file",
         ),
-        ("print('no ORT')", "inconclusive", "never called ORT"),
-        ("s = ort.InferenceSession('dense.onnx')\nsys.exit(3)", "error", "SystemExit: 3"),
-        ("for step in range(3): ort.InferenceSession('dense.onnx')\ninput()", "inconclusive", "too soon"),
+        ("sys.exit('Give me a model')", "error", "exited: Give me a model"),
+        (
+            "import argparse\np = argparse.ArgumentParser()\np.add_argument('model')\np.parse_args()",
+            "error",
+            "arguments are required: model; give them after --",
+        ),
+        ("while True: input()", "error", "only presses Enter"),
         ("import not_installed", "error", "--with"),
+        (
+            "import http.server\ns = ort.InferenceSession('dense.onnx')\n"
+            "http.server.HTTPServer(('127.0.0.1', 0), None).serve_forever()",
+            "timeout",
+            "--load",
+        ),
     ],
 )
 def test_a_script_that_gives_too_little(cli, script, body, verdict, words):

@@ -38,6 +38,8 @@ class Scale:
 
 
 _HEAP = Scale(0, 320, 64 * KIB, 320, 256 * KIB)
+# A dozen steps of the smallest leak add up to less than the jitter, and must not pass for flat.
+_SHORT_LOOPS_HEAP, _SHORT_LOOP = replace(_HEAP, jitter=64, least_rise=96, wander_rise=_HEAP.jitter), 16
 # RSS, where new memory is being mapped or is in child processes. One page in 1,100 steps counts.
 _NEW_PAGES = Scale(0, 8 * KIB, 4 * MIB, 16 * KIB, 256 * KIB, flat_rate=3, least_rate=3)
 _MAPPED_RISE = 48 * KIB  # is enough under any noise, where exact readings show that it is new mappings
@@ -62,7 +64,7 @@ def scale_of(meter: Meter, recording: Recording, exhausted: bool) -> Scale:
     elif meter.signal == Signal.JAVA_HEAP or (meter.signal == Signal.HEAP and has_own_heap):
         scale = _BESIDE_A_COMPILER
     elif meter.signal in (Signal.HEAP, Signal.LOST, Signal.ARENA):
-        scale = _HEAP
+        scale = _SHORT_LOOPS_HEAP if is_whole_loop(recording) and recording.length < _SHORT_LOOP else _HEAP
     elif meter.signal != Signal.RSS:  # in coarse steps, as on a GPU, one step or none says little
         step, least = meter.resolution, 6 * meter.resolution
         scale = Scale(

@@ -87,7 +87,7 @@ class ScriptSource(WorkerSource):
         loops = [group for group in groups if max(site.calls for site in group) > 1]
         groups = loops or groups[-1:]
         stacks = [max(group, key=lambda site: (site.calls, site.is_run)) for group in groups]
-        choices = [self._outline.repeatable([*site.lines, *site.main_lines]) for site in stacks]
+        choices = [self._outline.repeatable(site.lines, site.main_lines) for site in stacks]
         chosen = set()
         for group, options in zip(groups, choices, strict=True):
             # The outermost loop of its own, or else the innermost that it shares with another phase.

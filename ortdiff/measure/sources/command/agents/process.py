@@ -174,7 +174,7 @@ class ProbedProcess(Process):
         if not self.is_inside:
             return self._outside.after_halt(recording)
         if recording.stopped_by is Stop.ENDED:
-            _drop_the_wind_down(recording)
+            _keep_while_all_work(recording)
         if recording.stopped_by is Stop.TIME and (failure := self._program.failure_to_count()):
             return replace(recording, stopped_by=Stop.FAILURE, failure=failure)
         return recording
@@ -201,9 +201,16 @@ class ProbedProcess(Process):
         return self._program.child.output
 
 
-def _drop_the_wind_down(recording: Recording) -> None:
-    """Workers end one by one, and each takes its memory with it."""
-    ends = [each.at[-1] for name, each in recording.series.items() if name.startswith(ITERATIONS_OF)]
-    first = min((end for end in ends if end >= recording.length / 2), default=recording.length)
-    while recording.length > first:
+def _keep_while_all_work(recording: Recording) -> None:
+    """Workers start and end one by one, and each brings its memory or takes it away."""
+    lives = [each.at for name, each in recording.series.items() if name.startswith(ITERATIONS_OF)]
+    first, last = (
+        max((at[0] for at in lives), default=0),
+        min((at[-1] for at in lives), default=recording.length),
+    )
+    if last - first < recording.length / 2:
+        return
+    while recording.length > last:
         recording.remove(-1)
+    while recording.at and recording.at[0] < first:
+        recording.remove(0)
