@@ -15,7 +15,10 @@ nox.options.sessions = ["lint", "types", "tests", "package"]
 TEST_VARIABLES = {"ORT_DISABLE_TELEMETRY": "1", "UV_PYTHON_DOWNLOADS": "never", "PYTHONDONTWRITEBYTECODE": ""}
 _HAS_DATA_FILES = """
 from importlib.resources import files
-for name in ("py.typed", "schemas/result.schema.json", "matrices/ort_env.cc", "reports/page/report.js"):
+for name in (
+    "py.typed", "schemas/result.schema.json", "matrices/ort_env.cc", "matrices/image.onnx",
+    "reports/page/report.js", "agents/native/probe.h", "agents/python/site/sitecustomize.py",
+):
     assert files("ortdiff").joinpath(name).is_file(), name
 """
 

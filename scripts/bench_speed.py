@@ -18,6 +18,7 @@ from accuracy.detectors import ORTDIFF, environment_of, rival_command
 from ortdiff.builds.compatibility import NUMPY_BY_PYTHON
 from ortdiff.results.file import load_result
 from ortdiff.scenarios.builtin import lay_out
+from ortdiff.scenarios.models import build_model
 from ortdiff.system.machine import usable_cores
 
 SCENARIO = "string_inputs"
@@ -113,11 +114,41 @@ def soak(folder: Path, arguments: argparse.Namespace) -> None:
     print(f"parent RSS by quarter: {quarters} MB; most {max(readings):.1f} MB; {samples} samples kept")
 
 
+def probe_cost(folder: Path, arguments: argparse.Namespace) -> None:
+    """A short Run shows the cost itself, which is smaller than the scatter of a long one."""
+    (folder / "dense.onnx").write_bytes(build_model("dense.onnx"))
+    program, saved = Path(__file__).with_name("accuracy") / "programs" / "timed.cc", folder / "timed.json"
+    command = [
+        *ORTDIFF,
+        "run",
+        str(program),
+        "--versions",
+        "1.22.0",
+        "--duration",
+        "30",
+        "--json",
+        str(saved),
+    ]
+    for rows in ("1", "3000"):
+        times: dict[str, list[int]] = {"": [], "1": []}
+        for off in list(times) * 5:
+            subprocess.run(
+                [*command, "--", rows],
+                cwd=folder,
+                env=os.environ | {"ORTDIFF_NO_PROBE": off},
+                capture_output=True,
+            )
+            times[off].append(int(load_result(saved).cells[0].traces[0].output))
+        probed, plain = (median(each) / 1000 for each in times.values())
+        print(f"a Run of {rows} rows: {plain:.1f} us, and {probed:.1f} us with the probe; the median of 5")
+
+
 PARTS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
     "help": start_up,
     "warm": warm_matrix,
     "cold": cold_start,
     "soak": soak,
+    "probe": probe_cost,
 }
 
 

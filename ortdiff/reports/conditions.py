@@ -41,6 +41,7 @@ def conditions_of(result: Result) -> list[tuple[str, str]]:
             _listed(_ARCHITECTURES.get(m.architecture.lower(), m.architecture) for m in machines),
         ),
         ("Execution Provider", _listed(_title(cell.provider) for cell in ran)),
+        ("Loaded by the command", _listed(map(_loaded_by, key_cells(result)))),
         ("CPU", _listed(m.cpu and f"{m.cpu}, {m.cores} cores" for m in machines)),
         ("GPU", _listed(m.gpu for m in machines)),
         ("libc", _listed(m.libc for m in machines)),
@@ -53,6 +54,13 @@ def conditions_of(result: Result) -> list[tuple[str, str]]:
         ("Measured by", result.ortdiff_version and f"ortdiff {result.ortdiff_version}, {result.created}"),
     ]
     return [(name, value) for name, value in rows if value]
+
+
+def _loaded_by(cell: Cell) -> str | None:
+    facts = cell.recordings[0].facts if cell.recordings else None
+    return (
+        f"{facts.ort_version} with {' and '.join(facts.providers)}" if facts and facts.ort_version else None
+    )
 
 
 def key_cells(result: Result) -> list[Cell]:

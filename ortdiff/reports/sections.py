@@ -8,6 +8,7 @@ from ortdiff.compare.allocations import owner_of
 from ortdiff.compare.budgets import spendings_in
 from ortdiff.model.advice import Advice, Candidate, Cost, Explanation, HandleSite, Owner, Remedy, Site
 from ortdiff.model.cell import Cell
+from ortdiff.model.measurement import Library
 from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import watched
@@ -43,6 +44,10 @@ def headline_of(result: Result) -> str | None:
         return result.advice.headline
     if result.watched and result.cells:
         return f"{result.cells[0].scenario}: {result.cells[0].verdict}. {describe(result.cells[0])}"
+    if _saw_no_ort(result):
+        return (
+            "No ONNX Runtime library was seen in the command, so these verdicts say nothing of any release."
+        )
     if result.sites is None:
         return None
     if not result.explanations:
@@ -61,6 +66,11 @@ def headline_of(result: Result) -> str | None:
     amount = share if first.share is not None else f"{format_rate(rate)} an iteration"
     under = f", under {line}" if line else ""
     return f"On {cell.name}, {amount} is allocated in {library} ({owner_of(library)}){under}."
+
+
+def _saw_no_ort(result: Result) -> bool:
+    checks = [cell.measurements[0].checks for cell in result.cells if cell.was_judged and cell.measurements]
+    return bool(checks) and all(each and each.library is Library.NONE for each in checks)
 
 
 def sections_of(result: Result) -> list[Section]:

@@ -59,6 +59,11 @@ def test_a_thread_that_dies(cli):
     assert "missing.onnx" in outcome.cell["traceback"]
 
 
+def test_a_command_with_no_ort_in_it_blames_no_release(cli):
+    outcome = cli.run(None, "--duration", 2, "--", "sh", "-c", "while :; do :; done")
+    assert outcome.out.startswith("No ONNX Runtime library was seen")
+
+
 @pytest.mark.parametrize(
     ("mode", "keep", "code", "words"),
     [

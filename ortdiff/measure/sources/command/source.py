@@ -25,15 +25,14 @@ from ortdiff.measure.sources.command.agents.hub import Hub
 from ortdiff.measure.sources.command.agents.pacing import LoadPacer, LoopPacer
 from ortdiff.measure.sources.command.agents.process import ProbedProcess
 from ortdiff.measure.sources.command.agents.tracing import Tracer
-from ortdiff.measure.sources.command.agents.variables import with_agents
+from ortdiff.measure.sources.command.agents.variables import with_agents, with_small_heaps
+from ortdiff.measure.sources.command.exit_check import lost_by
 from ortdiff.measure.sources.command.libraries import allocator_among, with_libraries
 from ortdiff.measure.sources.command.load import Load, Rounds
 from ortdiff.measure.sources.command.output import OutputWatcher
 from ortdiff.measure.sources.command.outside import CommandProcess, ServerProcess
 from ortdiff.measure.sources.command.program import Program
 from ortdiff.measure.sources.command.workspace import Workspace, free_port
-from ortdiff.measure.sources.endings import unexpected_end
-from ortdiff.measure.sources.sanitizer import lost_in, sanitizer_log
 from ortdiff.model.advice import Explanation
 from ortdiff.model.cell import Cell
 from ortdiff.model.finding import Finding, Memory
@@ -51,6 +50,10 @@ from ortdiff.system.sampler import mappings_of
 OFF_SWITCH = "ORTDIFF_NO_PROBE"
 _FEWEST_ITERATIONS = 5  # with fewer, a program that ran for long is better judged by the second
 _LONG_RUN_S = 5
+_UNTRACED_HEAPS = {
+    Memory.JAVASCRIPT_HEAP: "It is in the JavaScript heap; v8.writeHeapSnapshot() shows what holds it.",
+    Memory.JAVA_HEAP: "It is in the Java heap; 'jcmd PID GC.class_histogram' shows which objects pile up.",
+}
 
 
 class CommandSource(CellSource):
@@ -108,6 +111,8 @@ class CommandSource(CellSource):
                 library, why = (probe, Unprobed.NO_RUN_SEEN) if isinstance(probe, Path) else (None, probe)
                 version = self.environment.contents.version
                 variables = with_agents(variables, self.spec, version, plan, hub.name, library)
+            if "ORTDIFF_PROBE" not in variables and not plan.as_in_production:
+                variables = with_small_heaps(variables)
             child = stack.enter_context(self._spawn(command.words, variables, port, lines.feed))
             program, rounds = Program(child, command, lines, self.limits, plan.deadline), None
             if command.load:
@@ -134,12 +139,7 @@ class CommandSource(CellSource):
 
     def record_main(self, record: Callable[[bool], Recording]) -> Recording:
         main = record(False)
-        if not self._falls_back_after(main):
-            return main
-        stopped_serving = bool(self._command.load) and self._without_agents is Unprobed.FEW_RUNS
-        return (
-            replace(main, facts=replace(main.facts, served_no_run=True)) if stopped_serving else record(True)
-        )
+        return record(True) if self._falls_back_after(main) else main
 
     def _falls_back_after(self, main: Recording) -> bool:
         """An agent must never be why a program fails, nor hide what it does between rare calls of ORT."""
@@ -156,7 +156,7 @@ class CommandSource(CellSource):
         # Without an agent there would be no settings, which may be what made it fail.
         if not all(setting_named(name).is_set_from_outside for name in self.spec.settings):
             return False
-        if process.is_inside and (process.has_stalled or is_brief):
+        if process.is_inside and (process.works_without_ort or is_brief) and not program.is_server:
             self._without_agents = Unprobed.FEW_RUNS
         elif has_failed and main.stopped_by is Stop.FAILURE:
             self._without_agents = Unprobed.FAILED_WITH_IT
@@ -187,31 +187,16 @@ class CommandSource(CellSource):
         return checks
 
     def lost_at_exit(self, iterations: int) -> Loss:
-        with sanitizer_log() as log:
-            child, status = self._run_to_its_end(iterations, log.variables)
-            text = log.take()
-            if "ASan runtime does not come first" in text + child.output:  # it was built with a sanitizer
-                del log.variables["LD_PRELOAD"]
-                child, status = self._run_to_its_end(iterations, log.variables)
-                text = log.take()
-        if status is None:
-            reason = f"{iterations} iterations under LeakSanitizer did not end in time; raise --timeout."
-            raise Halted(Stop.FAILURE, Failure(Verdict.TIMEOUT, reason))
-        if status != 0:
-            raise unexpected_end(child)
-        return Loss(iterations, *lost_in(text))
-
-    def _run_to_its_end(self, iterations: int, variables: dict[str, str]) -> tuple[Child, int | None]:
-        workspace = self._workspace
-        words = workspace.fill(self._command.words, iterations=iterations, port=free_port())
-        with self.supervisor.start(words, workspace.variables | variables, (), workspace.folder) as child:
-            return child, child.wait(self.limits.timeout_s)
+        words = self._workspace.fill(self._command.words, iterations=iterations, port=free_port())
+        return Loss(iterations, *lost_by(self.supervisor, self._workspace, words, self.limits.timeout_s))
 
     def explain(self, cell: Cell) -> Explanation:
         main, deadline = cell.recordings[0], time.monotonic() + self.limits.timeout_s
         self.measure_like(main)
         if main.facts.unprobed:
             return self._growing_mappings(cell, deadline)
+        if cell.memory in _UNTRACED_HEAPS:
+            return Explanation(cell=cell.id, gap=_UNTRACED_HEAPS[cell.memory])
         self._traces = "LD_PRELOAD" not in self._workspace.variables  # it calls glibc's malloc by name
         with tempfile.TemporaryDirectory(prefix="ortdiff-") as folder:
             tracer = Tracer(cell, Path(folder), self.supervisor, self._command.language)

@@ -16,10 +16,12 @@ from ortdiff.measure.sources.inspection import GrowingContainers, LostBlocks, jo
 from ortdiff.model.recording import Axis, Capability, Facts, Mark, Recording, Role, Stop
 from ortdiff.model.signals import ITERATIONS_OF, Sample, Signal
 from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.system.sampler import activity_of
 from ortdiff.verdict.cross_checks.choose import is_growing
 
 _SCAN_PERIOD_S = 0.5  # only lost blocks tell a native leak from a cache, so they are looked for early
 _PRODUCTION_SEGMENTS = 8
+_IDLE_S = 1.0
 _UNCOLLECTED = ("go", "dotnet")
 _WITH_ANY_AGENT = frozenset(
     [Capability.PAUSE, Capability.WATCH_SESSIONS, Capability.APPLY_SETTINGS, Capability.RUN_AGAIN]
@@ -38,7 +40,8 @@ class ProbedProcess(Process):
     ) -> None:
         """`extra` is what the source can do with an agent, beyond what any agent can."""
         self.hub = hub
-        self.is_inside = self.has_stalled = False
+        self.is_inside = self._has_stalled = False
+        self.works_without_ort = False  # it stalled, and not because it has finished and rests
         self._program, self._outside, self._pacer, self._plan = program, outside, pacer, plan
         self._extra = extra
         self._readings, self._lost = Readings(), LostBlocks(_SCAN_PERIOD_S)
@@ -77,7 +80,12 @@ class ProbedProcess(Process):
                 ran_s -= self._own_s
                 self._pacer.note_progress()
         except Stalled:
-            self.has_stalled = True
+            before = activity_of(self.pids())
+            time.sleep(_IDLE_S)
+            self._has_stalled, self.works_without_ort = (
+                True,
+                not activity_of(self.pids()).is_idle_since(before),
+            )
             raise Halted(Stop.ENDED) from None
         sample[Signal.STEP_NS] = max(1, round(1e9 * ran_s / (self._position - so_far.length)))
         if tidy:
@@ -191,6 +199,7 @@ class ProbedProcess(Process):
         return replace(
             facts_of(self.hub.peers, self._readings.heaps),
             containers=joined(found),
+            served_no_run=self._has_stalled and self._program.is_server,
             crashes=crashes,
             announced_fallback=self._program.lines.fell_back,
             counts_runs=not self._program.counts_lines,

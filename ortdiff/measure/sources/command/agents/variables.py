@@ -23,6 +23,7 @@ _QUIET_JVM = (
     "-XX:+IgnoreUnrecognizedVMOptions -XX:TieredStopAtLevel=1 -XX:MarkSweepDeadRatio=0 "
     "-XX:-UseDynamicNumberOfCompilerThreads -XX:-UseDynamicNumberOfGCThreads"
 )
+_SMALL_JAVA_HEAP = "-Xmn16m"
 _SMALL_GO_HEAP = {"GOGC": "5"}  # or garbage rises in a line for the first 4 MB
 
 
@@ -61,6 +62,12 @@ def with_agents(
         for name, value in NO_FAST_BINS.items():
             add(name, value, ":")
     return changed
+
+
+def with_small_heaps(variables: Mapping[str, str]) -> dict[str, str]:
+    """For a run with no probe. Garbage would rise in a line for as long as its runtime has room for it."""
+    options = f"{_SMALL_JAVA_HEAP} {variables.get('JAVA_TOOL_OPTIONS', '')}".strip()
+    return _SMALL_GO_HEAP | {**variables, "JAVA_TOOL_OPTIONS": options}
 
 
 def _for_probe(session: SessionConfig, providers: ProviderList) -> Iterator[tuple[str, object]]:
