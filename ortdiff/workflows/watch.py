@@ -113,7 +113,7 @@ class _Watch:
                 longest = stretch
             if stretch.stopped_by is not Stop.ENDED or self._tree.has_ended:
                 return longest
-            self._observer.say("a worker has ended, so the curve starts again")
+            self._observer.say("a worker has ended or been replaced, so the curve starts again")
 
     def _has_answer(self, so_far: Recording) -> bool:
         """No length of time is known to outlast a cache, so a leak need only hold for several looks."""

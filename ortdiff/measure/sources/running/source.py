@@ -18,7 +18,7 @@ _TEARDOWN_S = 1.0  # this close to a process's end, it may be freeing its memory
 
 
 class RunningSource(Source):
-    """Each recording lasts until a process of the tree ends, so that none spans a worker's restart."""
+    """Each recording lasts until a process of the tree ends or is replaced, so that none spans a restart."""
 
     axis = Axis.SECOND
     may_end_at_any_time = True

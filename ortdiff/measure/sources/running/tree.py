@@ -34,7 +34,7 @@ class RunningTree:
         if not _read(self.root):
             raise InputError(f"PID: process {pid} has ended, or has no memory of its own")
         self._members, self._listed_at = [self.root], -_LISTING_PERIOD_S
-        self.workers_ended = 0
+        self.workers_ended = self._vacancies = 0
         self._take_in_workers()
 
     @property
@@ -49,12 +49,17 @@ class RunningTree:
         return time.time() - self._started[pid]
 
     def sample(self) -> Sample | None:
-        """None if a process has ended since the last sample, and so the totals cannot be compared."""
+        """None if a process has ended or been replaced, so that the totals can no longer be compared."""
+        count = len(self._members)
         self._take_in_workers()
+        if self._vacancies and (joined := len(self._members) - count):
+            self._vacancies = max(0, self._vacancies - joined)
+            return None
         readings = {member: sample for member in self._members if (sample := _read(member))}
         if gone := len(self._members) - len(readings):
             self._members = list(readings)
             self.workers_ended += 0 if self.has_ended else gone
+            self._vacancies += gone
             return None
         total: Counter[str] = Counter()
         on_gpu = gpu_bytes_by_pid()
