@@ -11,7 +11,8 @@ from multiprocessing.connection import Connection
 from msgspec.structs import replace
 
 from ortdiff.agents.python.cuda import Cuda
-from ortdiff.model.recording import Facts, Recording, Stop
+from ortdiff.model.facts import Facts
+from ortdiff.model.recording import Recording, Stop
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.limits import make_limits
 from ortdiff.system.gpu.driver import describe_gpus, find_driver

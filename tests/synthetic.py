@@ -6,10 +6,11 @@ from ortdiff.compare.transitions import find_edges
 from ortdiff.measure.schedule import next_segment, thin
 from ortdiff.model.build import Build, Origin
 from ortdiff.model.cell import Cell
+from ortdiff.model.facts import Facts
 from ortdiff.model.finding import Finding, Footprint
 from ortdiff.model.measurement import Checks, Limits, Measurement
 from ortdiff.model.reasons import Message
-from ortdiff.model.recording import Capability, Facts, Recording, Role, Stop
+from ortdiff.model.recording import Capability, Recording, Role, Stop
 from ortdiff.model.result import Result
 from ortdiff.model.signals import METERS
 from ortdiff.model.verdict import Verdict

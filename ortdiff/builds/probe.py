@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from ortdiff.locks import held
-from ortdiff.model.recording import Unprobed
+from ortdiff.model.facts import Unprobed
 from ortdiff.storage import cache_dir, short_hash
 from ortdiff.system.processes.supervisor import Supervisor
 

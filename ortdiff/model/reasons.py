@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from ortdiff.model.facts import Container, ScriptFacts, Unprobed
 from ortdiff.model.measurement import IneffectiveSetting, Loss
-from ortdiff.model.recording import Container, Role, ScriptFacts, Unprobed
+from ortdiff.model.recording import Role
 from ortdiff.model.signals import Meter
 from ortdiff.model.verdict import Verdict
 

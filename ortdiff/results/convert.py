@@ -7,10 +7,11 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from ortdiff.model.cell import Cell
+from ortdiff.model.facts import Facts
 from ortdiff.model.finding import Finding, GpuFigures
 from ortdiff.model.measurement import Limits, Measurement
 from ortdiff.model.reasons import Message
-from ortdiff.model.recording import Axis, Capability, Facts, Recording, Series
+from ortdiff.model.recording import Axis, Capability, Recording, Series
 from ortdiff.model.result import Result
 from ortdiff.model.signals import Meter, meter_of
 from ortdiff.model.verdict import Verdict

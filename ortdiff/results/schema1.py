@@ -16,10 +16,11 @@ from ortdiff.model.advice import Advice, Explanation, Owner, Remedy, Site
 from ortdiff.model.budget import Budget
 from ortdiff.model.build import Build, Origin
 from ortdiff.model.cell import Settings, format_settings
+from ortdiff.model.facts import Container, ScriptFacts, Unprobed
 from ortdiff.model.finding import Footprint, GpuReading, Memory, Worker
 from ortdiff.model.machine import Machine
 from ortdiff.model.measurement import Checks, Limits, Loss, Placement
-from ortdiff.model.recording import Capability, Container, Role, ScriptFacts, Stop, Unprobed
+from ortdiff.model.recording import Capability, Role, Stop
 from ortdiff.model.result import Claim, Conclusion, Scenario, Transition
 from ortdiff.model.signals import Meter, Sample, Signal
 from ortdiff.model.verdict import Failure, Verdict

@@ -2,10 +2,11 @@
 
 from msgspec.structs import replace
 
+from ortdiff.model.facts import Container
 from ortdiff.model.finding import Finding, Memory
 from ortdiff.model.measurement import Limits
 from ortdiff.model.reasons import CapsGrowth, Grows, Noisy, Note, Unsettled
-from ortdiff.model.recording import Container, Recording, Stop
+from ortdiff.model.recording import Recording, Stop
 from ortdiff.model.signals import METERS, Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.verdict.estimate import rss

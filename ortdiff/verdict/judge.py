@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ortdiff.model.facts import Phase
 from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Checks, Limits
 from ortdiff.model.reasons import Note, Recycled
-from ortdiff.model.recording import Capability, Phase, Recording, Role
+from ortdiff.model.recording import Capability, Recording, Role
 from ortdiff.model.verdict import Verdict
 from ortdiff.verdict.commands import with_agents_figures
 from ortdiff.verdict.cross_checks import arena, gpu_arena, mmap_threshold, retention, shape_cache

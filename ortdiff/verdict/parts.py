@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from ortdiff.model.recording import Container, Phase, Recording, Series, Stop
+from ortdiff.model.facts import Container, Phase
+from ortdiff.model.recording import Recording, Series, Stop
 from ortdiff.model.signals import HEAP_OF, ITERATIONS_OF, METERS, Signal
 
 _SET_UP_ITERATIONS = 5  # before or after a lone phase, these are not worth cutting off

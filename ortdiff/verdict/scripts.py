@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ortdiff.model.facts import Phase
 from ortdiff.model.finding import Finding
 from ortdiff.model.reasons import InLoop, OfScript
-from ortdiff.model.recording import Phase, Recording, Stop
+from ortdiff.model.recording import Recording, Stop
 from ortdiff.model.verdict import Verdict
 from ortdiff.units import MIB
 

@@ -1,5 +1,6 @@
 """Whether the run measured what was asked for: real work, on that provider, with that build."""
 
+from ortdiff.model.facts import Facts
 from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Checks, Library
 from ortdiff.model.reasons import (
@@ -16,7 +17,7 @@ from ortdiff.model.reasons import (
     ThreadDied,
     WrongLibrary,
 )
-from ortdiff.model.recording import Capability, Facts, Recording
+from ortdiff.model.recording import Capability, Recording
 from ortdiff.model.verdict import Failure, Verdict
 
 _LIBRARY_NOTES = {

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from ortdiff.builds import probe
-from ortdiff.model.recording import Unprobed
+from ortdiff.model.facts import Unprobed
 from ortdiff.settings.apply import find_allocator
 from ortdiff.system.processes.supervisor import Supervisor
 from probe_support import lay_out, needs

@@ -23,7 +23,7 @@ def test_a_grandchild_is_counted_and_dies_with_the_tree():
     with Supervisor().start([sys.executable, "-c", _FAMILY], os.environ) as child:
         wait_until(lambda: "up" in child.output)
         pids = child.tree.pids(None)
-        assert 200 * MIB < sample_tree(pids, None)["rss"] < 400 * MIB
+        assert 200 * MIB < sample_tree(pids)["rss"] < 400 * MIB
     wait_until(lambda: not any(map(is_running, pids)), 30)
 
 

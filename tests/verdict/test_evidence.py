@@ -5,8 +5,9 @@ import math
 import pytest
 from msgspec.structs import replace
 
+from ortdiff.model.facts import Container
 from ortdiff.model.measurement import Device
-from ortdiff.model.recording import Container, Role, Stop
+from ortdiff.model.recording import Role, Stop
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.units import MIB
 from ortdiff.verdict.stop import Requirement, is_enough

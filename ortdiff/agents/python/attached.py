@@ -8,6 +8,7 @@ import faulthandler
 import json
 import os
 import signal
+import sys
 from _thread import start_new_thread
 from typing import Any, Iterator
 
@@ -18,6 +19,8 @@ from .gate import Gate
 from .heap import disable_huge_pages
 from .imports import after_import
 from .inspector import Inspector
+
+assert sys.platform != "win32"
 
 
 class AttachedAgent(Inspector, Attached):

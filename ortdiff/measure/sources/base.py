@@ -8,9 +8,10 @@ from typing import Any
 
 from ortdiff.model.advice import Explanation
 from ortdiff.model.cell import Cell
+from ortdiff.model.facts import Facts
 from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Checks, Device, IneffectiveSetting, Limits, Loss
-from ortdiff.model.recording import Axis, Capability, Facts, Recording, Role, Stop
+from ortdiff.model.recording import Axis, Capability, Recording, Role, Stop
 from ortdiff.model.signals import Meter, Sample
 from ortdiff.model.verdict import Failure, Verdict
 

@@ -10,7 +10,8 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 from msgspec.structs import replace
 
 from ortdiff.agents.protocol import Inspected
-from ortdiff.model.recording import Container, Recording
+from ortdiff.model.facts import Container
+from ortdiff.model.recording import Recording
 from ortdiff.model.signals import Sample, Signal
 from ortdiff.units import GIB
 

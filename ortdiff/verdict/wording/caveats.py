@@ -4,10 +4,11 @@ from typing import assert_never
 
 from ortdiff.model import reasons
 from ortdiff.model.cell import format_settings
+from ortdiff.model.facts import Unprobed
 from ortdiff.model.finding import Finding, Worker
 from ortdiff.model.measurement import IneffectiveSetting, NoEffect
 from ortdiff.model.reasons import Caveat, Note
-from ortdiff.model.recording import Role, Unprobed
+from ortdiff.model.recording import Role
 from ortdiff.model.verdict import Verdict
 from ortdiff.units import format_rate
 from ortdiff.verdict.wording.figures import (

@@ -2,9 +2,10 @@
 
 import math
 
+from ortdiff.model.facts import Container
 from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Loss
-from ortdiff.model.recording import Axis, Container, Stop
+from ortdiff.model.recording import Axis, Stop
 from ortdiff.units import format_rate, format_size
 
 # What ended a run, and what would let it go on.

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from ortdiff.model.facts import ScriptFacts
 from ortdiff.model.finding import Finding
 from ortdiff.model.reasons import InLoop
-from ortdiff.model.recording import ScriptFacts
 from ortdiff.units import format_rate, format_size
 
 

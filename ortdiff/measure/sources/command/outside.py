@@ -6,7 +6,8 @@ from abc import abstractmethod
 from ortdiff.measure.sources.base import Checkpoint, Halted, Process
 from ortdiff.measure.sources.command.load import Rounds
 from ortdiff.measure.sources.command.program import Program
-from ortdiff.model.recording import Axis, Facts, Recording, Stop, Unprobed
+from ortdiff.model.facts import Facts, Unprobed
+from ortdiff.model.recording import Axis, Recording, Stop
 from ortdiff.model.signals import Sample, Signal
 from ortdiff.system.sampler import activity_of, sample_tree
 

@@ -35,9 +35,10 @@ from ortdiff.measure.sources.command.program import Program
 from ortdiff.measure.sources.command.workspace import Workspace, free_port
 from ortdiff.model.advice import Explanation
 from ortdiff.model.cell import Cell
+from ortdiff.model.facts import Facts, Unprobed
 from ortdiff.model.finding import Finding, Memory
 from ortdiff.model.measurement import Checks, Device, Library, Loss
-from ortdiff.model.recording import Axis, Capability, Facts, Recording, Role, Stop, Unprobed
+from ortdiff.model.recording import Axis, Capability, Recording, Role, Stop
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.providers.table import CUDA

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from ortdiff.measure.sources.base import Checkpoint, Halted, Process, RunPlan, Source
 from ortdiff.measure.sources.running.tree import RunningTree
+from ortdiff.model.facts import Facts
 from ortdiff.model.measurement import Device, Limits
-from ortdiff.model.recording import Axis, Facts, Recording, Stop
+from ortdiff.model.recording import Axis, Recording, Stop
 from ortdiff.model.signals import Sample, Signal
 from ortdiff.system.sampler import activity_of
 

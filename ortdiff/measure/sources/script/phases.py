@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ortdiff.agents.protocol import Site
-from ortdiff.model.recording import Phase
+from ortdiff.model.facts import Phase
 
 FEWEST_ITERATIONS = 5  # of a phase
 _MOST_GENERATIONS = 3  # with more, the sessions are the turns of one loop

@@ -18,7 +18,8 @@ from ortdiff.measure.sources.script.outline import Outline
 from ortdiff.measure.sources.script.phases import FEWEST_ITERATIONS, phases_of
 from ortdiff.measure.sources.worker.process import WorkerProcess
 from ortdiff.measure.sources.worker.worker import Worker
-from ortdiff.model.recording import Facts, Recording, Role, ScriptFacts, Series, Stop
+from ortdiff.model.facts import Facts, ScriptFacts
+from ortdiff.model.recording import Recording, Role, Series, Stop
 from ortdiff.model.signals import METERS, Sample, Signal
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.system.sampler import activity_of, mappings_of

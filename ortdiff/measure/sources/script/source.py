@@ -14,7 +14,8 @@ from ortdiff.measure.sources.script.phases import FEWEST_ITERATIONS, groups_of, 
 from ortdiff.measure.sources.script.process import ScriptProcess
 from ortdiff.measure.sources.worker.source import WorkerSource
 from ortdiff.measure.sources.worker.worker import Worker
-from ortdiff.model.recording import Recording, Repeated, Role, Stop
+from ortdiff.model.facts import Repeated
+from ortdiff.model.recording import Recording, Role, Stop
 from ortdiff.model.signals import Signal
 from ortdiff.system.processes.launch import NO_FAST_BINS
 from ortdiff.units import MIB

@@ -12,7 +12,8 @@ from ortdiff.measure.sources.inspection import GrowingContainers, LostBlocks
 from ortdiff.measure.sources.messages import thread_failure
 from ortdiff.measure.sources.worker.connection import failure_from
 from ortdiff.measure.sources.worker.worker import Worker
-from ortdiff.model.recording import Facts, Mark, Recording, Role, Stop
+from ortdiff.model.facts import Facts
+from ortdiff.model.recording import Mark, Recording, Role, Stop
 from ortdiff.model.signals import Sample, Signal
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.verdict.cross_checks.choose import is_growing, wants_python_rates

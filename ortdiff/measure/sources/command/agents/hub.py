@@ -17,7 +17,7 @@ from ortdiff.measure.sources.messages import decode_reply, encode_request, value
 from ortdiff.model.recording import Stop
 from ortdiff.model.verdict import Failure, Verdict
 
-_SO_PEERCRED = 17  # which the socket module has only on Linux
+_AF_UNIX, _SO_PEERCRED = 1, 17  # which the socket module lacks on other platforms
 _CREDENTIALS = struct.Struct("3i")  # a pid, a user and a group
 
 P = ParamSpec("P")
@@ -93,7 +93,7 @@ class Hub:
         self.peers: list[Peer] = []
         self.crashes = 0  # that the probe has reported
         self.tree: Callable[[], list[int]] = list  # only these processes may connect
-        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener = socket.socket(_AF_UNIX)
         self._listener.bind(f"\0{self.name}")
         self._listener.listen(socket.SOMAXCONN)
         self._selector = selectors.DefaultSelector()

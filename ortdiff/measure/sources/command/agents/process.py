@@ -13,7 +13,8 @@ from ortdiff.measure.sources.command.agents.pacing import LATE_S, Pacer, Stalled
 from ortdiff.measure.sources.command.agents.readings import Readings, facts_of
 from ortdiff.measure.sources.command.program import Program
 from ortdiff.measure.sources.inspection import GrowingContainers, LostBlocks, joined
-from ortdiff.model.recording import Axis, Capability, Facts, Mark, Recording, Role, Stop
+from ortdiff.model.facts import Facts
+from ortdiff.model.recording import Axis, Capability, Mark, Recording, Role, Stop
 from ortdiff.model.signals import ITERATIONS_OF, Sample, Signal
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.system.sampler import activity_of

@@ -9,7 +9,7 @@ import psutil
 from ortdiff.agents.protocol import Progress
 from ortdiff.measure.sources.command.agents.hub import Peer
 from ortdiff.measure.sources.messages import caught_failure, thread_failure
-from ortdiff.model.recording import Facts
+from ortdiff.model.facts import Facts
 from ortdiff.model.signals import HEAP_OF, ITERATIONS_OF, MANAGED_HEAPS, Sample, Signal
 from ortdiff.system.sampler import sample_tree
 
