@@ -24,7 +24,7 @@ _FEWEST_STEPS = 12  # in fewer, warm-up cannot be told from growth
 _FEWEST_SECONDS, _FEWEST_STEPS_TO_END = 5, 64
 _STEPS_TO_CLEAR, _SECONDS_TO_CLEAR = 900, 20  # a loop of 1,000 has its last checkpoint before its end
 _BOUNDED_RISE_BYTES = 3.8 * MIB  # "about 4 MiB": 4 MB counts
-_WARM_UP_BYTES = MIB
+_WARM_UP_BYTES, _EVEN_WARM_UP_BYTES = MIB, 4 * KIB
 _FALL_BYTES = 16 * KIB
 _READ_SHARE = 0.9  # of the run: a signal whose readings stopped earlier cannot rule out a leak
 _SHARP_LIMIT_BYTES = 100  # noise that could hide no more than this a step needs no other evidence
@@ -88,17 +88,21 @@ def _ended_too_soon(recording: Recording, evidence: Evidence | None) -> bool:
     if recording.axis is Axis.SECOND:
         return seconds < _FEWEST_SECONDS
     if is_whole_loop(recording):
-        return length < _FEWEST_STEPS_TO_END and evidence.leaks and not _is_beyond_warm_up(evidence)
+        return (
+            length < _FEWEST_STEPS_TO_END and evidence.leaks and not _is_beyond_warm_up(evidence, recording)
+        )
     is_long = evidence.leaks or length >= _STEPS_TO_CLEAR or seconds >= _SECONDS_TO_CLEAR
     return length < _FEWEST_STEPS_TO_END or not is_long
 
 
-def _is_beyond_warm_up(evidence: Evidence) -> bool:
+def _is_beyond_warm_up(evidence: Evidence, recording: Recording) -> bool:
     """In a few steps, small growth is a leak only if it is of things that can be counted, or exactly even."""
     if evidence.count_leak or evidence.byte_leak is None:
         return True
     trend = evidence.byte_leak.trend
-    return trend.rise >= _WARM_UP_BYTES or trend.noise <= trend.rate / 2
+    is_interpreted = recording.facts.runtime or recording.facts.script  # and so warms up for dozens of steps
+    is_even = trend.noise <= trend.rate / 2 and (trend.rise >= _EVEN_WARM_UP_BYTES or not is_interpreted)
+    return trend.rise >= _WARM_UP_BYTES or is_even
 
 
 def _falls(evidence: Evidence) -> bool:

@@ -202,3 +202,27 @@ def test_a_gpu_arena_check_that_timed_out_does_not_pass():
     found = verdict_of(run(AT), cut, device=Device.NVIDIA)
     assert found.verdict == "inconclusive"
     assert "inside the GPU's arena was undecided" in found.reason
+
+
+def short_loop(heap, **facts):
+    at = list(range(1, 11))
+    run = fixed_run(
+        at, {"heap": [50 * MIB + heap(n) for n in at], "rss": [60 * MIB] * 10}, stopped_by=Stop.ENDED
+    )
+    return verdict_of(with_facts(run, **facts)).verdict
+
+
+def test_ten_steps_tell_a_leak_only_where_no_warm_up_looks_like_it():
+    assert short_loop(lambda n: 0) == "clean"
+    assert short_loop(lambda n: 32 * n) == "leak"
+    assert short_loop(lambda n: 32 * n, runtime="python") == "inconclusive"
+    assert short_loop(lambda n: 4000 * n, runtime="python") == "leak"
+
+
+def test_a_falling_heap_clears_a_leak_only_by_its_scans():
+    def falling(n):
+        return -2000 * n
+
+    found = [verdict_of(slow_run(falling, lost)) for lost in (None, lambda n: 0, lambda n: 900 * n)]
+    assert [each.verdict for each in found] == ["inconclusive", "clean", "leak"]
+    assert found[2].bytes_per_iteration == 900

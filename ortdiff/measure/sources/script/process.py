@@ -15,7 +15,7 @@ from ortdiff.measure.sources.base import Halted, RunPlan
 from ortdiff.measure.sources.command.load import listens
 from ortdiff.measure.sources.inspection import LostBlocks
 from ortdiff.measure.sources.script.outline import Outline
-from ortdiff.measure.sources.script.phases import FEWEST_ITERATIONS, phases_of
+from ortdiff.measure.sources.script.phases import FEWEST_ITERATIONS, MOST_GENERATIONS, phases_of
 from ortdiff.measure.sources.worker.process import WorkerProcess
 from ortdiff.measure.sources.worker.worker import Worker
 from ortdiff.model.facts import Facts, ScriptFacts
@@ -39,13 +39,17 @@ _ARGPARSE = re.compile(r"^\S+: error: (.+)", re.MULTILINE)
 
 class ScriptProcess(WorkerProcess):
     def __init__(self, worker: Worker, plan: RunPlan, outline: Outline, main: Recording | None) -> None:
-        """`main` is the run that this one is a cross-check of."""
+        """`main` is the run that this one lengthens, or is a cross-check of."""
         super().__init__(worker, plan)
         self.state: ScriptState | None = None
         self.has_workers = False  # that run ORT, in processes of their own
         self._outline = outline
         phases = main.facts.script.phases if main and main.facts.script else ()
         self._least_length = phases[-1].first + FEWEST_ITERATIONS if len(phases) > 1 else 0
+        # A repeated statement may make a session in each pass, which starts no phase.
+        self._generations = (
+            1 + max((each.generation for each in phases), default=0) if main else MOST_GENERATIONS
+        )
         self._is_finite = bool(main and main.stopped_by is Stop.ENDED)
         self._lost = LostBlocks(_SCAN_PERIOD_S, may_stop=True)
         self._origin = 0
@@ -190,7 +194,7 @@ class ScriptProcess(WorkerProcess):
         script = ScriptFacts(name=os.path.basename(target.original or target.path), is_finite=self._is_finite)
         if (state := self.state) is None:
             return replace(facts, script=script)
-        script = replace(script, phases=phases_of(state.sites), presses=state.presses)
+        script = replace(script, phases=phases_of(state.sites, self._generations), presses=state.presses)
         if self._is_cut_short and state.frames:
             has_more = self._outline.has_more_after(state.frames)
             script = replace(script, stopped_at=state.frames[-1].line, has_more=has_more)

@@ -41,7 +41,7 @@ class ScriptSource(WorkerSource):
         return Outline(self.spec.target.path)
 
     def _process(self, worker: Worker, plan: RunPlan) -> ScriptProcess:
-        process = ScriptProcess(worker, plan, self._outline, None if plan.role is Role.MAIN else self._main)
+        process = ScriptProcess(worker, plan, self._outline, self._main)
         if plan.role is Role.MAIN:
             self._latest = process
         return process
@@ -65,7 +65,7 @@ class ScriptSource(WorkerSource):
         if not wanted:
             return main
         seconds = _LENGTHENED_SHARE * self.limits.timeout_s / len(wanted)
-        self._repeats = [repeat._replace(seconds=seconds) for repeat in wanted]
+        self._main, self._repeats = main, [repeat._replace(seconds=seconds) for repeat in wanted]
         longer, written = record(False), main.facts.script
         state, script = self._latest.state, longer.facts.script
         assert written
