@@ -75,7 +75,8 @@ def lost_leak(recording: Recording, heap: Growth, threshold_bytes: float) -> Tre
     lost, series = lost_trend(recording, threshold_bytes), _recent_scans(recording)
     rate, margin = heap.trend.rate, heap.trend.margin
     if heap.state is not State.GROWING:
-        return lost if lost and (heap.state is not State.FLAT or lost.rate <= heap.limit) else None
+        has_no_room = heap.state is State.FLAT and rate >= -margin  # a heap that falls has room for any leak
+        return lost if lost and (not has_no_room or lost.rate <= heap.limit) else None
     if series is None:
         return None
     first_at, first = series.point_from(heap.trend.start)
