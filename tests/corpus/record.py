@@ -15,6 +15,7 @@ from pathlib import Path
 from accuracy.generate import KINDS, generate
 from accuracy.known import known_cases
 from accuracy.languages import language_cases
+from accuracy.script_shapes import script_cases
 from bench_accuracy import busy_cores
 from corpus import programs
 from corpus.entries import FOLDER
@@ -55,7 +56,8 @@ GROUPS = {
     "model_shapes": (programs.model_shapes, 1),
     "slow_scanned": (partial(_generated, (501,), True), 10),
     "beside_caches_busy": (partial(_generated, range(703, 707), False, kinds=["beside_capped_cache"]), 4),
-    "languages": (lambda folder: _of_commands(language_cases(200, folder)), 3),
+    "languages": (lambda folder: _of_commands(language_cases(800, folder)), 3),
+    "script_shapes": (lambda folder: _of_commands(script_cases(802, folder)), 2),
     "gpu": (programs.gpu, 1),
 }
 

@@ -6,6 +6,7 @@ from abc import abstractmethod
 from ortdiff.measure.sources.base import Checkpoint, Halted, Process
 from ortdiff.measure.sources.command.load import Rounds
 from ortdiff.measure.sources.command.program import Program
+from ortdiff.measure.sources.endings import own_output
 from ortdiff.model.facts import Facts, Unprobed
 from ortdiff.model.recording import Axis, Recording, Stop
 from ortdiff.model.signals import Sample, Signal
@@ -60,7 +61,7 @@ class OutsideProcess(Process):
 
     @property
     def output(self) -> str:
-        return self._program.child.output
+        return own_output(self._program.child)
 
 
 class CommandProcess(OutsideProcess):

@@ -12,6 +12,7 @@ from ortdiff.measure.sources.command.agents.hub import Gone, Hub, Peer
 from ortdiff.measure.sources.command.agents.pacing import LATE_S, Pacer, Stalled
 from ortdiff.measure.sources.command.agents.readings import Readings, facts_of
 from ortdiff.measure.sources.command.program import Program
+from ortdiff.measure.sources.endings import own_output
 from ortdiff.measure.sources.inspection import GrowingContainers, LostBlocks, joined
 from ortdiff.model.facts import Facts
 from ortdiff.model.recording import Axis, Capability, Mark, Recording, Role, Stop
@@ -208,7 +209,7 @@ class ProbedProcess(Process):
 
     @property
     def output(self) -> str:
-        return self._program.child.output
+        return own_output(self._program.child)
 
 
 def _keep_while_all_work(recording: Recording) -> None:
