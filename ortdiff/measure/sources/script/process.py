@@ -122,8 +122,9 @@ class ScriptProcess(WorkerProcess):
         has_more, share = outline.has_more_after(frames), outline.share_done(frames, part.length)
         if outline.is_endless(frames) or (self._plan.compares and not has_more):
             return True
-        if share is None:
-            return not has_more and part.seconds[-1] >= MIN_TIME_SHARE * self._limits.timeout_s
+        has_min_time = part.seconds[-1] >= MIN_TIME_SHARE * self._limits.timeout_s
+        if share is None or (has_more and not has_min_time):  # the first steps are far slower than the rest
+            return has_min_time and not has_more
         steps_s = part.length * median(part.second_half(Signal.STEP_NS)) / 1e9
         return steps_s * (1 / share - 1) > self._plan.deadline - time.monotonic()
 
