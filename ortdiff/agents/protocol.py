@@ -25,6 +25,7 @@ class SessionConfig(TypedDict):
     arena_strategy: str | None
     shrink_arenas: bool
     trim_after_step: bool
+    replays: bool  # ORT's first answers stand in for its later ones
 
 
 class Error(NamedTuple):

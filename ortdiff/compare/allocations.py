@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from enum import StrEnum
 
 from msgspec.structs import replace
 
@@ -86,21 +87,42 @@ def difference(more: Sequence[Site], less: Sequence[Site]) -> tuple[Site, ...]:
     return _largest_first(sites)
 
 
-def owner_of(library: str) -> str:
-    if re.search(
-        r"onnxruntime_providers_(?!shared)|openvino|libcu(da|blas|dnn|fft|rand)|nvinfer|vulkan|DirectML|libtbb",
-        library,
-    ):
-        return "the provider's library"
-    if re.search(r"onnxruntime(_binding|4j_jni)", library):
-        return "ONNX Runtime's binding"
-    if re.match(r"(lib)?node\b|libjvm", library):
-        return "the language's runtime"
-    if "." not in library:
-        return "the program" if not library.startswith("python") else "Python"
-    if "onnxruntime" in library:
-        return "ONNX Runtime"
-    return "Python" if re.match(r"(lib)?python|_multiarray", library) else "another library"
+class Party(StrEnum):
+    """Whose code a library is."""
+
+    PROVIDER = "the provider's library"
+    BINDING = "ONNX Runtime's binding"
+    ONNXRUNTIME = "ONNX Runtime"
+    RUNTIME = "the language's runtime"
+    PYTHON = "Python"
+    PROGRAM = "the program"
+    OTHER = "another library"
+
+
+_PARTIES = (
+    (
+        r"onnxruntime_providers_(?!shared)|onnxruntime_ep|openvino|libcu(da|blas|dnn|fft|rand)|nvinfer|vulkan"
+        r"|DirectML|libtbb",
+        Party.PROVIDER,
+    ),
+    (r"onnxruntime(_binding|4j_jni)", Party.BINDING),
+    (r"^(lib)?node\b|^libjvm", Party.RUNTIME),
+    (r"^(lib)?python|^_multiarray", Party.PYTHON),
+    (r"^unknown$", Party.OTHER),
+    (r"^[^.]*$", Party.PROGRAM),
+    (r"onnxruntime", Party.ONNXRUNTIME),
+)
+
+
+def party_of(library: str) -> Party:
+    return next((party for pattern, party in _PARTIES if re.search(pattern, library)), Party.OTHER)
+
+
+def by_library(sites: Sequence[Site]) -> Counter[str]:
+    rates: Counter[str] = Counter()
+    for site in sites:
+        rates[site.library] += round(site.bytes_per_iteration)
+    return rates
 
 
 def _largest_first(sites: list[Site]) -> tuple[Site, ...]:

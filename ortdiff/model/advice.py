@@ -99,3 +99,6 @@ class Explanation(Struct, frozen=True, kw_only=True):
     types: dict[str, float] = field(default_factory=dict)  # Python objects an iteration
     mappings: dict[str, float] = field(default_factory=dict)  # resident bytes along the cell's axis
     gap: str | None = None  # why allocations were not traced
+    evidence: tuple[str, ...] = ()  # sentences, for the cell's owner or for why it has none
+    next_step: str | None = None
+    possible_match: str | None = None  # a known leak that is like it; never evidence

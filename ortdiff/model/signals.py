@@ -40,6 +40,7 @@ class Signal(StrEnum):
     DESCRIPTORS = "descriptors"
     THREADS = "threads"
     SHAPES = "shapes"  # distinct sets of input shapes so far
+    ORT_CALLS = "ort_calls"  # that were really made so far, in a control that replays the others
     STEP_NS = "step_ns"  # the mean step since the checkpoint before
 
 

@@ -36,6 +36,7 @@ class CellSpec(Struct, frozen=True, kw_only=True):
     force: bool = False  # try a provider that seems unable to run here
     host_only: bool = False
     exit_check: bool = False
+    replays: bool = False  # a control, in which ORT's first answers stand in for its later ones
 
 
 def resolver_for(request: Request, environments: Environments) -> Resolver:

@@ -1,42 +1,19 @@
-"""The body of what `advise` and `explain` found, as plain text for each format to lay out and escape."""
+"""What a report says above its matrix: advice, an explanation, a budget, or what `watch` saw."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
-from ortdiff.compare.allocations import owner_of
 from ortdiff.compare.budgets import spendings_in
-from ortdiff.model.advice import Advice, Candidate, Cost, Explanation, HandleSite, Owner, Remedy, Site
+from ortdiff.model.advice import Advice, Candidate, Cost, Remedy
 from ortdiff.model.cell import Cell
 from ortdiff.model.measurement import Library
 from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
-from ortdiff.reports import watched
+from ortdiff.reports import explanation, watched
 from ortdiff.reports.budgets import describe_spending
-from ortdiff.units import format_rate, format_size, format_step
+from ortdiff.reports.outline import Entry, Section
+from ortdiff.units import format_size, format_step
 from ortdiff.verdict.wording import describe, describe_as_clause
-from ortdiff.verdict.wording.figures import handles_at, pace, per_unit
-
-_MOST_SITES = 10
-_AT_FAULT: dict[Owner | None, str] = {
-    Owner.USER: "That is the program's to release",
-    Owner.BINDING: "That is the binding's fault, and not the program's",
-    None: "Whether the program or its binding is at fault cannot be told",
-}
-_CAUTION = "This is where it was allocated, which is not always the code that fails to free it."
-
-
-@dataclass(frozen=True)
-class Entry:
-    lead: str
-    details: Sequence[str] = ()
-    code: str | None = None
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    entries: Sequence[Entry]
+from ortdiff.verdict.wording.figures import pace
 
 
 def headline_of(result: Result) -> str | None:
@@ -48,24 +25,7 @@ def headline_of(result: Result) -> str | None:
         return (
             "No ONNX Runtime library was seen in the command, so these verdicts say nothing of any release."
         )
-    if result.sites is None:
-        return None
-    if not result.explanations:
-        if failed := next((cell for cell in result.cells if not cell.verdict.is_evidence), None):
-            return f"Nothing was traced, and {failed.name} gave no verdict ({failed.verdict})."
-        return "Nothing leaks, so there is nothing to explain." if result.cells else None
-    first = result.explanations[0]
-    cell, by_library = result.cell(first.cell), _by_library(first.sites)
-    if first.handles and cell.handles:
-        return f"On {cell.name}, {_unreleased(first.handles[0])}. {_cure(first.handles[0])}"
-    if not by_library:
-        return f"On {cell.name}, no growing allocation was traced. {first.gap or ''}".strip()
-    library, rate = by_library.most_common(1)[0]
-    line = next((site.python for site in first.sites if site.library == library), None)
-    share = f"{min(1, rate / cell.byte_rate):.0%} of the leak" if cell.byte_rate else ""
-    amount = share if first.share is not None else f"{format_rate(rate)} an iteration"
-    under = f", under {line}" if line else ""
-    return f"On {cell.name}, {amount} is allocated in {library} ({owner_of(library)}){under}."
+    return None if result.sites is None else explanation.headline_of(result)
 
 
 def _saw_no_ort(result: Result) -> bool:
@@ -91,7 +51,10 @@ def _of_watch(result: Result) -> Iterator[Section]:
 
 
 def _answers(result: Result) -> list[Section]:
-    sections = [*(_of_advice(result, result.advice) if result.advice else ()), *_of_explanations(result)]
+    sections = [
+        *(_of_advice(result, result.advice) if result.advice else ()),
+        *explanation.sections_of(result),
+    ]
     return [section for section in sections if section.entries]
 
 
@@ -152,70 +115,6 @@ def _cost(cost: Cost, base: Cost | None) -> str:
             else f", {cost.step_seconds / base.step_seconds:.2f} x now"
         )
     return text
-
-
-def _of_explanations(result: Result) -> Iterator[Section]:
-    names = [result.cell(each.cell).name for each in result.explanations]
-    compared = len(names) == 2 and not any(each.gap for each in result.explanations)
-    if compared:
-        yield Section(f"Allocated on {names[0]} and not on {names[1]}", _sites(result.sites or ()))
-    for name, found in zip(names, result.explanations, strict=True):
-        yield Section(
-            f"Allocated here, on {name}", _explanation(found, result.cell(found.cell), not compared)
-        )
-
-
-def _explanation(found: Explanation, cell: Cell, with_sites: bool) -> list[Entry]:
-    entries = [Entry(found.gap)] if found.gap else []
-    entries += [Entry(f"{_unreleased(site, 'Handles: ')}.", [_cure(site)]) for site in found.handles]
-    if found.sites:
-        libraries = _by_library(found.sites).most_common(4)
-        total = format_rate(sum(site.bytes_per_iteration for site in found.sites))
-        share = "" if found.share is None else f", {found.share:.0%} of the measured leak"
-        rates = [f"{format_rate(rate)} in {library} ({owner_of(library)})" for library, rate in libraries]
-        entries.append(Entry(f"{total} an iteration was traced{share}. {_CAUTION}", rates))
-        entries += _sites(found.sites) if with_sites else []
-    elif not found.gap:
-        entries.append(Entry("No allocation grows with the iterations."))
-    if found.types:
-        counts = ", ".join(f"{count:g} {name}" for name, count in found.types.items())
-        entries.append(Entry(f"Python objects that pile up, an iteration: {counts}."))
-    if found.mappings:
-        sizes = ", ".join(f"{format_rate(rate)} in {name}" for name, rate in found.mappings.items())
-        entries.append(Entry(f"Mappings that grow, {per_unit(cell.axis)}: {sizes}."))
-    return entries
-
-
-def _unreleased(site: HandleSite, lead: str = "") -> str:
-    place = f" ({site.place})" if site.place else ""
-    amount = handles_at(site.per_iteration, site.type)
-    return f"{lead}{amount} is never released: {site.call} made it, called by {site.caller}{place}"
-
-
-def _cure(site: HandleSite) -> str:
-    return f"{_AT_FAULT[site.owner]}: {site.cure}."
-
-
-def _sites(sites: Sequence[Site]) -> list[Entry]:
-    entries = [
-        Entry(
-            f"{format_rate(site.bytes_per_iteration)}: {site.library}, {site.function}",
-            [f"under {site.python}"] if site.python else [],
-            site.code if site.python not in {earlier.python for earlier in sites[:i]} else None,
-        )
-        for i, site in enumerate(sites[:_MOST_SITES])
-    ]
-    rest = sum(site.bytes_per_iteration for site in sites[_MOST_SITES:])
-    return entries + (
-        [Entry(f"{format_rate(rest)}: {len(sites) - _MOST_SITES} smaller sites")] if rest else []
-    )
-
-
-def _by_library(sites: Sequence[Site]) -> Counter[str]:
-    rates: Counter[str] = Counter()
-    for site in sites:
-        rates[site.library] += round(site.bytes_per_iteration)
-    return rates
 
 
 def plain_lines(result: Result) -> list[str]:

@@ -73,7 +73,7 @@ def providers_with(settings: Settings, providers: ProviderList) -> ProviderList:
     return entries
 
 
-def session_config(settings: Settings) -> SessionConfig:
+def session_config(settings: Settings, replays: bool = False) -> SessionConfig:
     def value_of(how: How) -> bool | int | str:
         return next(iter(_applied_as(how, settings).values()), "")
 
@@ -86,4 +86,5 @@ def session_config(settings: Settings) -> SessionConfig:
         arena_strategy=str(value_of(How.ARENA_STRATEGY)) or None,
         shrink_arenas=bool(value_of(How.ARENA_SHRINKAGE)),
         trim_after_step=bool(value_of(How.TRIM)),
+        replays=replays,
     )

@@ -1,5 +1,6 @@
-"""`ortdiff explain`: where the memory that piles up was allocated."""
+"""`ortdiff explain`: whose a leak is, and where the memory that piles up was allocated."""
 
+import dataclasses
 import sys
 
 from msgspec.structs import replace
@@ -7,11 +8,16 @@ from msgspec.structs import replace
 from ortdiff.builds.recipe import BuildError
 from ortdiff.builds.requirements import Extra
 from ortdiff.compare.allocations import difference
-from ortdiff.compare.transitions import find_edges
+from ortdiff.compare.ownership.clues import Clues
+from ortdiff.compare.ownership.evidence import evidence_in
+from ortdiff.compare.ownership.known_leaks import possible_match
+from ortdiff.compare.ownership.rules import ruling_on, wants_cpu_run, wants_replay
+from ortdiff.compare.transitions import find_edges, requirement_against
 from ortdiff.errors import InputError, OrtdiffError
+from ortdiff.measure.cell import measure_cell
 from ortdiff.measure.host import Host
 from ortdiff.measure.sources.base import Halted
-from ortdiff.model.advice import Explanation, Site
+from ortdiff.model.advice import Explanation, Owner, Site
 from ortdiff.model.cell import Cell
 from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
@@ -19,6 +25,8 @@ from ortdiff.plan.cells import CellSpec, plan_columns
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import Names, What, make_request
 from ortdiff.privacy import scrubbed
+from ortdiff.providers.model import CPU
+from ortdiff.providers.table import PROVIDERS
 from ortdiff.workflows.command_line import command_line
 from ortdiff.workflows.observer import Observer
 from ortdiff.workflows.runner import Runner
@@ -43,19 +51,22 @@ def explain(
         runner.measure(specs)
         runner.confirm(lambda: find_edges(runner.cells))
         grows = any(cell.verdict in (Verdict.LEAK, Verdict.INCONCLUSIVE) for cell in runner.cells)
-        explanations = []
+        explanations, owners = [], {}
         for spec in specs:
             cell = runner.cell(spec)
             if grows and cell.was_judged:
                 observer.say(f"tracing {spec.id}")
-                explanations.append(_explain_cell(_with_tracer(spec, cell), cell, runner.host))
+                traced = _explain_cell(_with_tracer(spec, cell), cell, runner.host)
+                if cell.verdict is Verdict.LEAK:
+                    owners[cell.id], traced = _with_owner(_clues_to(spec, traced, runner))
+                explanations.append(traced)
         explanations.sort(key=lambda each: -(runner.result().cell(each.cell).byte_rate or 0))
-        settled = all(each.gap is None or each.mappings for each in explanations)
+        settled = all(each.gap is None or each.mappings or owners.get(each.cell) for each in explanations)
         settled &= len(explanations) == len(specs) or all(
             cell.verdict.rules_out_leak for cell in runner.cells
         )
         found = replace(runner.result(), explanations=tuple(explanations), sites=_sites(explanations))
-        cells = tuple(_with_owner(cell, explanations) for cell in found.cells)
+        cells = tuple(replace(cell, owner=owners.get(cell.id)) for cell in found.cells)
         return runner.finish(replace(found, cells=cells, settled=settled))
 
 
@@ -74,10 +85,33 @@ def _explain_cell(spec: CellSpec, cell: Cell, host: Host) -> Explanation:
     return Explanation(cell=cell.id, gap=scrubbed(gap))
 
 
-def _with_owner(cell: Cell, explanations: list[Explanation]) -> Cell:
-    """Only where the handles that a leak leaves all have the same."""
-    owners = {site.owner for each in explanations if each.cell == cell.id for site in each.handles}
-    return replace(cell, owner=owners.pop()) if len(owners) == 1 and cell.handles else cell
+def _clues_to(spec: CellSpec, traced: Explanation, runner: Runner) -> Clues:
+    """Runs each control that the clues so far leave a need for."""
+    cell, command = runner.cell(spec), spec.target.command
+    facts = cell.recordings[0].facts
+    language = "python" if not command else None if facts.unprobed else facts.runtime or command.language
+    other = next((each for each in runner.cells if each.id != cell.id), None)
+
+    def control(changed: CellSpec, how: str) -> Cell:
+        runner.observer.say(f"running {spec.id} again, {how}")
+        required = dataclasses.replace(requirement_against(cell), may_match=True)
+        return measure_cell(replace(changed, exit_check=False), runner.host, required, lambda _: None).cell
+
+    clues = Clues(cell, traced, language, other)
+    if wants_replay(clues):
+        replayed = control(replace(spec, replays=True), "with ORT's answers replayed")
+        clues = dataclasses.replace(clues, replayed=replayed)
+    if wants_cpu_run(clues, spec.provider.ort_name == CPU):
+        on_cpu = control(replace(spec, provider=PROVIDERS["cpu"]), "with the CPU provider")
+        clues = dataclasses.replace(clues, on_cpu=on_cpu)
+    return clues
+
+
+def _with_owner(clues: Clues) -> tuple[Owner | None, Explanation]:
+    owner, next_step = ruling_on(clues)
+    match = None if owner is Owner.USER else possible_match(clues)
+    evidence = tuple(map(scrubbed, evidence_in(clues, owner)))
+    return owner, replace(clues.traced, evidence=evidence, next_step=next_step, possible_match=match)
 
 
 def _with_tracer(spec: CellSpec, cell: Cell) -> CellSpec:

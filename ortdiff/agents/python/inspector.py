@@ -13,6 +13,7 @@ from .failures import describe_failure
 from .heap import Heap, clear_caches
 from .hook import NewSession, SessionHook
 from .placement import Profiler
+from .replay import Replay
 from .sessions import SessionWatcher
 from .settings import SessionSettings
 from .shapes import ShapeCounter
@@ -25,6 +26,7 @@ class Inspector(Inspected):
         self._shapes = ShapeCounter()
         self._garbage_bytes = self._own_bytes = 0
         self._collector = Collector()
+        self._replay: Replay | None = None
         self._rehearsed = dict.fromkeys(("sizes", "name", "frames"), False)
         self.seen = Seen(allocator=self._heap.allocator, runtime="python")
         self._watch_threads()
@@ -43,6 +45,7 @@ class Inspector(Inspected):
         self, ort: Any, provider: str, config: SessionConfig, profiler: Profiler | None = None
     ) -> None:
         self.seen.version = ort.__version__
+        self._replay = Replay(ort) if config["replays"] and not profiler else None
         watcher = SessionWatcher(provider, self._heap, profiler, self.seen)
         self._hook = SessionHook(ort, watcher.check_provider)
         self._hook.add(watcher.around_session)
@@ -74,7 +77,8 @@ class Inspector(Inspected):
                 "heap": signals["heap"] - self._own_bytes,
                 "heap_free": signals["heap_free"] + self._own_bytes,
             }
-        return {**signals, **mapped, "garbage": self._garbage_bytes}
+        calls = {"ort_calls": self._replay.real_calls} if self._replay else {}
+        return {**signals, **mapped, **calls, "garbage": self._garbage_bytes}
 
     def wait_for_gpu(self) -> list[str]:
         return self._cuda.wait_until_idle()

@@ -3,7 +3,7 @@
 import math
 
 from ortdiff.model.facts import Container
-from ortdiff.model.finding import Finding
+from ortdiff.model.finding import Finding, Memory
 from ortdiff.model.measurement import Loss
 from ortdiff.model.recording import Axis, Stop
 from ortdiff.units import format_rate, format_size
@@ -42,6 +42,19 @@ def per_unit(axis: Axis) -> str:
 
 def pace(byte_rate: float | None, axis: Axis) -> str:
     return f"{format_rate(byte_rate or 0)} {per_unit(axis)}"
+
+
+def leak_size(leak: Finding) -> str:
+    """In bytes, after whatever is counted: "1 thread and 2.1 MB an iteration"."""
+    sizes = (
+        [format_rate(leak.byte_rate) + " of GPU memory" * (leak.memory is Memory.GPU)]
+        if leak.byte_rate
+        else []
+    )
+    if count := leak.count_rate:
+        things = (leak.signal or "").removesuffix("s" * (f"{count:.2g}" == "1"))
+        sizes.insert(0, f"{float(f'{count:.2g}'):g} {things}")
+    return f"{' and '.join(sizes)} {per_unit(leak.axis)}"
 
 
 def handles_at(rate: float, kind: str) -> str:

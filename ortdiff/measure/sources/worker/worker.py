@@ -26,7 +26,7 @@ class Worker:
 
     def load(self, deadline: float, profile_folder: str | None = None) -> Sample:
         """Returns the readings of the bare import."""
-        config = session_config(self.spec.settings | SESSION_CHANGES.get(self._role, {}))
+        config = session_config(self.spec.settings | SESSION_CHANGES.get(self._role, {}), self.spec.replays)
         signals = self.connection.call(
             deadline, Agent.load, self.spec.provider.ort_name, config, profile_folder
         )

@@ -32,7 +32,7 @@ def with_agents(
 ) -> dict[str, str]:
     assert spec.target.command
     holds, is_judged = not spec.target.command.load, not plan.as_in_production
-    session = session_config(spec.settings | SESSION_CHANGES.get(plan.role, {}))
+    session = session_config(spec.settings | SESSION_CHANGES.get(plan.role, {}), spec.replays)
     settings = spec.settings | PROVIDER_CHANGES.get(plan.role, {})
     # In the CPU's column, a program keeps whatever providers it asks for.
     is_forced = spec.provider.ort_name != CPU and not spec.provider.plugin

@@ -1,0 +1,1 @@
+"""Whose leak it is, and the evidence for that."""
