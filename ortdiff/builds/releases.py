@@ -48,6 +48,10 @@ class ReleaseFinder:
         span = f"{max(min(known), OLDEST_RELEASE)} to {max(known)}"
         raise InputError(f"{place}: no release matches {text!r}; releases run from {span}")
 
+    def listed(self) -> list[Version]:
+        """What `all` names, from a cached list of any age."""
+        return self._select(Keyword("all"), self._packages, math.inf)
+
     def newest_nightlies(self) -> list[Version]:
         """The newest nightly of each package that this machine can install."""
         listings = [_installable(listing) for listing in self._listings(self._packages, 0, nightly=True)]

@@ -86,6 +86,7 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     budgets: tuple[Budget, ...] = ()  # of --fail-on
     watched: Watched | None = None
     not_measured: tuple[str, ...] | None = None  # the builds that a search passed over
+    releases: dict[str, tuple[str, ...]] = field(default_factory=dict)  # that each package had
     settled: bool = True  # false if the command could not answer its question
     complete: bool = True
     notes: tuple[str, ...] = ()

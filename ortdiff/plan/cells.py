@@ -1,5 +1,6 @@
 """The cells of a request."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -7,12 +8,14 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ortdiff.builds.bindings.catalog import BindingCatalog
 from ortdiff.builds.bindings.resolve import BindingResolver
 from ortdiff.builds.environments.cache import Environments
 from ortdiff.builds.recipe import Recipe
+from ortdiff.builds.releases import ReleaseFinder
 from ortdiff.builds.requirements import Extra
 from ortdiff.builds.resolve import Resolver, Row, with_libraries
-from ortdiff.errors import InputError
+from ortdiff.errors import InputError, OrtdiffError
 from ortdiff.model.build import Origin
 from ortdiff.model.cell import Settings, format_settings
 from ortdiff.model.measurement import Limits
@@ -86,6 +89,19 @@ def plan_columns(request: Request, rows: Sequence[Row], resolver: Resolver) -> l
         for provider in request.providers
         for settings in request.settings
     ]
+
+
+def releases_of(specs: Sequence[CellSpec], environments: Environments) -> dict[str, tuple[str, ...]]:
+    """By package, every release that there is, whether or not it has a cell."""
+    releases = {}
+    recipes = [spec.recipe for spec in specs if spec.recipe.source is Origin.INDEX]
+    for package, binding in {(recipe.package, recipe.binding) for recipe in recipes}:
+        catalog = environments.catalog
+        if binding:
+            catalog = BindingCatalog(environments.say, environments.supervisor)
+        with contextlib.suppress(OrtdiffError):  # its cells say why
+            releases[package] = tuple(map(str, sorted(ReleaseFinder(catalog, [package]).listed())))
+    return dict(sorted(releases.items()))
 
 
 def with_settings(spec: CellSpec, settings: Settings) -> CellSpec:

@@ -101,7 +101,7 @@ def _remedy(remedy: Remedy, base: Cost | None) -> Entry:
 
 
 def _cost(cost: Cost, base: Cost | None) -> str:
-    text = f"RSS {format_size(cost.steady_bytes)} steady, {format_size(cost.peak_bytes)} at peak"
+    text = f"Total RSS {format_size(cost.steady_bytes)} steady, {format_size(cost.peak_bytes)} at peak"
     text += f", over {cost.iterations:,} steps" if base is None and cost.step_seconds else ""
     if not (cost.step_seconds and cost.step_spread):
         return text

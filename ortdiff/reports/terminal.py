@@ -10,6 +10,7 @@ from ortdiff.model.cell import Cell
 from ortdiff.model.result import Change, Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
+from ortdiff.reports.narrowing import bisect_command
 from ortdiff.reports.sparkline import ASCII, BLOCKS, sparkline
 
 VERDICT_STYLES = {
@@ -89,7 +90,9 @@ def _tables(grid: text.Grid, width: int, levels: str) -> Iterator[Text]:
             tables.append([labels])
         tables[-1].append(entries)
     for table in tables:
-        for row in zip(*table, strict=True):
+        for name, *row in zip([""] * depth + grid.rows, *table, strict=True):
+            if name in grid.gaps:
+                yield Text(f"{_GAP}... {grid.gaps[name]}", "dim")
             line = Text(_GAP).join([Text(), *row])
             line.rstrip()
             if line and (len(tables) == 1 or any(entry.plain.strip() for entry in row[1:])):
@@ -112,6 +115,8 @@ def _findings(result: Result, heading: str, column: list[Cell], width: int) -> I
     for edge in text.transitions_in(result, column):
         style = "bold green" if edge.kind in _GOOD_NEWS else "bold red"
         yield from _wrapped(text.describe_transition(result, edge), width, 2, style)
+        if command := bisect_command(result, edge):  # unwrapped, so that it can be copied
+            yield Text("    to find the release: ", "dim") + Text(text.one_line(command), "cyan")
         if result.not_measured is not None:  # a search is for one edge, and these are what to read next
             yield from (Text(f"    {url}", "dim") for url in text.links_of(result, edge).values())
     if result.not_measured is not None and not (result.transitions or result.claim):
@@ -125,9 +130,8 @@ def _findings(result: Result, heading: str, column: list[Cell], width: int) -> I
             yield from _wrapped(footprint, width, 4, "dim")
         if cell.traceback and cell.verdict in (Verdict.ERROR, Verdict.CRASHED) and not cell.install_failed:
             for raw in text.printable(cell.traceback).strip().splitlines()[-_TRACEBACK_LINES:]:
-                shown = raw.expandtabs(4)
-                shown = shown if len(shown) <= width - 6 else f"{shown[:20]}...{shown[-(width - 29) :]}"
-                yield Text(f"    | {shown}".rstrip(), "dim")
+                parts = textwrap.wrap(raw, max(20, width - 6), tabsize=4, break_on_hyphens=False)
+                yield from (Text(f"    | {part}", "dim") for part in parts)
 
 
 def _wrapped(sentence: str, width: int, indent: int, style: str = "") -> list[Text]:

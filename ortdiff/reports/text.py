@@ -3,17 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
+from ortdiff.compare.gaps import gap_between
 from ortdiff.model.build import Origin
 from ortdiff.model.cell import Cell, format_settings
 from ortdiff.model.finding import Finding, Memory
-from ortdiff.model.recording import Axis
+from ortdiff.model.recording import Axis, Mark
 from ortdiff.model.result import Change, Result, Transition
 from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections
 from ortdiff.units import format_rate, format_size, format_step
 from ortdiff.verdict.wording import describe
+from ortdiff.verdict.wording.figures import leak_size
 
 UPSTREAM = "https://github.com/microsoft/onnxruntime"
 _COUNTED: dict[str | None, str] = {Signal.DESCRIPTORS: "fd", Signal.THREADS: "thread"}
@@ -36,10 +39,11 @@ def rate_of(found: Finding) -> str:
     if found.verdict is not Verdict.LEAK:
         return ""
     unit = {Axis.SECOND: "/s", Axis.ROUND: "/round"}.get(found.axis, "")
+    rate = format_rate(found.byte_rate or 0) + unit + (" GPU" if found.memory is Memory.GPU else "")
     if count := found.count_rate:
-        return f"{count:.2g} {_COUNTED.get(found.signal, found.signal)}{unit}"
-    rate = format_rate(found.byte_rate or 0)
-    return rate + unit + (" GPU" if found.memory is Memory.GPU else "")
+        counted = f"{count:.2g} {_COUNTED.get(found.signal, found.signal)}{unit}"
+        return f"{rate} + {counted}" if found.byte_rate else counted
+    return rate
 
 
 def pace_of(found: Finding) -> str:
@@ -65,6 +69,7 @@ class Grid:
     rows: list[str]
     headings: list[str]
     cells: dict[tuple[str, str], Cell]  # by row and heading
+    gaps: dict[str, str]  # by row, words for the releases between it and the row above
 
     def column(self, heading: str) -> list[Cell]:
         return [self.cells[row, heading] for row in self.rows if (row, heading) in self.cells]
@@ -80,9 +85,20 @@ def grids_of(result: Result) -> list[Grid]:
             list(dict.fromkeys(r for r, _ in cells)),
             list(dict.fromkeys(h for _, h in cells)),
             cells,
+            _gaps_in(result, cells),
         )
         for scenario, cells in by_scenario.items()
     ]
+
+
+def _gaps_in(result: Result, cells: dict[tuple[str, str], Cell]) -> dict[str, str]:
+    """Where the columns' packages differ in their releases, the largest gap."""
+    gaps, headings = {}, {heading for _, heading in cells}
+    for above, row in pairwise(dict.fromkeys(row for row, _ in cells)):
+        pairs = [(cells[above, h], cells[row, h]) for h in headings if {(above, h), (row, h)} <= cells.keys()]
+        if found := [gap for pair in pairs if (gap := gap_between(result, *pair))]:
+            gaps[row] = f"{max(found, key=lambda gap: gap.releases or 0)} not measured"
+    return gaps
 
 
 def transitions_in(result: Result, column: Sequence[Cell]) -> list[Transition]:
@@ -92,20 +108,29 @@ def transitions_in(result: Result, column: Sequence[Cell]) -> list[Transition]:
 def describe_transition(result: Result, edge: Transition) -> str:
     before, after = result.cell(edge.before_cell), result.cell(edge.after_cell)
     verb = edge.kind.replace("_", " ")
-    when = f"after {before.name}, by {after.name}" if edge.skipped else f"in {after.name}"
-    if edge.kind is Change.FIXED:
-        detail = f"last leaking: {before.name}"
-    elif edge.kind is Change.APPEARED:
-        detail = f"last without a leak: {before.name}"
+    gap = gap_between(result, before, after)
+    details = [f"{gap} between them {'was' if gap.releases == 1 else 'were'} not measured"] if gap else []
+    details += [f"no verdict for {', '.join(edge.skipped)}"] if edge.skipped else []
+    when = f"after {before.name}, by {after.name}" if details else f"in {after.name}"
+    size = ""
+    if edge.kind in (Change.FIXED, Change.APPEARED):
+        state, leak = ("leaking", before) if edge.kind is Change.FIXED else ("without a leak", after)
+        details, size = details or [f"last {state}: {before.name}"], f": a leak of {leak_size(leak)}"
     elif edge.kind.is_footprint and before.footprint and after.footprint:
         sizes = [format_size(cell.steady_bytes) for cell in (before.footprint, after.footprint)]
-        detail = f"{sizes[0]} in {before.name}, then {sizes[1]}"
+        details.insert(0, f"{sizes[0]} in {before.name}, then {sizes[1]}{_net_of(after)}")
     else:
-        detail = f"{pace_of(before)} in {before.name}, then {rate_of(after)}"
-    skipped = f"; no verdict for {', '.join(edge.skipped)}" if edge.skipped else ""
-    doubts = "; on unlike machines, which may be the cause" * edge.unlike_machines
-    doubts += "; not measured twice" * (not edge.repeated)
-    return f"{verb} {when} ({detail}{skipped}{doubts})"
+        details.insert(0, f"{pace_of(before)} in {before.name}, then {rate_of(after)}")
+    details += ["on unlike machines, which may be the cause"] * edge.unlike_machines
+    details += ["not measured twice"] * (not edge.repeated)
+    return f"{verb} {when} ({'; '.join(details)}){size}"
+
+
+def _net_of(cell: Cell) -> str:
+    main = next(iter(cell.recordings), None)
+    if main and not main.marks.get(Mark.IMPORTED, {}).get(Signal.RSS):
+        return ", for the whole program"
+    return ", above the bare import of ORT"
 
 
 @dataclass(frozen=True)
@@ -153,6 +178,7 @@ def describe_footprint(cell: Cell) -> str | None:
     text = f"{format_size(footprint.steady_bytes)} steady, {format_size(footprint.peak_bytes)} at peak"
     if footprint.after_teardown_bytes is not None:
         text += f", {format_size(footprint.after_teardown_bytes)} after teardown"
+    text += _net_of(cell)
     if cell.gpu and cell.gpu.steady_bytes is not None:
         text += f"; {format_size(cell.gpu.steady_bytes)} on the GPU"
     if seconds := footprint.step_seconds:
@@ -197,7 +223,7 @@ def _without_transitions(column: Sequence[Cell]) -> str:
     if not leaking:
         return f"no leak in {builds}"
     where = builds if leaking == judged else f"{len(leaking)} of {builds}"
-    return f"leaks in {where} ({pace_of(leaking[-1])} in {leaking[-1].name})"
+    return f"leaks in {where} ({leak_size(leaking[-1])} in {leaking[-1].name})"
 
 
 def describe_build(cell: Cell) -> str:

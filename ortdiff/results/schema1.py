@@ -193,6 +193,7 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     budgets: tuple[Budget, ...] = ()  # of --fail-on
     watched: Watched | None = None
     not_measured: tuple[str, ...] | None = None
+    releases: dict[str, tuple[str, ...]] = field(default_factory=dict)
     settled: bool = True
     complete: bool = True
     notes: tuple[str, ...] = ()

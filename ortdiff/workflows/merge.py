@@ -58,6 +58,11 @@ def join_results(paths: Sequence[str], results: Sequence[Result]) -> Result:
         budgets=tuple(dict.fromkeys(budget for result in results for budget in result.budgets)),
         watched=None,
         not_measured=None,
+        releases={
+            package: known
+            for result in sorted(results, key=lambda result: result.created)
+            for package, known in result.releases.items()
+        },
         shard=None,
         complete=all(result.complete for result in results) and not _missing_shards(results),
         notes=tuple(notes),

@@ -21,7 +21,7 @@ from ortdiff.measure.pool import LocalPool, Pool
 from ortdiff.measure.sources.sanitizer import find_sanitizer
 from ortdiff.model.cell import Cell
 from ortdiff.model.result import Result, Scenario
-from ortdiff.plan.cells import CellSpec, resolver_for
+from ortdiff.plan.cells import CellSpec, releases_of, resolver_for
 from ortdiff.plan.options import Options
 from ortdiff.plan.outputs import writable_file
 from ortdiff.plan.pins import notes_on_pin
@@ -84,6 +84,7 @@ class Runner:
     def working_on(self, specs: Sequence[CellSpec]) -> Iterator[None]:
         """`specs` is every cell that may be measured, in the order of the result."""
         self._specs = {spec.id: spec for spec in specs}
+        self._header = replace(self._header, releases=releases_of(specs, self.host.environments))
         identity = msgspec.json.encode([__version__, os.getcwd(), self._header.command, specs])
         with (
             open_journal(identity, self._fresh) as self._journal,
