@@ -38,8 +38,9 @@ def busy_cores() -> Iterator[None]:
 
 def try_case(case: Case, arguments: argparse.Namespace) -> Record:
     record: Record = dataclasses.asdict(case) | {"path": None, "busy": arguments.busy}
-    record["ortdiff"] = dataclasses.asdict(ask_ortdiff(case, arguments.out))
-    for rival in () if arguments.alone or case.arguments else arguments.rivals:
+    command = record["command"] = "explain" if arguments.owners else "run"
+    record["ortdiff"] = dataclasses.asdict(ask_ortdiff(case, arguments.out, command))
+    for rival in () if arguments.alone or arguments.owners or case.arguments else arguments.rivals:
         record[rival] = dataclasses.asdict(ask_rival(rival, case))
     answer = record["ortdiff"]
     print(
@@ -62,6 +63,7 @@ def cases_of(arguments: argparse.Namespace) -> list[Case]:
     else:
         slow = arguments.cases == "slow"
         cases = [generate(kind, seed, slow, arguments.out) for seed in seeds for kind in KINDS]
+    cases = [case for case in cases if case.leaks or not arguments.owners]
     return [case for case in cases if not arguments.kinds or case.kind in arguments.kinds]
 
 
@@ -78,6 +80,7 @@ def main() -> None:
     parser.add_argument("--kinds", nargs="+", help="only these kinds of case")
     parser.add_argument("--busy", action="store_true", help="keep every core busy meanwhile")
     parser.add_argument("--alone", action="store_true", help="run ortdiff only")
+    parser.add_argument("--owners", action="store_true", help="ask explain whose each leak is")
     parser.add_argument("--rivals", nargs="+", choices=["psleak", "rss"], default=["psleak", "rss"])
     parser.add_argument("--jobs", type=int, default=1, help="cases at a time")
     arguments = parser.parse_args()

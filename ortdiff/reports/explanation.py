@@ -35,9 +35,7 @@ def headline_of(result: Result) -> str | None:
     first = result.explanations[0]
     cell = result.cell(first.cell)
     if cell.verdict is not Verdict.LEAK:
-        return (
-            f"On {cell.name}, no leak was established ({cell.verdict}), so ortdiff cannot tell whose it is."
-        )
+        return f"On {cell.name}, ortdiff cannot tell whether there is a leak ({cell.verdict})."
     leak = f"the leak of {leak_size(cell)}"
     if cell.owner is None:
         return f"On {cell.name}, ortdiff cannot tell whose {leak} is. {first.next_step or ''}".strip()

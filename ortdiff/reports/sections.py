@@ -51,11 +51,8 @@ def _of_watch(result: Result) -> Iterator[Section]:
 
 
 def _answers(result: Result) -> list[Section]:
-    sections = [
-        *(_of_advice(result, result.advice) if result.advice else ()),
-        *explanation.sections_of(result),
-    ]
-    return [section for section in sections if section.entries]
+    advice = _of_advice(result, result.advice) if result.advice else ()
+    return [section for section in (*advice, *explanation.sections_of(result)) if section.entries]
 
 
 def _of_advice(result: Result, advice: Advice) -> Iterator[Section]:

@@ -33,14 +33,15 @@ class Answer:
     seconds: float
     rate: float | None = None
     interval: tuple[float, float] | None = None
+    owner: str | None = None
 
 
-def ask_ortdiff(case: Case, folder: Path) -> Answer:
+def ask_ortdiff(case: Case, folder: Path, command: str = "run") -> Answer:
     saved = folder / f"{case.name}.json"
     flags = ["--versions", case.version, "--providers", case.provider, "--json", str(saved), "--fresh"]
     began = time.perf_counter()
     subprocess.run(
-        [*ORTDIFF, "run", *flags, *(case.arguments or [str(case.path)])],
+        [*ORTDIFF, command, *flags, *(case.arguments or [str(case.path)])],
         cwd=folder,
         env=os.environ | ({"ORTDIFF_NO_PROBE": "1"} if case.speed == "outside" else {}),
         capture_output=True,
@@ -48,7 +49,7 @@ def ask_ortdiff(case: Case, folder: Path) -> Answer:
     )
     seconds = time.perf_counter() - began
     (cell,) = load_result(saved).cells
-    return Answer(cell.verdict, seconds, cell.bytes_per_iteration, cell.interval)
+    return Answer(cell.verdict, seconds, cell.bytes_per_iteration, cell.interval, cell.owner)
 
 
 @contextlib.contextmanager

@@ -26,6 +26,7 @@ class Case:
     version: str = "1.32.0"
     provider: str = "cpu"
     arguments: tuple[str, ...] = ()  # of `ortdiff run`, in place of the path, for a command
+    owner: str = "user"  # of its leak
 
 
 class Draw:

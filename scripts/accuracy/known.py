@@ -7,23 +7,23 @@ from accuracy.generate import Case
 from ortdiff.scenarios.builtin import lay_out
 from ortdiff.scenarios.models import build_model
 
-# Scenario, release, provider, and whether it leaks.
+# Scenario, release, provider, and whose its leak is, if it has one.
 _BUILT_IN = (
-    ("string_inputs", "1.20.1", "cpu", True),
-    ("string_inputs", "1.21.0", "cpu", False),
-    ("kept_output", "1.18.1", "cpu", True),
-    ("kept_output", "1.19.0", "cpu", True),
-    ("session_churn", "1.23.0", "openvino", True),
-    ("session_churn", "1.24.1", "openvino", False),
-    ("session_churn", "1.22.0", "cpu", False),
-    ("churn_beside_live", "1.32.0", "cpu", False),
-    ("new_shapes", "1.22.0", "cpu", True),
-    ("rejected_tuple", "1.32.0", "cpu", True),
-    ("compile_to_bytes", "1.32.0", "cpu", True),
-    ("session_burst", "1.22.1", "cpu", False),
-    ("arena_plateau", "1.32.0", "cpu", False),
-    ("run_loop", "1.32.0", "cpu", False),
-    ("conv3d_scratch", "1.23.2", "cpu", False),
+    ("string_inputs", "1.20.1", "cpu", "onnxruntime"),
+    ("string_inputs", "1.21.0", "cpu", ""),
+    ("kept_output", "1.18.1", "cpu", "user"),
+    ("kept_output", "1.19.0", "cpu", "user"),
+    ("session_churn", "1.23.0", "openvino", "provider"),
+    ("session_churn", "1.24.1", "openvino", ""),
+    ("session_churn", "1.22.0", "cpu", ""),
+    ("churn_beside_live", "1.32.0", "cpu", ""),
+    ("new_shapes", "1.22.0", "cpu", "onnxruntime"),
+    ("rejected_tuple", "1.32.0", "cpu", "onnxruntime"),
+    ("compile_to_bytes", "1.32.0", "cpu", "onnxruntime"),
+    ("session_burst", "1.22.1", "cpu", ""),
+    ("arena_plateau", "1.32.0", "cpu", ""),
+    ("run_loop", "1.32.0", "cpu", ""),
+    ("conv3d_scratch", "1.23.2", "cpu", ""),
 )
 # Trap, release, and the bytes a step that it plants.
 _TRAPS = (
@@ -67,8 +67,18 @@ def write_trap(trap: str, folder: Path) -> Path:
 
 def known_cases(folder: Path) -> list[Case]:
     cases = [
-        Case(f"{name}_{version}_{provider}", name, leaks, lay_out(name), None, "known", version, provider)
-        for name, version, provider, leaks in _BUILT_IN
+        Case(
+            f"{name}_{version}_{provider}",
+            name,
+            bool(owner),
+            lay_out(name),
+            None,
+            "known",
+            version,
+            provider,
+            owner=owner,
+        )
+        for name, version, provider, owner in _BUILT_IN
     ]
     return cases + [
         Case(f"trap_{trap}", trap, rate is not None, write_trap(trap, folder), rate, "known", version)

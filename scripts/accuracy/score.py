@@ -42,6 +42,7 @@ def summary(records: Sequence[Record]) -> Iterator[str]:
         yield f"\nRates within 10%: {within} of {len(errors)}; median error {median(errors):.2%}, "
         yield f"largest {max(errors):.1%}."
     yield from _coverage(records)
+    yield from _owners(records)
     yield ""
     for record in records:
         error = rate_error(record) or 0
@@ -60,3 +61,12 @@ def _coverage(records: Sequence[Record]) -> Iterator[str]:
     counts = (f"{kind} {sum(each)} of {len(each)}" for kind, each in held.items())
     if held:
         yield f"\nIntervals that held the planted rate: {', '.join(counts)}."
+
+
+def _owners(records: Sequence[Record]) -> Iterator[str]:
+    asked = [record for record in records if record.get("command") == "explain"]
+    untold = [record["name"] for record in asked if record["ortdiff"]["owner"] is None]
+    wrong = [record["name"] for record in asked if record["ortdiff"]["owner"] not in (None, record["owner"])]
+    if asked:
+        yield f"\nOwners: {len(asked) - len(untold) - len(wrong)} of {len(asked)} right."
+        yield f"Wrong: {', '.join(wrong) or 'none'}. Not told: {', '.join(untold) or 'none'}."

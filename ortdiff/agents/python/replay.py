@@ -38,10 +38,7 @@ class Replay:
 
     def _on_event(self, frame: FrameType, event: str, called: Any) -> None:
         if event == "c_call":
-            is_ort, name = (
-                (getattr(called, "__module__", None) or "").startswith("onnxruntime"),
-                called.__name__,
-            )
+            is_ort, name = str(called.__module__).startswith("onnxruntime"), called.__name__
         elif event == "call":
             is_ort, name = frame.f_code.co_filename.startswith(self._folder), frame.f_code.co_name
         else:

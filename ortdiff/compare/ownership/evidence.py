@@ -19,9 +19,8 @@ def evidence_in(clues: Clues, owner: Owner | None) -> tuple[str, ...]:
         share = f", which holds {cell.held_share:.0%} of it" if cell.held_share else ""
         sentences.append(f"`{cell.held_by}` grows{share}.")
     if clues.replayed:
-        doubt = ", but other calls of it went on" * (
-            clues.replayed.was_judged and clues.replay_still_called_ort
-        )
+        is_partial = clues.replayed.was_judged and clues.replay_still_called_ort
+        doubt = "; but some of those calls could not be replayed" * is_partial
         sentences.append(f"{_REPLAYED}, {_what_became_of(clues.replayed, cell)}{doubt}.")
     if clues.other and clues.other.verdict.is_evidence:
         sentences.append(f"On {clues.other.name}, {_what_became_of(clues.other, cell)}.")
@@ -37,7 +36,8 @@ def evidence_in(clues: Clues, owner: Owner | None) -> tuple[str, ...]:
 def unreleased(site: HandleSite) -> str:
     place = f" ({site.place})" if site.place else ""
     amount = handles_at(site.per_iteration, site.type)
-    return f"{amount[0].upper()}{amount[1:]} is never released: {site.call} made it, called by {site.caller}{place}"
+    made = f"{site.call} made it, called by {site.caller}{place}"
+    return f"{amount[0].upper()}{amount[1:]} is never released: {made}"
 
 
 def _what_became_of(control: Cell, leak: Cell) -> str:
@@ -57,5 +57,6 @@ def _where_allocated(clues: Clues, owner: Owner | None) -> Iterator[str]:
     library, own = by_library(sites).most_common(1)[0]
     line = next(site.python for site in sites if site.library == library)
     where = f"{library} ({party_of(library)})" + (f", under {line}" if line else "")
-    blameless = owner not in (None, Owner.USER) and clues.is_allocated_outside_ort
-    yield f"{min(1, own / rate):.0%} of it is allocated in {where}{', but is not kept there' * blameless}."
+    if owner not in (None, Owner.USER) and clues.is_allocated_outside_ort:
+        where += ", but that is not what keeps it"
+    yield f"{min(1, own / rate):.0%} of it is allocated in {where}."

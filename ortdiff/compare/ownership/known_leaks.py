@@ -19,7 +19,7 @@ class _Known(NamedTuple):
 
 
 def _loses_python_objects(clues: Clues) -> bool:
-    return clues.cell.memory is Memory.PYTHON_OBJECTS and clues.cell.is_lost
+    return clues.cell.memory is Memory.PYTHON_OBJECTS and not clues.traced.types
 
 
 def _makes_sessions(clues: Clues) -> bool:

@@ -31,9 +31,7 @@ def ruling_on(clues: Clues) -> Ruling:
     return {
         Outcome.GONE: Ruling(Owner.PROVIDER),
         Outcome.STAYS: found,
-        Outcome.UNCLEAR: Ruling(
-            None, "It is ONNX Runtime's or the provider's; compare with --providers cpu."
-        ),
+        Outcome.UNCLEAR: Ruling(None, "It is ONNX Runtime's or the provider's; try --providers cpu."),
     }[outcome_in(clues.on_cpu, clues.cell)]
 
 
@@ -65,9 +63,8 @@ def _in_python(clues: Clues) -> Ruling:
             return Ruling(Owner.USER)
         return Ruling(None, "Sessions or outputs pile up; gc.get_referrers() shows what keeps them.")
     is_in_ort = clues.is_allocated_in(*ORTS_OWN)
-    if outcome is Outcome.GONE and (
-        is_in_ort or cell.is_lost or not (clues.traced.types or clues.traced.gap)
-    ):
+    is_unreachable = cell.is_lost or not (clues.traced.types or clues.traced.gap)
+    if outcome is Outcome.GONE and (is_in_ort or is_unreachable):
         return _orts_side(clues)
     if is_in_ort and outcome is Outcome.STAYS:  # in a call that is not replayed
         return _orts_side(clues)
@@ -88,7 +85,7 @@ def _in_a_native_program(clues: Clues) -> Ruling:
         ):
             return Ruling(Owner.BINDING)
         return Ruling(None, "It is ONNX Runtime's or its binding's; the same loop in C++ would tell which.")
-    if clues.language in ("c", "c++") and clues.is_allocated_in(Party.PROGRAM):
+    if clues.language in ("c", "cpp") and clues.is_allocated_in(Party.PROGRAM):
         return Ruling(Owner.USER)
     if is_in_ort:
         return Ruling(None, f"See whether that call hands you memory to free, as a name is. {_TRY_A_BUILD}")

@@ -45,15 +45,12 @@ def pace(byte_rate: float | None, axis: Axis) -> str:
 
 
 def leak_size(leak: Finding) -> str:
-    """In bytes, after whatever is counted: "1 thread and 2.1 MB an iteration"."""
-    sizes = (
-        [format_rate(leak.byte_rate) + " of GPU memory" * (leak.memory is Memory.GPU)]
-        if leak.byte_rate
-        else []
-    )
+    """In bytes and in whatever is counted: "210 KB and 1 thread an iteration"."""
+    where = " of GPU memory" * (leak.memory is Memory.GPU)
+    sizes = [format_rate(leak.byte_rate) + where] if leak.byte_rate else []
     if count := leak.count_rate:
         things = (leak.signal or "").removesuffix("s" * (f"{count:.2g}" == "1"))
-        sizes.insert(0, f"{float(f'{count:.2g}'):g} {things}")
+        sizes.append(f"{float(f'{count:.2g}'):g} {things}")
     return f"{' and '.join(sizes)} {per_unit(leak.axis)}"
 
 
