@@ -130,7 +130,7 @@ def _findings(result: Result, heading: str, column: list[Cell], width: int) -> I
             yield from _wrapped(footprint, width, 4, "dim")
         if cell.traceback and cell.verdict in (Verdict.ERROR, Verdict.CRASHED) and not cell.install_failed:
             for raw in text.printable(cell.traceback).strip().splitlines()[-_TRACEBACK_LINES:]:
-                parts = textwrap.wrap(raw, max(20, width - 6), tabsize=4, break_on_hyphens=False)
+                parts = textwrap.wrap(raw, max(20, width - 6), break_long_words=False, break_on_hyphens=False)
                 yield from (Text(f"    | {part}", "dim") for part in parts)
 
 

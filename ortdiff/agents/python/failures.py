@@ -11,6 +11,7 @@ from ..protocol import Error
 _TOO_NEW = re.compile(
     r"Unsupported model IR version|Current official support for domain|is under development and support"
     r"|: NOT_IMPLEMENTED :|The ORT format model version .* is not supported"
+    r"|Provider type for \w+ node with name '.*' is not set|OrtEp for '\w+' has invalid ort_version_supported"
 )
 _EXHAUSTED = {
     "descriptors": re.compile(r"Too many open files|system error number 24\b"),
