@@ -147,6 +147,14 @@ def test_a_cap_excuses_no_leak_beside_it(heap, lost, others, rate, held_by):
     assert found.interval[0] <= rate <= found.interval[1]
 
 
+@pytest.mark.parametrize(
+    "strays", [{60: 3400}, {48: 2800, 54: 2900, 60: 3600}, {42: 3000, 48: 3000, 60: 3100}]
+)
+def test_a_scan_that_reads_too_much_is_no_leak_beside_a_cap(strays):
+    recording = slow_run(lambda n: 1000 * n, lambda n: strays.get(n, 0))
+    assert verdict_of(with_facts(recording, containers=(container(1000, cap=5000),))).verdict == "bounded"
+
+
 def test_a_cache_that_is_full_excuses_no_leak_behind_it():
     full = Container(name="recent", entries=28, added=8, window=(20, 60), cap=28, bytes_per_entry=14_000)
     found = verdict_of(with_facts(slow_run(lambda n: 14_000 * min(n, 28) + 96 * n), containers=(full,)))

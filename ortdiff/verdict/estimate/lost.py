@@ -11,6 +11,7 @@ from ortdiff.verdict.estimate.trend import Trend
 
 # On a busy heap, stale pointers that come and go make a few blocks look lost, and then not.
 _STRAY_BYTES = 2 * KIB
+_ONE_SCANS_ERROR_BYTES = 8 * KIB  # a single scan can read 4 KB too much, for blocks that are in use
 _MISREAD_BYTES = 64 * KIB
 _STRAIGHT = 0.1  # of the rate
 _RECENT_SHARE = 0.75  # of the run: an earlier scan says nothing of its end
@@ -61,13 +62,16 @@ def loses_blocks(recording: Recording) -> bool:
 
 
 def lost_rate_since(recording: Recording, start: float) -> float:
-    """From two scans, where there may be too few for a trend. 0 if they differ only by stray blocks."""
+    """From scans that may be too few for a trend. 0 if they differ only by stray blocks."""
     series = recording.series.get(Signal.LOST)
     if series is None:
         return 0
     first_at, first = series.point_from(start)
-    rise = series.values[-1] - first
-    return rise / (series.at[-1] - first_at) if rise > _STRAY_BYTES / 2 else 0
+    rise, length = series.values[-1] - first, series.at[-1] - first_at
+    middle_at, middle = series.point_from(first_at + length / 3)
+    expected = rise * (middle_at - first_at) / (length or 1)
+    is_even = middle_at < series.at[-1] and abs(middle - first - expected) <= expected / 2
+    return rise / length if rise > (_STRAY_BYTES / 2 if is_even else _ONE_SCANS_ERROR_BYTES) else 0
 
 
 def lost_leak(recording: Recording, heap: Growth, threshold_bytes: float) -> Trend | None:
