@@ -30,7 +30,7 @@ int main(int argc, char **argv) {
     for (int i = 0; i < atoi(argv[2]); i++) {
         ((void *(*)(int, const char *, void **))api[3])(2, "test", &env);
         ((void (*)(void *))api[92])(env);
-        if (argc > 3) lost = malloc(atoi(argv[3])), usleep(1000);
+        if (argc > 3) lost = malloc(atoi(argv[3])), usleep(10000);
     }
     if (getenv("SKIP_EXIT")) _exit(0);
 }
