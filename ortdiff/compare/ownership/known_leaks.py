@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
+from ortdiff.compare.allocations import Party
 from ortdiff.compare.ownership.clues import Clues
 from ortdiff.model.build import Origin
-from ortdiff.model.finding import Memory
 
 
 class _Known(NamedTuple):
@@ -19,7 +19,7 @@ class _Known(NamedTuple):
 
 
 def _loses_python_objects(clues: Clues) -> bool:
-    return clues.cell.memory is Memory.PYTHON_OBJECTS and not clues.traced.types
+    return clues.is_allocated_in(Party.PYTHON) and not clues.traced.types
 
 
 def _makes_sessions(clues: Clues) -> bool:
