@@ -16,6 +16,11 @@ FAULTS = {
     "reads_stdin": ("input()", "error", "EOFError"),
     "generator": ("yield", "error", "plain function"),
     "too_new": ("ort.SessionOptions().warp_drive", "unsupported", "warp_drive"),
+    "no_kernel": (
+        "raise RuntimeError(\"Provider type for Conv node with name 'c' is not set.\")",
+        "unsupported",
+        "Conv",
+    ),
     "own_typo": ("s.warp_drive", "error", "warp_drive"),
     "floods": ("print('x' * 100_000); os.write(2, b'\\xff{')", "clean", "No growth"),
     "forks": ("if s.n == 5: os.fork() or os._exit(0)", "clean", "No growth"),
