@@ -74,13 +74,15 @@ class LiveProgress(LogProgress):
     def __init__(self) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
+        from rich.table import Column
 
         super().__init__()
         self.display = Progress(
             SpinnerColumn(),
-            TextColumn("{task.description}", markup=False),
+            # Wrapped in a narrow terminal, where rich would cut them off.
+            TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold")),
             BarColumn(bar_width=12),
-            TextColumn("{task.fields[status]}", markup=False),
+            TextColumn("{task.fields[status]}", markup=False, table_column=Column(overflow="fold")),
             TimeElapsedColumn(),
             console=Console(stderr=True),
             transient=True,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from ortdiff.agents.excerpts import beginning
 from ortdiff.agents.names import is_allocating, is_allocator_library, short_name
 from ortdiff.agents.protocol import AllocationSite, TracedStack
 from ortdiff.model.advice import Frame, HandleSite, Owner
@@ -45,7 +46,7 @@ class Stack:
         """The place of the innermost line of the user's own code, and its text."""
         for frame in self.callers:
             if frame.file and frame.line and not _NOT_THE_USERS_FILE.search(frame.file):
-                code = linecache.getline(frame.file, frame.line).strip()[:120]
+                code = beginning(linecache.getline(frame.file, frame.line).strip(), 120)
                 return f"{os.path.basename(frame.file)}:{frame.line}", code or None
         return None, None
 

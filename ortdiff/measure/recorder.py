@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from ortdiff.agents.excerpts import ending
 from ortdiff.measure.gpu_watch import GpuWatch
 from ortdiff.measure.schedule import thin
 from ortdiff.measure.sources.base import Halted, Process, Restarted, RunPlan, Source
@@ -51,7 +52,7 @@ def record(source: Source, plan: RunPlan, on_progress: OnProgress = lambda progr
             )
             recording = process.after_halt(recording)
     facts = replace(process.facts, gpu_fault=gpu.fault)
-    return replace(recording, facts=facts, output=process.output[-_KEPT_OUTPUT_CHARS:])
+    return replace(recording, facts=facts, output=ending(process.output, _KEPT_OUTPUT_CHARS))
 
 
 def _sample_until_stop(

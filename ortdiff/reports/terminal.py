@@ -141,6 +141,7 @@ def _wrapped(sentence: str, width: int, indent: int, style: str = "") -> list[Te
         initial_indent=" " * indent,
         subsequent_indent=" " * (indent + 2),
         break_on_hyphens=False,
+        break_long_words=False,
     )
     return [Text(line, style) for line in lines]
 

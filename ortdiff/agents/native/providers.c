@@ -8,7 +8,7 @@
 
 static char in_use[8][32];  // ORT's names, less "ExecutionProvider"
 static atomic_size_t in_use_count;
-static char refusal[400];
+static char refusal[1000];  // more than the parent shows, which cuts it between words
 
 static void note(const char *name) {
   char brief[sizeof *in_use];

@@ -13,6 +13,7 @@ import sys
 import sysconfig
 from typing import Any, Iterator
 
+from ..excerpts import beginning
 from ..names import is_allocating, is_allocator_library, short_name
 from ..protocol import Allocations, AllocationSite
 from .heap import clear_caches
@@ -90,7 +91,7 @@ def _python_line(frames: list[tuple[str, str, int]]) -> tuple[str | None, str | 
     if not own:
         return None, None
     _, file, line = own[0]
-    return f"{os.path.basename(file)}:{line}", linecache.getline(file, line).strip()[:120]
+    return f"{os.path.basename(file)}:{line}", beginning(linecache.getline(file, line).strip(), 120)
 
 
 class _Addresses:

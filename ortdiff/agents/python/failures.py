@@ -6,6 +6,7 @@ import os
 import re
 import traceback
 
+from ..excerpts import beginning, ending
 from ..protocol import Error
 
 _TOO_NEW = re.compile(
@@ -38,8 +39,8 @@ def describe_failure(error: BaseException) -> Error:
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
     return Error(
-        summary=_encodable(summary[:_MAX_SUMMARY]),
-        traceback=_encodable(text[-_MAX_TRACEBACK:]),
+        summary=_encodable(beginning(summary, _MAX_SUMMARY)),
+        traceback=_encodable(ending(text, _MAX_TRACEBACK)),
         is_unsupported=bool(missing or too_new),
         missing_attribute=missing,
         exhausted=next((name for name, pattern in _EXHAUSTED.items() if pattern.search(summary)), None),

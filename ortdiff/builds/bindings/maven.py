@@ -8,6 +8,7 @@ import tempfile
 import zipfile
 from pathlib import Path, PurePosixPath
 
+from ortdiff.agents.excerpts import beginning
 from ortdiff.builds.environments.import_check import Contents
 from ortdiff.builds.environments.native import library_in
 from ortdiff.builds.recipe import BuildError, Recipe
@@ -47,7 +48,7 @@ def list_versions(supervisor: Supervisor, package: str) -> list[str]:
     versions = re.findall(r"<version>(\d+\.\d+\.\d+)</version>", lists)
     unreachable = re.search(r"Could not transfer metadata.*", finished.output)
     if not versions and (unreachable or "version range" not in finished.output):
-        cause = unreachable[0].strip()[:300] if unreachable else cause_of(finished)
+        cause = beginning(unreachable[0].strip(), 300) if unreachable else cause_of(finished)
         raise OrtdiffError(f"Maven could not list {package} ({cause})")
     return versions
 
@@ -63,7 +64,7 @@ def cause_of(finished: Finished) -> str:
     errors = " ".join(re.findall(r"^\[(?:ERROR|FATAL)\] (.+)", finished.output, re.MULTILINE))
     cause = " ".join((errors.partition("-> [Help")[0] or finished.output).split())
     cause = re.sub(r"^Failed to execute goal \S+ \(\S+\) on project \S+: ", "", cause)
-    return cause[:400].rstrip(".") or f"mvn {describe_exit(finished.status)}"
+    return beginning(cause.rstrip("."), 400) or f"mvn {describe_exit(finished.status)}"
 
 
 def install(supervisor: Supervisor, recipe: Recipe, folder: Path) -> Contents:

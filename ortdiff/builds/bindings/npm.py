@@ -6,6 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
+from ortdiff.agents.excerpts import beginning
 from ortdiff.builds.bindings.packages import NODE_PACKAGE
 from ortdiff.builds.environments.import_check import TIMEOUT_S, Contents
 from ortdiff.builds.environments.native import library_in
@@ -56,7 +57,7 @@ def run_install(supervisor: Supervisor, folder: Path, *arguments: str, **variabl
 
 def cause_of(finished: Finished) -> str:
     lines = re.findall(r"^npm (?:error|ERR!) (?!A complete log)(.+)", finished.output, re.MULTILINE)
-    cause = " ".join(" ".join(lines).split())[:300].rstrip(".")
+    cause = beginning(" ".join(" ".join(lines).split()).rstrip("."), 300)
     return without_credentials(cause) or f"npm {describe_exit(finished.status)}"
 
 

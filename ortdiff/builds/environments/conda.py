@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+from ortdiff.agents.excerpts import ending
 from ortdiff.builds.environments.import_check import Contents
 from ortdiff.builds.environments.native import find_headers, find_library, version_of
 from ortdiff.builds.recipe import BuildError
@@ -35,7 +36,7 @@ def install_conda(supervisor: Supervisor, version: str, folder: Path, headers_on
     if finished.status != 0 and _NO_SUCH_BUILD.search(output):
         raise BuildError(f"conda-forge has no {PACKAGE} {version} for this platform.", Verdict.UNAVAILABLE)
     if finished.status != 0 or not (library and find_headers(folder)):
-        cause = " ".join(output.split())[-300:] or "it has no library or headers"
+        cause = ending(" ".join(output.split()), 300) or "it has no library or headers"
         raise BuildError(f"Installing {PACKAGE} {version} failed: {cause}", output=output)
     found = version_of(folder, library) or version
     return Contents(PACKAGE, found, commit=None, python="", numpy="", providers=(), library=str(library))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from ortdiff.agents.excerpts import beginning
 from ortdiff.builds.index.pip_config import PipConfig
 from ortdiff.privacy import without_credentials
 from ortdiff.storage import cache_dir
@@ -25,7 +26,7 @@ def cause_of_failure(finished: Finished) -> str:
     if _NO_ROOM.search(finished.output) or describe_exit(finished.status).endswith("SIGXFSZ"):
         return "the cache has no room; run 'ortdiff envs --prune', or set ORTDIFF_CACHE to move it."
     start = re.search(r"^\s*(error:|\u00d7)", finished.output, re.MULTILINE)
-    cause = " ".join(finished.output[start.end() if start else 0 :].split())[:400]
+    cause = beginning(" ".join(finished.output[start.end() if start else 0 :].split()), 400)
     return f"the package index is unreachable ({cause})" if _NETWORK_FAULT.search(finished.output) else cause
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ortdiff.agents.excerpts import ending
 from ortdiff.system.platforms import PLATFORM
 
 OUTPUT_TAIL_BYTES = 16 * 1024  # holds a traceback; a child that floods its output costs no more
@@ -46,7 +47,8 @@ class Child:
 
     @property
     def output(self) -> str:
-        return self._tail.decode(errors="replace")
+        text = self._tail.decode(errors="replace")
+        return text if len(self._tail) < OUTPUT_TAIL_BYTES else ending(text, len(text) - 1)
 
     def kill(self) -> None:
         self.tree.kill()

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from ortdiff.agents.excerpts import ending
 from ortdiff.builds.environments.cache import Environment
 from ortdiff.builds.environments.native import linkable
 from ortdiff.builds.recipe import BuildError
@@ -111,7 +112,7 @@ def _run_steps(job: Job, workspace_for: Callable[[Prepared], Workspace]) -> Prep
         finished = job.supervisor.run(place.fill(step), place.variables, _PREPARE_TIMEOUT_S, place.folder)
         if finished.status != 0:
             verdict = Verdict.UNAVAILABLE if _NO_SUCH_RELEASE.search(finished.output) else Verdict.ERROR
-            last = " ".join(finished.output.split())[-300:].rstrip(".")
+            last = ending(" ".join(finished.output.split()).rstrip("."), 300)
             reason = f"--prepare: {step[0]} {describe_exit(finished.status)}{': ' * bool(last)}{last}."
             raise BuildError(reason, verdict, finished.output)
     if shared := changed_through_a_link(links):

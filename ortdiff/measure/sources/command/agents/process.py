@@ -5,6 +5,7 @@ import time
 
 from msgspec.structs import replace
 
+from ortdiff.agents.excerpts import beginning
 from ortdiff.agents.protocol import Attached, Inspected
 from ortdiff.measure.schedule import next_segment
 from ortdiff.measure.sources.base import Checkpoint, Halted, Process, Restarted, RunPlan
@@ -134,7 +135,8 @@ class ProbedProcess(Process):
 
     def _check_providers(self, peer: Peer) -> None:
         if error := peer.seen.provider_error:
-            reason = f"ORT refused the provider: {' '.join(error.split()).removesuffix('.')}."
+            said = beginning(" ".join(error.split()), 400)
+            reason = f"ORT refused the provider: {said.removesuffix('.')}."
         elif others := peer.seen.fell_back_to:
             reason = f"A session ran on {', '.join(others)}: ORT fell back to it."
         else:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ortdiff.agents.excerpts import beginning
 from ortdiff.builds.environments.cache import Environment
 from ortdiff.builds.recipe import BuildError
 from ortdiff.plan.target import Command
@@ -49,6 +50,6 @@ class Job:
             output = b"".join(first).decode(errors="replace")
             output = re.sub(rf"{re.escape(str(self.scratch))}[/\\]source[/\\]", "", output)
             error = _FIRST_ERROR.search(output)
-            cause = error[0].strip()[:400] if error else f"{Path(words[0]).name} {describe_exit(status)}"
+            cause = error[0].strip() if error else f"{Path(words[0]).name} {describe_exit(status)}"
             lines = output[error.start() if error else 0 :].splitlines()[:40]
-            raise BuildError(f"It does not compile: {cause}", output="\n".join(lines))
+            raise BuildError(f"It does not compile: {beginning(cause, 400)}", output="\n".join(lines))
