@@ -16,6 +16,8 @@ from ortdiff.errors import InputError, unknown
 KEYWORDS = ("all", "minors", "latest", "nightly")
 CURRENT = "current"
 _OPERATORS = ("<", ">", "=", "!", "~=")
+# A-B and A+. Both ends of the first have a dot, since PEP 440 reads 1.20-1 as a post-release.
+_OTHER_RANGE = re.compile(r"(v?\d+\.[\d.x*]+)\s*(?:\+|[-\u2013]\s*(v?\d+\.[\d.x*]+|latest))", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def _parse_term(text: str, place: str, base: Path) -> Term:
         return Keyword(text.lower())
     if "/" in text or os.sep in text or text.lower().endswith((".whl", ".exe")):
         return _existing_path(text, place, base)
-    if ".." in text:
+    if ".." in text or (_OTHER_RANGE.fullmatch(text) and not os.path.exists(base / text)):
         return _parse_range(text, place)
     if version := _version(re.sub(r"\.[x*]$", "", text)):
         return Minor(version) if _is_minor(version) else Exact(version)
@@ -99,7 +101,9 @@ def _existing_path(text: str, place: str, base: Path) -> Path:
 
 
 def _parse_range(text: str, place: str) -> Range:
-    first, _, last = (part.strip() for part in text.partition(".."))
+    other = _OTHER_RANGE.fullmatch(text)
+    ends = other.groups("") if other else text.split("..", 1)
+    first, last = (re.sub(r"\.[x*]$", "", end.strip()) for end in ends)
     low = _version(first) if first else None
     high = _version(last) if last.lower() not in ("", "latest") else None
     if (first and not low) or (last.lower() not in ("", "latest") and not high) or not (low or high):

@@ -76,11 +76,11 @@ def _options(
         str | None, _text("URL|REGEX", "Server: when it is ready (default: it listens).")
     ] = None,
     exit_check: Annotated[bool, Option("--exit-check", help="Also run under LeakSanitizer.")] = False,
-    timeout: Annotated[str | None, _text("SECONDS", "Time limit of one cell (default 60).")] = None,
+    timeout: Annotated[str | None, _text("TIME", "Time limit of one cell (default 60s).")] = None,
     max_memory: Annotated[str | None, _text("SIZE", "RSS limit of one cell (default up to 4GiB).")] = None,
-    iterations: Annotated[int | None, _text("N", "Run exactly this many steps.")] = None,
-    duration: Annotated[str | None, _text("TIME", "Run for this long, such as 90m.")] = None,
-    rate: Annotated[float | None, _text("N", "Take this many steps a second.")] = None,
+    iterations: Annotated[str | None, _text("N", "Run exactly this many steps, such as 10k.")] = None,
+    duration: Annotated[str | None, _text("TIME", "Run for this long, such as 1h30m.")] = None,
+    rate: Annotated[str | None, _text("N", "Take this many steps a second.")] = None,
     threshold: Annotated[str | None, _text("SIZE", "Growth an iteration that is not a leak.")] = None,
     settings: Annotated[
         list[str] | None, _text("NAME=A,B", "A setting, with a column for each value.", "--set")

@@ -1,18 +1,19 @@
 """The limits of one cell, and how many cells run at once."""
 
-import math
+import re
 from collections.abc import Callable
 from typing import Any
 
 from ortdiff.errors import InputError
 from ortdiff.model.measurement import Limits
 from ortdiff.system.machine import usable_cores, usable_memory_bytes
-from ortdiff.units import GIB, parse_seconds, parse_size
+from ortdiff.units import GIB, parse_seconds, parse_size, read_number
 
 DEFAULT_TIMEOUT_S = 60.0
 FIXED_ITERATIONS_TIMEOUT_S = 3600.0  # asking for a number of iterations means being ready to wait for them
 DEFAULT_MAX_MEMORY_BYTES = 4 * GIB
 MOST_CELLS = 100_000  # the atlas has about 6,000
+_TOO_MANY = 10**15  # iterations, for a float to hold exactly
 
 
 def check_cell_count(count: int) -> None:
@@ -23,20 +24,18 @@ def check_cell_count(count: int) -> None:
 
 
 def parse_count(value: object, place: str) -> int:
-    text = str(value).strip().replace("_", "")
-    if not (text.isascii() and text.isdigit() and 0 < len(text) < 16 and int(text) > 0):
+    count = read_number(value)
+    if not count or count >= _TOO_MANY or count % 1:
         raise InputError(f"{place}: expected a whole number above zero, but got {value!r}")
-    return int(text)
+    if re.fullmatch(r"\d{1,3}\.000", str(value).strip()):  # much of the world writes ten thousand as 10.000
+        raise InputError(f"{place}: {value!r} can be read in two ways; write {int(count)} or {int(count)}k")
+    return int(count)
 
 
 def _parse_rate(value: object, place: str) -> float:
-    try:
-        rate = float(str(value))
-    except ValueError:
-        rate = 0
-    if not 0 < rate < math.inf:
+    if not (rate := read_number(value)):
         raise InputError(f"{place}: expected iterations a second, above zero, but got {value!r}")
-    return rate
+    return float(rate)
 
 
 PARSERS: dict[str, Callable[[Any, str], float]] = {

@@ -37,7 +37,7 @@ def read_matrix(path: Path) -> dict[str, FlagValue]:
         raise InputError(f"{path}: not valid TOML: {error}{_quoting_hint(text, str(error))}") from error
     matrix: dict[str, FlagValue] = {}
     for raw_key, value in table.items():
-        key, place = raw_key.strip().lower().replace("-", "_"), _place(path, text, raw_key)
+        key, place = _key(raw_key), _place(path, text, raw_key)
         if key not in KEYS:
             raise unknown(place, "key", raw_key, KEYS)
         if key in matrix:
@@ -58,6 +58,10 @@ def read_matrix(path: Path) -> dict[str, FlagValue]:
     if not matrix.keys() & {"scenarios", "command"}:
         raise InputError(f'{path}: a matrix needs a line such as scenarios = ["string_inputs"]')
     return matrix
+
+
+def _key(text: str) -> str:
+    return text.strip().lower().replace("-", "_")
 
 
 def _check_settings_table(table: object, path: Path, text: str, place: str) -> None:
@@ -83,4 +87,6 @@ def _quoting_hint(text: str, message: str) -> str:
         return "; it has a no-break space"
     if "\\" in line:
         return "; write paths with / or in 'single quotes'"
+    if (limit := re.match(r"\s*([\w-]+)\s*=\s*(\d[\w. ]*)", line)) and _key(limit[1]) in PARSERS:
+        return f'; put the value in quotes, as in {limit[1]} = "{limit[2].strip()}"'
     return "; put versions and names in quotes" if re.search(r"=\s*\[?\s*[\w.]", line) else ""

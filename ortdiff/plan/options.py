@@ -29,9 +29,9 @@ class Options:
     exit_check: bool = False
     timeout: float | str | None = None
     max_memory: int | str | None = None
-    iterations: int | None = None
+    iterations: int | str | None = None
     duration: float | str | None = None
-    rate: float | None = None
+    rate: float | str | None = None
     threshold: int | str | None = None
     seed: int = 0
     jobs: int | None = None

@@ -14,6 +14,7 @@ from ortdiff.providers.table import FIRST_WITH_PLUGINS, PROVIDERS
 _FORM = re.compile(r"([\w-]+)(?:\s*([@+])\s*([A-Za-z0-9][\w.-]*))?")
 _SUFFIX = "ExecutionProvider"
 _PLUGIN_PREFIX = "onnxruntime-ep-"
+_OFTEN_MEANT = {"gpu": "cuda", "nvidia": "cuda", "onnxruntime-gpu": "cuda", "trt": "tensorrt"}
 
 
 def find_provider(text: str, place: str) -> Provider:
@@ -42,6 +43,8 @@ def known_provider(name: str) -> Provider | None:
 
 
 def _other(name: str, place: str, has_package: bool) -> Provider:
+    if meant := _OFTEN_MEANT.get(name.lower()):
+        raise InputError(f"{place}: unknown provider {name!r}; did you mean '{meant}'?")
     if not name.endswith(_SUFFIX) or not has_package:
         error = unknown(place, "provider", name, PROVIDERS)
         hint = f" Any other is given with its package, as Name{_SUFFIX}@PACKAGE."
