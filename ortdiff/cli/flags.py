@@ -20,22 +20,25 @@ Target = Annotated[
     ),
 ]
 Versions = Annotated[
-    str | None,
+    list[str] | None,
     Option(
         metavar="SPEC",
         help="Builds with commas (1.20.1, 1.20, latest, current, nightly, a wheel, a python), "
-        "1.15..1.22, '>=1.18,<1.22', all, or minors (the default).",
+        "1.20-1.22, 1.31+, '>=1.18,<1.22', all, or minors (the default). Repeatable.",
     ),
 ]
 Providers = Annotated[
-    str | None,
+    list[str] | None,
     Option(
         metavar="NAMES",
         help="With commas: cpu (the default), another that 'ortdiff doctor' lists, one with options "
-        "(cuda:device_id=1), or NameExecutionProvider@PACKAGE.",
+        "(cuda:device_id=1), or NameExecutionProvider@PACKAGE. Repeatable.",
     ),
 ]
-Provider = Annotated[str | None, Option(metavar="NAME", help="cpu (the default), or another as for 'run'.")]
+# A list, so that a second provider is refused and not dropped.
+Provider = Annotated[
+    list[str] | None, Option(metavar="NAME", help="cpu (the default), or another as for 'run'.")
+]
 Format = Annotated[
     str | None, Option(metavar="NAME", help="terminal (the default), markdown, html, csv or junit.")
 ]
@@ -45,6 +48,11 @@ Outputs = Annotated[
         "--output", "-o", metavar="FILE", help="Write a report, in --format or as the name ends. Repeatable."
     ),
 ]
+
+
+def joined(values: list[str] | None) -> str | None:
+    """The values of a repeated flag, as if they had been given once, with commas."""
+    return ",".join(values) if values else None
 
 
 def _text(metavar: str, help_text: str, *names: str) -> Any:
@@ -57,7 +65,9 @@ def _options(
     export_repro: Annotated[
         str | None, _text("DIR", "Write a script that shows the growth without ortdiff.")
     ] = None,
-    block: Annotated[str | None, _text("N[,N]", "Markdown: which of its Python blocks to run.")] = None,
+    block: Annotated[
+        list[str] | None, _text("N[,N]", "Which Python blocks of a Markdown file to run.")
+    ] = None,
     pattern: Annotated[
         list[str] | None,
         _text("NAMES", "Model: run (the default), sessions, reload, shapes, threads or iobinding."),
@@ -121,7 +131,7 @@ def _options(
         json=json,
         export_repro=export_repro,
         arguments=context.obj or (),
-        block=block,
+        block=joined(block),
         pattern=pattern or (),
         dim=dim or (),
         range=range or (),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from ortdiff.cli.flags import Format, Outputs, Provider, Providers, Versions, with_options
+from ortdiff.cli.flags import Format, Outputs, Provider, Providers, Versions, joined, with_options
 from ortdiff.plan.options import Options
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def run(
     from ortdiff.workflows.run import run as workflow
 
     failing = parse_fail_on(fail_on or ())
-    bound = partial(workflow, target, versions, providers, budgets=failing.budgets)
+    bound = partial(workflow, target, versions or None, joined(providers), budgets=failing.budgets)
     return _perform(bound, target, options, format, output, failing.words)
 
 
@@ -57,7 +57,7 @@ def bisect(
     """Find where a leak appeared, was fixed or changed rate."""
     from ortdiff.workflows.bisect import bisect as workflow
 
-    bound = partial(workflow, target, versions, providers, metric, exhaustive)
+    bound = partial(workflow, target, versions or None, joined(providers), metric, exhaustive)
     return _perform(bound, target, options, format, output)
 
 
@@ -78,7 +78,7 @@ def verify(
     """Check a claim that one build fixes the leak of another."""
     from ortdiff.workflows.verify import verify as workflow
 
-    bound = partial(workflow, target, broken, fixed, providers, find_release)
+    bound = partial(workflow, target, broken, fixed, joined(providers), find_release)
     return _perform(bound, target, options, format, output)
 
 
@@ -93,7 +93,7 @@ def advise(
         ),
     ] = "current",
     versions: Annotated[
-        str | None, Option(metavar="SPEC", help="The builds to choose from (default all).")
+        list[str] | None, Option(metavar="SPEC", help="The builds to choose from (default all).")
     ] = None,
     providers: Provider = None,
     format: Format = None,
@@ -103,14 +103,15 @@ def advise(
     """Say which release or setting to use, from measuring them."""
     from ortdiff.workflows.advise import advise as workflow
 
-    return _perform(partial(workflow, target, current, versions, providers), target, options, format, output)
+    bound = partial(workflow, target, current, versions or None, joined(providers))
+    return _perform(bound, target, options, format, output)
 
 
 @with_options
 def explain(
     *,
     target: str | Sequence[str],
-    versions: Annotated[str, Option(metavar="BUILD[,BUILD]", help="One build, or two to compare.")],
+    versions: Annotated[list[str], Option(metavar="BUILD[,BUILD]", help="One build, or two to compare.")],
     providers: Provider = None,
     format: Format = None,
     output: Outputs = None,
@@ -119,7 +120,7 @@ def explain(
     """Show where the leaking memory is allocated."""
     from ortdiff.workflows.explain import explain as workflow
 
-    return _perform(partial(workflow, target, versions, providers), target, options, format, output)
+    return _perform(partial(workflow, target, versions, joined(providers)), target, options, format, output)
 
 
 def _perform(

@@ -19,7 +19,7 @@ _ORT_KEYS = ("session.", "ep.", "mlas.", "optimization.")  # config entries that
 
 
 def parse_settings(given: Mapping[str, object], place: str) -> dict[str, list[Value]]:
-    axes = {}
+    axes: dict[str, list[Value]] = {}
     for raw_name, raw in _flattened(given):
         name = _name(raw_name, place)
         values = raw if isinstance(raw, list | tuple) else str(raw).split(",")
@@ -30,7 +30,7 @@ def parse_settings(given: Mapping[str, object], place: str) -> dict[str, list[Va
             raise InputError(f"{place}: {name} has an empty value")
         parse = setting_named(name).parse
         parsed = (DEFAULT if word.lower() == DEFAULT else parse(word, f"{place}: {name}") for word in words)
-        axes[name] = list(dict.fromkeys(parsed))
+        axes[name] = list(dict.fromkeys([*axes.get(name, ()), *parsed]))
     return axes
 
 

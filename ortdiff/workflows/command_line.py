@@ -31,6 +31,8 @@ def command_line(name: str, target: What, flags: Mapping[str, object], options: 
             )
         ),
     ]
+    if isinstance(specs := flags.get("versions"), list):  # joined, two specifiers would narrow each other
+        pairs = [*(("versions", spec) for spec in specs), *(pair for pair in pairs if pair[0] != "versions")]
     pairs.append(("no_cuda_wheels", not options.cuda_wheels))
     for key, value in pairs:
         flag = "--" + key.replace("_", "-")
