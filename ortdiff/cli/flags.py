@@ -70,20 +70,21 @@ def _options(
     ] = None,
     pattern: Annotated[
         list[str] | None,
-        _text("NAMES", "Model: run (the default), sessions, reload, shapes, threads or iobinding."),
+        _text("NAMES", "The loop: run (the default), sessions, reload, shapes, threads or iobinding."),
     ] = None,
-    dim: Annotated[list[str] | None, _text("AXIS=N..M", "Model: the size, or the sizes, of an axis.")] = None,
-    range: Annotated[list[str] | None, _text("INPUT=A..B", "Model: the values of an input.")] = None,
+    dim: Annotated[list[str] | None, _text("AXIS=N..M", "The size, or the sizes, of an axis.")] = None,
+    range: Annotated[list[str] | None, _text("INPUT=A..B", "The values of an input.")] = None,
     inputs: Annotated[
-        list[str] | None, _text("PATHS", "Model: .npz files or ONNX test data, or a folder of them.")
+        list[str] | None,
+        _text("PATHS", "Recorded inputs: .npz files or ONNX test data, or a folder of them."),
     ] = None,
-    prepare: Annotated[list[str] | None, _text("COMMAND", "Command: run this once for each build.")] = None,
-    count: Annotated[str | None, _text("REGEX", "Command: the lines of output that mark iterations.")] = None,
+    prepare: Annotated[list[str] | None, _text("COMMAND", "Run this once for each build.")] = None,
+    count: Annotated[str | None, _text("REGEX", "The lines of output that mark iterations.")] = None,
     load: Annotated[
-        str | None, _text("COMMAND", "Command: it is a server, and this is a round of load.")
+        str | None, _text("COMMAND", "The target is a server, and this is a round of load.")
     ] = None,
     ready: Annotated[
-        str | None, _text("URL|REGEX", "Server: when it is ready (default: it listens).")
+        str | None, _text("URL|REGEX", "When the server is ready (default: it listens).")
     ] = None,
     exit_check: Annotated[bool, Option("--exit-check", help="Also run under LeakSanitizer.")] = False,
     timeout: Annotated[str | None, _text("TIME", "Time limit of one cell (default 60s).")] = None,

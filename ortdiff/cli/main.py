@@ -11,9 +11,11 @@ import typer
 
 from ortdiff import __version__
 from ortdiff.cli import listing, measuring, reporting, watching
+from ortdiff.cli.help import Command, Group
 from ortdiff.errors import InputError, OrtdiffError
 
 app = typer.Typer(
+    cls=Group,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -30,7 +32,7 @@ for command in (
     listing.envs,
     listing.doctor,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 def _print_version(wanted: bool) -> None:
