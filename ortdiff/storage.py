@@ -1,5 +1,6 @@
 """Where ortdiff keeps its files, and how they are written so that none is ever half there."""
 
+import contextlib
 import errno
 import hashlib
 import os
@@ -31,7 +32,8 @@ def cache_dir(name: str) -> Path:
 
 def write_atomically(path: Path, content: bytes) -> None:
     if path.exists() and not path.is_file():
-        path.write_bytes(content)  # a device or a pipe, such as /dev/null, must not be replaced
+        with contextlib.suppress(BrokenPipeError):  # its reader has seen enough
+            path.write_bytes(content)  # a device or a pipe, such as /dev/null, must not be replaced
         return
     path = path.resolve()
     partial = path.with_name(f".ortdiff-{uuid.uuid4().hex}.tmp")

@@ -1,7 +1,6 @@
 """The entry point: wires the commands, and turns every failure into one line and an exit code."""
 
 import errno
-import io
 import os
 import re
 import sys
@@ -12,6 +11,7 @@ import typer
 from ortdiff import __version__
 from ortdiff.cli import listing, measuring, reporting, watching
 from ortdiff.cli.help import Command, Group
+from ortdiff.cli.streams import guard_streams
 from ortdiff.errors import InputError, OrtdiffError
 
 app = typer.Typer(
@@ -51,9 +51,7 @@ def _root(
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    guard_streams()
     try:
         ours, theirs = _split(sys.argv[1:] or ["--help"])
         code = typer.main.get_command(app).main(ours, "ortdiff", standalone_mode=False, obj=theirs)

@@ -45,12 +45,6 @@ class Destinations:
             sys.stderr.write(f"Report: {one_line(str(path))}\n")
 
     def show(self, result: Result, saved_in: Path | None = None) -> None:
-        try:
-            self._print(result, saved_in)
-        except BrokenPipeError:  # as under `head`; the exit code must still be the result's
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-    def _print(self, result: Result, saved_in: Path | None) -> None:
         saved = f"Result: {one_line(str(saved_in))}\n" if saved_in else ""
         if self.on_stdout == TERMINAL:
             _show_terminal(result)
