@@ -79,6 +79,7 @@ def _with_inputs_repeated(words: list[str]) -> list[str]:
 
 def _report(error: BaseException) -> int:
     from ortdiff.cli.exit_codes import Exit
+    from ortdiff.file_names import readable
     from ortdiff.reports.text import one_line
 
     if isinstance(error, KeyboardInterrupt | typer.Abort):
@@ -94,5 +95,5 @@ def _report(error: BaseException) -> int:
         message += "; run 'ortdiff envs --prune', or set ORTDIFF_CACHE to move the cache"
     elif not isinstance(error, OrtdiffError | OSError):
         message = f"internal failure: {error!r}; set ORTDIFF_DEBUG=1 for the traceback"
-    typer.echo(f"ortdiff: {one_line(message)}", err=True)
+    typer.echo(f"ortdiff: {one_line(readable(message))}", err=True)
     return code

@@ -24,12 +24,12 @@ def report(
     from ortdiff.cli.output import Destinations
     from ortdiff.plan.outputs import writable_file
     from ortdiff.results.convert import from_saved
-    from ortdiff.results.file import load_result, save_result
+    from ortdiff.results.file import load_result, replaceable, save_result
     from ortdiff.workflows.merge import join_results
     from ortdiff.workflows.rejudge import rejudge_and_join
 
     destinations = Destinations.checked(format, output or (), results)
-    saved = None if json is None else writable_file(json, "--json", results)
+    saved = None if json is None else replaceable(writable_file(json, "--json", results))
     loaded = [from_saved(load_result(path)) for path in results]
     result = rejudge_and_join(results, loaded) if rejudge else join_results(results, loaded)
     if saved:

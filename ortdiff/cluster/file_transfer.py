@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ortdiff.builds.index.listing import local_path
 from ortdiff.errors import InputError
+from ortdiff.file_names import readable_json
 from ortdiff.locks import held
 from ortdiff.model.build import Origin
 from ortdiff.plan.cells import CellSpec
@@ -78,7 +79,7 @@ def receive(sha256: str, upload: str, chunk: bytes) -> None:
 
 def unpack(spec: CellSpec, manifest: Manifest) -> tuple[CellSpec, dict[str, str]]:
     """On a worker: the cell with its paths here, and the client's path for each of those."""
-    name = short_hash(msgspec.json.encode([manifest.hashes, manifest.programs]))
+    name = short_hash(readable_json([manifest.hashes, manifest.programs]))
     folder = cache_dir(f"parcels/{name}")
     here = {origin: folder / PurePosixPath(place) for place, origin in manifest.origins.items()}
     with held(f"parcel-{name}.lock", lambda: None):

@@ -9,10 +9,10 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from ortdiff.errors import InputError, unknown
+from ortdiff.file_names import readable_json
 from ortdiff.plan.flag_value import Flags, FlagValue
 from ortdiff.plan.inputs import sources_of
 from ortdiff.plan.language import language_of
@@ -61,7 +61,7 @@ def as_target(name: str, command: Command, folder: Path) -> Target:
     named += sources_of(Path(command.source), folder) if command.source else []
     named += project_files(Path(command.project)) if command.project else []
     # Without its folders, so that shards from several checkouts are of one target.
-    content = msgspec.json.encode([replace(command, source=None, project=None), *_hashes(named)])
+    content = readable_json([replace(command, source=None, project=None), *_hashes(named)])
     return Target(name, str(folder), hashlib.sha256(content).hexdigest(), Kind.COMMAND, command=command)
 
 

@@ -6,9 +6,12 @@ from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from msgspec import structs
+
 from ortdiff.builds.requirements import Extra, parse_requirement, read_requirements
 from ortdiff.builds.specs import Term, parse_spec
 from ortdiff.errors import InputError
+from ortdiff.file_names import readable
 from ortdiff.model.cell import Settings
 from ortdiff.model.measurement import Limits
 from ortdiff.plan.flag_value import FlagValue
@@ -102,6 +105,7 @@ def make_request(
         flags["arguments"], place=flags["arguments"].place.replace("--arguments", "--")
     )
     targets = find_targets(matrix.get("scenarios", _NOTHING), matrix.get("command", _NOTHING), flags)
+    targets = [structs.replace(each, name=readable(each.name)) for each in targets]
     spec = given("versions", versions, default_versions or _versions_named_by(targets))
     exit_check = given("exit_check", options.exit_check or None)
     chosen = _providers(given("providers", providers, "cpu"))

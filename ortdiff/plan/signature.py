@@ -6,12 +6,16 @@ The onnx package would load them: a model's weights are usually inside the same 
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 Span = tuple[int, int]  # of a nested message, in the file
 Shape = list[int | str | None]
 _FIXED_BYTES = {1: 8, 5: 4}  # by wire type
+# Outside its graph, a model has a field for each function, opset and property. A file that is filled with
+# one byte, such as a space, can read as millions of fields.
+_MOST_MODEL_FIELDS = 100_000
 # Field numbers, of onnx.proto.
 _MODEL_GRAPH = 7
 _GRAPH_INITIALIZER, _GRAPH_INPUT = 5, 11
@@ -51,7 +55,11 @@ def read_signature(path: Path) -> Signature:
     """Raises ValueError if the file is no ONNX model, or is cut short."""
     with path.open("rb") as file:
         reader, found, weights = _Reader(file), Signature(), set()
-        graph = reader.message((0, os.fstat(file.fileno()).st_size), _MODEL_GRAPH)
+        fields = reader.fields((0, os.fstat(file.fileno()).st_size))
+        graphs = [value for number, value in islice(fields, _MOST_MODEL_FIELDS) if number == _MODEL_GRAPH]
+        if next(fields, None):
+            raise ValueError("it is not protobuf")
+        graph = next((each for each in graphs if isinstance(each, tuple)), None)
         if graph is None:
             raise ValueError("it has no graph")
         for tensor in reader.messages(graph, _GRAPH_INITIALIZER):
@@ -95,7 +103,9 @@ class _Reader:
         while position < end:
             self._file.seek(position)
             number, wire_type = divmod(self._varint(), 8)
-            if wire_type not in (0, 2, *_FIXED_BYTES):
+            if number == wire_type == 0:
+                raise ValueError(f"it has a zero at byte {position:,}, as an unfinished download has")
+            if number == 0 or wire_type not in (0, 2, *_FIXED_BYTES):
                 raise ValueError("it is not protobuf")
             value = _FIXED_BYTES.get(wire_type) or self._varint()
             start = self._file.tell()

@@ -1,5 +1,6 @@
 """The result file."""
 
+import codecs
 import re
 import time
 import uuid
@@ -8,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ortdiff.errors import InputError, OrtdiffError
+from ortdiff.file_names import readable_json
 from ortdiff.model.result import Result
 from ortdiff.results import schema1
 from ortdiff.results.convert import to_saved
@@ -23,6 +25,38 @@ class _Header(msgspec.Struct):
     schema: int
 
 
+class _Outline(msgspec.Struct):
+    """Tells a result of any release from another JSON file that has a `schema`."""
+
+    schema: int
+    cells: list[msgspec.Raw]
+    transitions: list[msgspec.Raw]
+
+
+def replaceable(path: Path) -> Path:
+    """The path of --json, unless saving there would destroy a file that is not a result."""
+    if path.is_file() and path.stat().st_size and not _is_a_result(path):
+        raise InputError(
+            f"--json: {path} exists and is not an ortdiff result; delete it, or name another file"
+        )
+    return path
+
+
+def _is_a_result(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:  # a large model need not be read
+            if not file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
+                return False
+        msgspec.json.decode(_content_of(path), type=_Outline)
+    except (OSError, InputError, msgspec.DecodeError, UnicodeError, RecursionError):
+        return False
+    return True
+
+
+def _content_of(path: Path) -> bytes:
+    return read_at_most(path, MOST_RESULT_BYTES).removeprefix(codecs.BOM_UTF8)
+
+
 def default_result_path(subject: str) -> Path:
     name = re.sub(r"\W+", "_", subject)[:60]
     return cache_dir("results") / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}.json"
@@ -30,7 +64,7 @@ def default_result_path(subject: str) -> Path:
 
 def save_result(result: Result, path: Path) -> None:
     try:
-        write_atomically(path, msgspec.json.encode(to_saved(result)) + b"\n")
+        write_atomically(path, readable_json(to_saved(result)) + b"\n")
     except OSError as error:
         raise OrtdiffError(f"cannot save the result to {path}: {error.strerror}") from error
 
@@ -38,7 +72,7 @@ def save_result(result: Result, path: Path) -> None:
 def load_result(path: str | Path) -> schema1.Result:
     """Read a result file. Raises InputError if it is missing, damaged, foreign or too new."""
     try:
-        content = read_at_most(Path(path), MOST_RESULT_BYTES).removeprefix(b"\xef\xbb\xbf")
+        content = _content_of(Path(path))
         schema = msgspec.json.decode(content, type=_Header).schema
         if schema < 1:
             raise InputError(f"{path}: not an ortdiff result file (schema {schema})")

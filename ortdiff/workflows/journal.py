@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
+from ortdiff.file_names import readable_json
 from ortdiff.model.cell import Cell
 from ortdiff.results import schema1
 from ortdiff.results.convert import cell_from_saved, saved_cell
@@ -40,10 +41,10 @@ class Journal:
         if self._folder and not entry.cell.install_failed:
             with contextlib.suppress(OSError):
                 self._folder.mkdir(exist_ok=True)
-                name = short_hash(entry.cell.id.encode())
+                name = short_hash(readable_json(entry.cell.id))
                 write_atomically(
                     self._folder / f"{name}.json",
-                    msgspec.json.encode(_SavedEntry(saved_cell(entry.cell), entry.models)),
+                    readable_json(_SavedEntry(saved_cell(entry.cell), entry.models)),
                 )
 
 

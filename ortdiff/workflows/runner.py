@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from ortdiff import __version__
@@ -15,6 +14,7 @@ from ortdiff.builds.index.catalog import Catalog
 from ortdiff.compare.notes import notes_on
 from ortdiff.compare.transitions import Edge, find_edges, repeats_needed, with_repeat
 from ortdiff.errors import InputError
+from ortdiff.file_names import readable_json
 from ortdiff.measure.cell import Measured
 from ortdiff.measure.host import Host, this_machine
 from ortdiff.measure.pool import LocalPool, Pool
@@ -27,7 +27,7 @@ from ortdiff.plan.outputs import writable_file
 from ortdiff.plan.pins import notes_on_pin
 from ortdiff.plan.request import Request
 from ortdiff.plan.shards import parse_shard
-from ortdiff.results.file import default_result_path, save_result
+from ortdiff.results.file import default_result_path, replaceable, save_result
 from ortdiff.results.privacy import without_secrets
 from ortdiff.storage import file_sha256
 from ortdiff.system.processes.launch import FORCED_VARIABLES, NO_THREAD_CACHE, TELEMETRY_OFF
@@ -85,7 +85,7 @@ class Runner:
         """`specs` is every cell that may be measured, in the order of the result."""
         self._specs = {spec.id: spec for spec in specs}
         self._header = replace(self._header, releases=releases_of(specs, self.host.environments))
-        identity = msgspec.json.encode([__version__, os.getcwd(), self._header.command, specs])
+        identity = readable_json([__version__, os.getcwd(), self._header.command, specs])
         with (
             open_journal(identity, self._fresh) as self._journal,
             contextlib.closing(self._open_pool()) as self._pool,
@@ -212,5 +212,5 @@ class Runner:
 
 def _result_path(request: Request, options: Options) -> Path:
     if options.json is not None:
-        return writable_file(options.json, "--json", request.input_files)
+        return replaceable(writable_file(options.json, "--json", request.input_files))
     return default_result_path(request.targets[0].name)

@@ -25,7 +25,7 @@ from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.model.watched import Watched, WatchedProcess
 from ortdiff.plan.outputs import writable_file
-from ortdiff.results.file import default_result_path, save_result
+from ortdiff.results.file import default_result_path, replaceable, save_result
 from ortdiff.system.cgroups import ceiling_of
 from ortdiff.units import KIB, format_duration, parse_seconds
 from ortdiff.verdict.estimate.trend import fit
@@ -46,7 +46,9 @@ def watch(
     duration_s = LONGEST_S if duration is None else parse_seconds(duration, "--duration")
     limits = Limits(timeout_s=2 * duration_s, max_memory_bytes=sys.maxsize, duration_s=duration_s)
     tree = RunningTree(pid)
-    path = default_result_path(f"pid_{pid}") if json is None else writable_file(json, "--json", ())
+    path = (
+        default_result_path(f"pid_{pid}") if json is None else replaceable(writable_file(json, "--json", ()))
+    )
     session = _Watch(tree, limits, observer)
     observer.say(
         f"watching {session.name} for up to {format_duration(duration_s)}; Ctrl-C ends it with a verdict"
