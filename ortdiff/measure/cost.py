@@ -27,6 +27,7 @@ class CostRun:
     steady_bytes: int = 0
     peak_bytes: int = 0
     step_seconds: float | None = None
+    rss_curve: tuple[tuple[int, int], ...] = ()
     failure: str | None = None
     ineffective: tuple[IneffectiveSetting, ...] = ()
 
@@ -52,10 +53,12 @@ def measure_cost(spec: CellSpec, host: Host, steps: int, like: Recording) -> Cos
     if recording.stopped_by not in (Stop.ITERATIONS, Stop.ENDED) or not recording.at:
         return CostRun(failure=f"It stopped early ({recording.stopped_by}).")
     rss, step_ns = recording.values(Signal.RSS), recording.values(Signal.STEP_NS)
+    positions = [steps_in(x, recording.axis) for x in recording.series[Signal.RSS].at]
     return CostRun(
         steps=steps_in(recording.length, recording.axis),
         steady_bytes=int(statistics.median(rss[len(rss) // 2 :])),
         peak_bytes=max(recording.values(Signal.RSS_PEAK) or rss),
         step_seconds=statistics.median(step_ns[len(step_ns) // 2 :]) / 1e9 if step_ns else None,
+        rss_curve=tuple(zip(positions, rss, strict=True)),
         ineffective=ineffective,
     )

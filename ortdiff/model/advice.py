@@ -13,6 +13,7 @@ class Cost(Struct, frozen=True, kw_only=True):
     peak_bytes: int
     step_seconds: float | None = None
     step_spread: tuple[float, float] | None = None  # the fastest and the slowest process
+    rss_curve: tuple[tuple[int, int], ...] = ()  # the position and the bytes of each sample
 
 
 class Candidate(Struct, frozen=True, kw_only=True):

@@ -1,27 +1,39 @@
-"""One HTML file that works offline: the matrix as a heat map, and the curves behind each cell."""
+"""One HTML file that works offline: the matrix as a heat map, and a chart that compares its cells."""
 
-import math
-from importlib.resources import files
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import jinja2
+import msgspec
+from msgspec import Struct, field
 
+from ortdiff.model.advice import Cost
 from ortdiff.model.cell import Cell
-from ortdiff.model.recording import Mark, Recording
 from ortdiff.model.result import Result
-from ortdiff.model.signals import Signal, Unit
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
 from ortdiff.reports.conditions import command_of, conditions_of, key_cells
-from ortdiff.reports.sparkline import telling_recording
-from ortdiff.units import MIB
-from ortdiff.verdict.estimate.sides import gpu_signal
+from ortdiff.reports.curves import Plot, plot_of_cost, plots_of
 from ortdiff.verdict.wording import describe
 
-_BYTE_CURVES: dict[str, str] = {Signal.RSS: "RSS", Signal.HEAP: "live heap"}
-_MOST_POINTS = 400
 # The verdict is also told by its word and this sign, so that colour is never needed.
 _SIGNS = {Verdict.LEAK: "▲", Verdict.RETAINED: "◆", Verdict.BOUNDED: "■", Verdict.CLEAN: "●"}
+
+
+class _Run(Struct, frozen=True):
+    """What can be put on the chart: a cell, or a process whose cost `advise` measured."""
+
+    names: Sequence[str]  # its scenario, row and column; the legend shows those that tell it apart
+    title: str
+    reason: str
+    details: Sequence[str]
+    traceback: str
+    plot: Plot | None
+
+
+class _Comparison(Struct, frozen=True):
+    title: str
+    runs: list[int]
+    links: dict[str, str] = field(default_factory=dict)
 
 
 def render_html(result: Result) -> str:
@@ -33,37 +45,26 @@ def render_html(result: Result) -> str:
         lstrip_blocks=True,
         finalize=lambda value: text.printable(value) if type(value) is str else value,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     number = {cell.id: i for i, cell in enumerate(result.cells)}
-    pairs = [
-        {
-            "title": f"{edge.scenario} on {text.heading_of(result.cell(edge.after_cell))}: "
-            + text.describe_transition(result, edge),
-            "cells": [number[edge.before_cell], number[edge.after_cell]],
-            "links": text.links_of(result, edge),
-        }
-        for edge in result.transitions
-    ]
-    if (claim := result.claim) and claim.fixed_cell:
-        sides = [number[claim.broken_cell], number[claim.fixed_cell]]
-        if all(pair["cells"] != sides for pair in pairs):
-            pairs.insert(0, {"title": "The broken and the fixed build", "cells": sides, "links": {}})
-    first = pairs[0]["cells"] if pairs else [number[cell.id] for cell in key_cells(result)[:1]]
+    runs = [_run_of_cell(cell, plot) for cell, plot in zip(result.cells, plots_of(result), strict=True)]
+    comparisons = [*_of_advice(result, number, runs), *_of_changes(result, number)]
+    first = [number[each.cell] for each in result.explanations]
+    first = comparisons[0].runs if comparisons else first or [number[c.id] for c in key_cells(result)[:1]]
     return environment.get_template("report.html").render(
         text=text,
-        describe=describe,
         headlines=text.headlines_of(result),
         sections=sections.sections_of(result),
         remarks=text.remarks_on(result),
         grids=text.grids_of(result),
         number=number,
         changes={edge.after_cell: edge.kind.replace("_", " ") for edge in result.transitions},
-        pairs=pairs,
+        comparisons=comparisons,
         signs=_SIGNS,
         heat=_heat,
         command=command_of(result),
         conditions=conditions_of(result),
-        data={"cells": [_cell_data(cell) for cell in result.cells], "first": first},
-        plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"),
+        data={"runs": msgspec.to_builtins(runs), "first": first},
     )
 
 
@@ -72,37 +73,75 @@ def _heat(cell: Cell) -> int:
     return 1 + sum((cell.byte_rate or 0) >= bound for bound in (1e3, 1e5))
 
 
-def _cell_data(cell: Cell) -> dict[str, Any]:
-    recording = telling_recording(cell)
-    words = {
-        "name": text.row_of(cell),
-        "title": f"{cell.scenario}, {text.row_of(cell)} on {text.heading_of(cell)}: {cell.verdict}",
-        "reason": describe(cell),
-        "footprint": text.describe_footprint(cell) or "",
-        "build": text.describe_build(cell),
-        "traceback": cell.traceback or "",
-    }
-    shows_fit = recording and cell.verdict is not Verdict.RETAINED
-    return {name: text.printable(value) for name, value in words.items()} | {
-        "axis": f"{recording.axis if recording else cell.axis}s",
-        "window": cell.window if shows_fit else None,
-        "curves": _curves(cell, recording) if recording else [],
-    }
+def _run_of_cell(cell: Cell, plot: Plot | None) -> _Run:
+    scenario, row, heading = map(text.printable, (cell.scenario, text.row_of(cell), text.heading_of(cell)))
+    details = filter(None, [plot and plot.caption, text.describe_footprint(cell), text.describe_build(cell)])
+    return _Run(
+        names=[scenario, row, heading],
+        title=f"{scenario}, {row} on {heading}: {cell.verdict}",
+        reason=text.printable(describe(cell)),
+        details=list(map(text.printable, details)),
+        traceback=text.printable(cell.traceback or ""),
+        plot=plot,
+    )
 
 
-def _curves(cell: Cell, recording: Recording) -> list[dict[str, Any]]:
-    """The main sizes, and whichever signal gave the verdict."""
-    imported = recording.marks.get(Mark.IMPORTED, {})
-    names: dict[str, str] = {**_BYTE_CURVES, gpu_signal(recording) or Signal.GPU: "GPU"}
-    curves = []
-    for signal, series in recording.series.items():
-        if signal in names or signal == cell.signal:
-            count, is_count = len(series.at), series.meter.unit is not Unit.BYTES
-            kept = sorted({*range(0, count, math.ceil(count / _MOST_POINTS)), count - 1})
-            y = [
-                round((series.values[i] - imported.get(signal, 0)) / (1 if is_count else MIB), 3)
-                for i in kept
-            ]
-            x = [series.at[i] for i in kept]
-            curves.append({"name": names.get(signal, signal), "isCount": is_count, "x": x, "y": y})
-    return curves
+def _run_of_cost(result: Result, cell: Cell, cost: Cost, setting: str = "", effect: str = "") -> _Run:
+    column = f"{text.heading_of(cell)} {setting}".strip()
+    scenario, row, heading = map(text.printable, (cell.scenario, text.row_of(cell), column))
+    plot = plot_of_cost(result, cell, cost)
+    return _Run(
+        names=[scenario, row, heading, "in use"],
+        title=f"{scenario}, {row} on {heading}, in use",
+        reason=text.printable(effect and f"{setting}: {effect}."),
+        details=[plot.caption],
+        traceback="",
+        plot=plot,
+    )
+
+
+def _of_advice(result: Result, number: dict[str, int], runs: list[_Run]) -> Iterator[_Comparison]:
+    """The current build against what is advised, and then against each of the rest.
+
+    Without a leak, the advice rests on processes that were left to themselves. Those are added to `runs`.
+    """
+    if not (result.advice and result.advice.candidates):
+        return
+    own, *others = result.advice.candidates
+    current = result.cell(own.cell)
+
+    def run_of(cell_id: str | None, cost: Cost | None, *remedy: str) -> int | None:
+        if current.verdict is Verdict.LEAK or not (cost and own.cost):
+            return number.get(cell_id or "")
+        runs.append(_run_of_cost(result, result.cell(cell_id or own.cell), cost, *remedy))
+        return len(runs) - 1
+
+    base = run_of(own.cell, own.cost)
+    found = {result.cell(each.cell).name: run_of(each.cell, each.cost) for each in others}
+    found |= {
+        each.setting: run_of(each.cell, each.cost, each.setting, each.effect) for each in result.remedies
+    }
+    rivals = {name: run for name, run in found.items() if run is not None}
+    advised = [result.cell(each.cell).name for each in others if each.version == result.recommended_version]
+    advised = [*advised[:1], *[each.setting for each in result.remedies if each.effective][:1]]
+    advised = [name for name in advised if name in rivals]
+    for names in filter(None, [advised, *([name] for name in rivals if [name] != advised)]):
+        sides = [run for run in (base, *map(rivals.get, names)) if run is not None]
+        yield _Comparison(f"{current.name} against {' and '.join(names)}", sides)
+
+
+def _of_changes(result: Result, number: dict[str, int]) -> list[_Comparison]:
+    found = [
+        _Comparison(
+            f"{edge.scenario} on {text.heading_of(result.cell(edge.after_cell))}: "
+            + text.describe_transition(result, edge),
+            [number[edge.before_cell], number[edge.after_cell]],
+            text.links_of(result, edge),
+        )
+        for edge in result.transitions
+    ]
+    if (claim := result.claim) and claim.fixed_cell:
+        sides = [number[claim.broken_cell], number[claim.fixed_cell]]
+        if all(each.runs != sides for each in found):
+            found.insert(0, _Comparison("The broken and the fixed build", sides))
+    return found

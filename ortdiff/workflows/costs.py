@@ -54,4 +54,5 @@ def cost_of(runs: Sequence[CostRun]) -> Cost | None:
         peak_bytes=runs[0].peak_bytes,
         step_seconds=statistics.median(steps) if steps else None,
         step_spread=(min(steps), max(steps)) if steps else None,
+        rss_curve=runs[0].rss_curve,
     )

@@ -121,4 +121,4 @@ def test_help_imports_nothing_heavy():
     code = "import sys, ortdiff.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
     assert "typer" in loaded
-    assert not {"numpy", "onnx", "onnxruntime", "psutil", "plotly", "filelock"} & set(loaded)
+    assert not {"numpy", "onnx", "onnxruntime", "psutil", "jinja2", "rich", "filelock"} & set(loaded)

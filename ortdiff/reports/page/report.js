@@ -1,87 +1,171 @@
-"use strict";
-const data = JSON.parse(document.getElementById("data").textContent);
-const root = document.documentElement;
-const chart = document.getElementById("chart");
-// Each curve has its own dash and each side its own marker, so that the chart reads in grey too.
-const DASHES = { "RSS": "dot", "live heap": "solid", "GPU": "dashdot" };
-const SIDES = [{ colour: "--first", symbol: "triangle-up" }, { colour: "--second", symbol: "circle-open" }];
-let shown = data.first;
+// Keeps the choice of runs, and turns it into the chart's lines, its legend, and the words under it.
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
+const chart = byId("chart");
+const readOff = makeCursor(chart, byId("tip"));
+const MUCH_LONGER = 20; // beside a run this many times as long, a short one would be a vertical stroke
+const styles = new Map(); // the chosen runs, by number; each keeps its colour while others come and go
+const hiddenSignals = new Set();
 
-const colour = (name) => getComputedStyle(root).getPropertyValue(name).trim();
-// Plotly reads a subset of HTML in names.
-const inert = (words) => words.replace(/[&<>%]/g, (sign) => "&#" + sign.charCodeAt(0) + ";");
+const distinct = (items) => [...new Set(items)];
+const chosen = () => [...styles].map(([number, style]) => ({ ...data.runs[number], number, style }));
+const drawable = () => chosen().filter((run) => run.plot);
+const isOn = (id) => byId(id).checked && !byId(id).parentElement.hidden;
 
-function lines(cell, side, isPair) {
-  return cell.curves.map((curve) => ({
-    x: curve.x,
-    y: curve.y,
-    name: inert(isPair ? cell.name + " " + curve.name : curve.name),
-    yaxis: curve.isCount ? "y2" : "y",
-    mode: "lines+markers",
-    line: { color: colour(side.colour), dash: DASHES[curve.name] || "dash", width: 2 },
-    marker: { symbol: side.symbol, size: 8, maxdisplayed: 10 },
-  }));
+// The parts of a run's name that tell it from the others, and always its build.
+function labelOf(run, runs) {
+  return run.names.filter((name, i) => i === 1 || runs.some((other) => other.names[i] !== name)).join(" ");
 }
 
-function fittedWindow(cell) {
-  return {
-    type: "rect", yref: "paper", y0: 0, y1: 1, x0: cell.window[0], x1: cell.window[1],
-    layer: "below", fillcolor: colour("--band"), line: { width: 0 },
+// Runs that count in different ways have only time in common.
+function axisOf(runs) {
+  const [axis, ...others] = distinct(runs.map((run) => run.plot.axis));
+  const notes = distinct(runs.map((run) => run.plot.axisNote));
+  if (others.length || isOn("timed")) return { quantity: "second", note: "of running" };
+  return { quantity: axis, note: notes.length === 1 ? notes[0] : "" };
+}
+
+const positions = (plot, axis) => (plot.axis === axis.quantity ? plot.at : plot.seconds);
+const lengths = (runs, axis) => runs.map((run) => positions(run.plot, axis).at(-1)).filter(Boolean);
+
+function signalsOf(runs) {
+  return distinct(runs.flatMap((run) => run.plot.curves.filter((curve) => curve.isWanted).map((curve) => curve.name)));
+}
+
+// The import is taken off only if it can be taken off every run, or the sizes would not be on one scale.
+function basisOf(runs) {
+  if (isOn("growth")) return { words: "gained in the fitted window", isGrowth: true };
+  if (runs.every((run) => run.plot.hasImport)) return { words: "above the bare import", isNet: true };
+  return { words: "in total" };
+}
+
+function pointsOf(plot, curve, axis, basis) {
+  const [first, last] = plot.window || [];
+  const points = positions(plot, axis)
+    .map((x, i) => ({ x, y: curve.values[i], isFitted: first <= plot.at[i] && plot.at[i] <= last }))
+    .filter((point) => point.y !== null && point.x <= axis.end && (point.isFitted || !basis.isGrowth));
+  const zero = basis.isGrowth ? points[0]?.y : basis.isNet ? curve.atImport : 0;
+  return points.map((point) => ({ ...point, y: point.y - zero }));
+}
+
+function draw() {
+  const runs = drawable();
+  if (!runs.length) return;
+  const axis = axisOf(runs), basis = basisOf(runs), signals = signalsOf(runs);
+  axis.end = (isOn("shortest") ? Math.min : Math.max)(...lengths(runs, axis));
+  if (!Number.isFinite(axis.end)) axis.end = 1;
+  const lines = runs
+    .flatMap((run) => run.plot.curves.map((curve) => ({
+      label: labelOf(run, runs), style: run.style, name: curve.name, unit: curve.unit,
+      dash: signals.indexOf(curve.name), basis: curve.unit === "bytes" || basis.isGrowth ? basis.words : "",
+      points: pointsOf(run.plot, curve, axis, basis),
+    })))
+    .filter((line) => line.dash >= 0 && !hiddenSignals.has(line.name) && line.points.length)
+    .sort((a, b) => a.dash - b.dash);
+  const counted = distinct(lines.filter((line) => line.unit === "count").map((line) => line.name));
+  const titles = {
+    bytes: (unit) => `${unit} ${basis.words}`,
+    count: () => (counted.length === 1 ? counted[0] : "count") + (basis.isGrowth ? " gained" : ""),
   };
+  const drawn = drawChart(chart.querySelector("svg"), lines, axis, titles);
+  readOff(drawn.sort((a, b) => a.dash - b.dash), axis.quantity);
+  byId("fit").hidden = basis.isGrowth || !lines.some((line) => line.points.some((point) => point.isFitted));
+  byId("legend").replaceChildren(...runs.map((run) => {
+    const isDrawn = lines.some((line) => line.style === run.style);
+    return element("li", {}, swatch(run), labelOf(run, runs) + (isDrawn ? "" : " (no points here)"));
+  }));
+  const labels = runs.map((run) => labelOf(run, runs));
+  chart.setAttribute("aria-label", `${distinct(lines.map((line) => line.name)).join(", ")} of ${labels.join(", ")}`);
 }
 
-function draw(cells) {
-  const traces = cells.flatMap((cell, i) => lines(cell, SIDES[i], cells.length > 1));
-  chart.hidden = traces.length === 0;
-  if (chart.hidden) return;
-  const fitted = cells.filter((cell) => cell.window);
-  const axis = (title) => ({
-    title: { text: title }, gridcolor: colour("--rule"), zerolinecolor: colour("--rule"), rangemode: "tozero",
+function signalSwitch(name, dash) {
+  const box = element("input", { type: "checkbox", checked: !hiddenSignals.has(name) });
+  box.addEventListener("change", () => {
+    hiddenSignals[box.checked ? "delete" : "add"](name);
+    draw();
   });
-  Plotly.react(chart, traces, {
-    xaxis: axis(cells[0].axis + (fitted.length ? " (shaded: the fitted window)" : "")),
-    yaxis: axis("MiB above the bare import"),
-    yaxis2: { ...axis("count"), overlaying: "y", side: "right", showgrid: false },
-    shapes: fitted.map(fittedWindow),
-    showlegend: true,
-    legend: { orientation: "h", y: 1.02, yanchor: "bottom", itemwidth: 50 },
-    margin: { l: 60, r: 50, t: 40, b: 45 },
-    font: { color: colour("--ink"), family: "system-ui, sans-serif" },
-    paper_bgcolor: colour("--page"),
-    plot_bgcolor: colour("--page"),
-  }, { responsive: true, displayModeBar: false });
+  return element("label", {}, box, swatch({ dash }), name);
 }
 
-function describe(cell) {
-  const parts = [["h2", cell.title], ["p", cell.reason], ["p", cell.footprint, "quiet"],
-                 ["p", cell.build, "quiet"], ["pre", cell.traceback]];
-  return parts.filter((part) => part[1]).map(([tag, words, className]) =>
-    Object.assign(document.createElement(tag), { textContent: words, className: className || "" }));
+// Offers only the options that would change this chart.
+function offerOptions(runs) {
+  const offer = (id, isOffered) => (byId(id).parentElement.hidden = !isOffered);
+  const axes = distinct(runs.map((run) => run.plot.axis));
+  offer("growth", runs.some((run) => run.plot.window));
+  offer("timed", axes.length === 1 && axes[0] !== "second" && runs.every((run) => run.plot.seconds.length));
+  const ends = lengths(runs, axisOf(runs));
+  offer("shortest", Math.max(...ends) > 1.1 * Math.min(...ends));
+  byId("shortest").checked = Math.max(...ends) > MUCH_LONGER * Math.min(...ends);
+  byId("signals").replaceChildren(...signalsOf(runs).map(signalSwitch));
 }
 
-function show(numbers) {
-  shown = numbers;
-  const cells = numbers.map((number) => data.cells[number]);
-  for (const button of document.querySelectorAll("[data-cells]")) {
-    const own = button.dataset.cells;
-    button.setAttribute("aria-pressed", own === numbers.join() || numbers.includes(Number(own)));
+function describe(run) {
+  return element("section", {},
+    element("h2", {}, ...(run.plot ? [swatch(run)] : []), run.title),
+    ...(run.reason ? [element("p", {}, run.reason)] : []),
+    ...run.details.map((detail) => element("p", { className: "quiet" }, detail)),
+    ...(run.traceback ? [element("pre", {}, run.traceback)] : []));
+}
+
+function show() {
+  for (const box of document.querySelectorAll(".slot input")) {
+    box.checked = styles.has(Number(box.value));
+    box.style.accentColor = box.checked ? colourOf(styles.get(Number(box.value))) : "";
   }
-  document.getElementById("words").replaceChildren(...cells.flatMap(describe));
-  draw(cells);
+  for (const button of document.querySelectorAll("#comparisons button")) {
+    button.setAttribute("aria-pressed", button.value === [...styles.keys()].join());
+  }
+  const nothing = data.runs.length ? [element("p", { className: "quiet" }, "No cell is chosen.")] : [];
+  byId("words").replaceChildren(...(styles.size ? chosen().map(describe) : nothing));
+  byId("figure").hidden = drawable().length === 0;
+  offerOptions(drawable());
+  draw();
 }
 
-function setTheme(isDark) {
-  root.dataset.theme = isDark ? "dark" : "light";
-  show(shown);
+function showOnly(numbers) {
+  styles.clear();
+  numbers.forEach((number, style) => styles.set(number, style));
+  show();
 }
 
-for (const button of document.querySelectorAll("[data-cells]")) {
-  button.addEventListener("click", () => {
-    show(button.dataset.cells.split(",").map(Number));
-    document.getElementById("detail").scrollIntoView({ block: "nearest" });
+function toggle(number) {
+  let style = 0;
+  while ([...styles.values()].includes(style)) style++;
+  if (!styles.delete(number)) styles.set(number, style);
+  show();
+}
+
+for (const slot of document.querySelectorAll(".slot")) {
+  const [box, button] = slot.children;
+  const number = Number(box.value), run = data.runs[number];
+  box.setAttribute("aria-label", `Compare ${run.title}`);
+  box.addEventListener("change", () => toggle(number));
+  button.title = run.reason;
+  button.addEventListener("click", (event) => {
+    if (event.shiftKey || event.ctrlKey || event.metaKey) return toggle(number);
+    showOnly([number]);
+    // Where the chart is not beside the matrix, go to it, and take the focus along.
+    if (byId("detail").offsetLeft > byId("findings").offsetLeft) return;
+    byId("detail").focus({ preventScroll: true });
+    byId(byId("figure").hidden ? "words" : "figure").scrollIntoView({ block: "nearest" });
   });
 }
+for (const button of document.querySelectorAll("#comparisons button")) {
+  button.addEventListener("click", () => showOnly(button.value.split(",").map(Number)));
+}
+byId("options").addEventListener("change", draw);
+byId("theme").addEventListener("click", () => {
+  const root = document.documentElement;
+  root.dataset.theme = getComputedStyle(root).colorScheme === "dark" ? "light" : "dark";
+});
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
-document.getElementById("theme").addEventListener("click", () => setTheme(root.dataset.theme !== "dark"));
-setTheme(prefersDark.matches);
+const followSystem = () => (document.documentElement.dataset.theme = prefersDark.matches ? "dark" : "light");
+prefersDark.addEventListener("change", followSystem);
+followSystem();
+showOnly(data.first);
+document.querySelectorAll(".matrix").forEach(enableArrowKeys);
+let drawnWidth = chart.clientWidth;
+new ResizeObserver(() => {
+  if (chart.clientWidth !== drawnWidth) requestAnimationFrame(draw);
+  drawnWidth = chart.clientWidth;
+}).observe(chart);

@@ -1,0 +1,147 @@
+"""The curves of the HTML page: which signals of a process are drawn, their names, and their points."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+
+from ortdiff.model.advice import Cost
+from ortdiff.model.cell import Cell
+from ortdiff.model.recording import Axis, Mark, Recording, Role, Series
+from ortdiff.model.result import Result
+from ortdiff.model.signals import MANAGED_HEAPS, METERS, Meter, Signal, Unit
+from ortdiff.model.verdict import Verdict
+from ortdiff.reports.sparkline import telling_recording
+from ortdiff.reports.text import printable
+from ortdiff.verdict.estimate.sides import gpu_signal
+from ortdiff.verdict.parts import recycled_workers
+
+_PAGE_NUMBERS = 32_000  # of about 8 characters each; the cells of a page share them
+_FEWEST_NUMBERS, _MOST_NUMBERS = 100, 2_000  # of one cell
+_ALWAYS_DRAWN = (Signal.HEAP, *MANAGED_HEAPS, Signal.RSS)
+_NAMES: dict[str, str] = {Signal.HEAP: "live heap", Signal.GPU_DEVICE: "GPU memory (whole device)"}
+_RSS_NAMES = {"Windows": "private bytes", "Darwin": "physical footprint"}
+_CROSS_CHECKS = {
+    Role.ARENA_OFF: "with the arena turned off",
+    Role.PATTERN_OFF: "with memory patterns turned off",
+    Role.GPU_ARENA_EXACT: "in which the GPU's arena grows only by what is asked",
+    Role.UNTOUCHED: "without forced collections and trims",
+    Role.MMAP_THRESHOLD: "with a fixed mmap threshold",
+}
+
+
+class Curve(Struct, frozen=True, kw_only=True, rename="camel"):
+    name: str
+    unit: Unit
+    values: Sequence[int | None]  # None at a checkpoint where it was not read
+    at_import: int = 0
+    is_wanted: bool = True  # if not, it is drawn only beside a process that wants it
+
+
+class Plot(Struct, frozen=True, kw_only=True, rename="camel"):
+    """All the curves of one process, over the same checkpoints."""
+
+    axis: Axis
+    axis_note: str = ""  # what an iteration is, or what the time is of
+    at: Sequence[float]
+    seconds: Sequence[float] = ()
+    window: tuple[float, float] | None = None
+    has_import: bool = False  # its memory was read after the bare import
+    caption: str = ""
+    curves: Sequence[Curve]
+
+
+def plots_of(result: Result) -> list[Plot | None]:
+    """One for each cell. A signal that gave any cell its verdict is in all, so that they can be compared."""
+    signals = {signal for cell in result.cells for signal in _telling_signals(cell)}
+    share = _PAGE_NUMBERS // (sum(bool(cell.recordings) for cell in result.cells) or 1)
+    numbers = min(max(share, _FEWEST_NUMBERS), _MOST_NUMBERS)
+    return [_plot_of_cell(result, cell, signals, numbers) for cell in result.cells]
+
+
+def plot_of_cost(result: Result, cell: Cell, cost: Cost) -> Plot:
+    """Of `cell`, or of a setting that was tried on it. An older result file has only the steady level."""
+    steps, values = zip(
+        *cost.rss_curve or [(x, cost.steady_bytes) for x in (0, cost.iterations)], strict=True
+    )
+    name = "steady " * (not cost.rss_curve) + _name(result, cell, METERS[Signal.RSS])
+    return Plot(
+        axis=cell.axis,
+        axis_note=_axis_note(result, cell, cell.recordings[0]) if cell.recordings else "",
+        at=[x / 1000 for x in steps] if cell.axis is Axis.SECOND else steps,
+        caption="The curve is of a process left to itself, without forced collections and trims.",
+        curves=[Curve(name=name, unit=Unit.BYTES, values=values)],
+    )
+
+
+def _telling_signals(cell: Cell) -> list[str]:
+    return [*filter(None, [cell.signal]), *([Signal.HANDLES] if cell.handles else [])]
+
+
+def _plot_of_cell(result: Result, cell: Cell, compared: Collection[str], numbers: int) -> Plot | None:
+    if (recording := telling_recording(cell)) is None:
+        return None
+    wanted = [*_telling_signals(cell), *filter(None, [gpu_signal(recording)]), *_ALWAYS_DRAWN]
+    drawn: dict[str, Series] = {}  # by name; of several meters of the GPU, the first is drawn
+    for series in filter(None, map(recording.series.get, [*wanted, *sorted(compared)])):
+        drawn.setdefault(_name(result, cell, series.meter), series)
+    kept = _checkpoints_to_keep(recording, drawn.values(), numbers // (len(drawn) + 2))
+    imported = recording.marks.get(Mark.IMPORTED, {})
+    # These verdicts are fitted to another process, or along each worker's own iterations.
+    is_fitted_elsewhere = cell.verdict is Verdict.RETAINED or recycled_workers(recording)
+    check = _CROSS_CHECKS.get(recording.role)
+    return Plot(
+        axis=recording.axis,
+        axis_note=_axis_note(result, cell, recording),
+        at=[recording.at[i] for i in kept],
+        seconds=[recording.seconds[i] for i in kept] if len(recording.seconds) == len(recording.at) else (),
+        window=None if is_fitted_elsewhere else cell.window,
+        has_import=bool(imported.get(Signal.RSS)),
+        caption=f"The curves are of a run {check}." if check else "",
+        curves=[
+            Curve(
+                name=name,
+                unit=series.meter.unit,
+                values=_values_at(series, [recording.at[i] for i in kept]),
+                at_import=imported.get(series.meter.signal, 0) if series.meter.unit is Unit.BYTES else 0,
+                is_wanted=series.meter.signal in wanted,
+            )
+            for name, series in drawn.items()
+        ],
+    )
+
+
+def _checkpoints_to_keep(recording: Recording, drawn: Collection[Series], most: int) -> Sequence[int]:
+    """Each curve keeps its ends, and its lowest and highest point in each stretch, so no peak is lost."""
+    if len(recording.at) <= most:
+        return range(len(recording.at))
+    positions = set()
+    for series in drawn:
+        count = len(series.at)
+        stride = math.ceil(count / max(1, most // (2 * len(drawn))))
+        stretches = (range(first, min(first + stride, count)) for first in range(0, count, stride))
+        picks = [pick(each, key=series.values.__getitem__) for each in stretches for pick in (min, max)]
+        positions |= {series.at[i] for i in (0, *picks, count - 1)}
+    return [i for i, position in enumerate(recording.at) if position in positions]
+
+
+def _values_at(series: Series, positions: Sequence[float]) -> list[int | None]:
+    return list(map(dict(zip(series.at, series.values, strict=True)).get, positions))
+
+
+def _name(result: Result, cell: Cell, meter: Meter) -> str:
+    if meter.signal == Signal.RSS:
+        return _RSS_NAMES.get((cell.machine or result.machine).platform, "RSS")
+    return _NAMES.get(meter.signal) or printable(re.sub(r"^The (number of )?", "", meter.title))
+
+
+def _axis_note(result: Result, cell: Cell, recording: Recording) -> str:
+    if recording.axis is Axis.SECOND:
+        return "of watching" if result.watched else "of running"
+    if recording.axis is Axis.ROUND:
+        return "of load"
+    kind = next((each.kind for each in result.scenarios if each.name == cell.scenario), None)
+    if kind == "script" or recording.facts.counts_runs:
+        return "(Runs and new sessions)"
+    return {"command": "(counted in the output)", None: ""}.get(kind, "(steps)")
