@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+import onnx
 import pytest
 
 import ortdiff
@@ -101,9 +102,12 @@ def test_a_damaged_built_in_scenario_is_repaired(name, damage):
 @pytest.mark.linux
 @pytest.mark.parametrize("target", [f"{ODD}.onnx", f"{ODD}.py"])
 def test_a_name_that_is_not_utf_8_is_measured(cli, tmp_path, monkeypatch, target):
-    (tmp_path / ODD).mkdir()
-    monkeypatch.chdir(tmp_path / ODD)
-    Path(f"{ODD}.onnx").write_bytes(build_model("dense.onnx"))
+    model = onnx.load_from_string(build_model("dense.onnx"))
+    os.mkdir("plain")  # onnx cannot save under such names
+    onnx.save(model, "plain/m.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    monkeypatch.chdir(Path("plain").rename(tmp_path / ODD))
+    assert Path("weights").stat().st_size
+    os.rename("m.onnx", f"{ODD}.onnx")
     Path(f"{ODD}.py").write_text("def setup(ctx): pass\ndef step(state): pass\n")
     flags = ("--versions", RELEASE, "--iterations", 200, "--json", f"{ODD}.json", "-o", f"{ODD}.html")
     outcome = cli("run", target, *flags)

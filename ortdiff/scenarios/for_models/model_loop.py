@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
+import os
 import re
 import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 import numpy as np
 import onnxruntime as ort
@@ -37,7 +40,8 @@ def setup(ctx: Any) -> Any:
     def find(name: str) -> str:
         return getattr(ctx, "files", {}).get(name) or str(Path(__file__).with_name(name))
 
-    state = types.SimpleNamespace(model=find(CONFIG["model"]), providers=ctx.providers)
+    model = utf8_path(find(CONFIG["model"]), getattr(ctx, "files", {}).values())
+    state = types.SimpleNamespace(model=model, providers=ctx.providers)
     state.session = open_session(state)
     arrays = dict(np.load(find(CONFIG["inputs"]))) if CONFIG["inputs"] else {}
     recorded = [{name: arrays[key] for name, key in keys.items()} for keys in CONFIG["keys"]]
@@ -51,6 +55,21 @@ def setup(ctx: Any) -> Any:
     ctx.input_shapes = state.input_shapes = state.inputs.describe()  # kept up to date, in place
     state.has_run = False
     return state
+
+
+def utf8_path(model: str, files: Iterable[str]) -> str:
+    """ORT takes no other. Such a model is opened through a link, with links to its external data."""
+    raw, folder = os.fsencode(model), Path(model).parent
+    if raw.decode(errors="replace") == model:
+        return model
+    links = Path(__file__).with_name(hashlib.sha256(raw).hexdigest()[:16])
+    links.mkdir(exist_ok=True)
+    name = os.path.basename(raw).decode(errors="replace")
+    beside = {Path(file).relative_to(folder).parts[0] for file in files if folder in Path(file).parents}
+    for link, file in {**{each: folder / each for each in beside}, name: Path(model)}.items():
+        with contextlib.suppress(FileExistsError):
+            (links / link).symlink_to(file)
+    return str(links / name)
 
 
 def open_session(state: Any) -> Any:
