@@ -10,7 +10,7 @@ from ortdiff.model.advice import Cost
 from ortdiff.model.cell import Cell
 from ortdiff.model.recording import Axis, Mark, Recording, Role, Series
 from ortdiff.model.result import Result
-from ortdiff.model.signals import MANAGED_HEAPS, METERS, Meter, Signal, Unit
+from ortdiff.model.signals import MANAGED_HEAPS, METERS, Meter, Signal, Unit, meter_of
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports.sparkline import telling_recording
 from ortdiff.reports.text import printable
@@ -20,7 +20,11 @@ from ortdiff.verdict.parts import recycled_workers
 _PAGE_NUMBERS = 32_000  # of about 8 characters each; the cells of a page share them
 _FEWEST_NUMBERS, _MOST_NUMBERS = 100, 2_000  # of one cell
 _ALWAYS_DRAWN = (Signal.HEAP, *MANAGED_HEAPS, Signal.RSS)
-_NAMES: dict[str, str] = {Signal.HEAP: "live heap", Signal.GPU_DEVICE: "GPU memory (whole device)"}
+_NAMES: dict[str, str] = {
+    Signal.HEAP: "live heap",
+    Signal.GPU_DEVICE: "GPU memory (rise on the whole device)",
+    Signal.GPU_UNOWNED: "GPU memory (of no process)",
+}
 _RSS_NAMES = {"Windows": "private bytes", "Darwin": "physical footprint"}
 _CROSS_CHECKS = {
     Role.ARENA_OFF: "with the arena turned off",
@@ -83,8 +87,10 @@ def _plot_of_cell(result: Result, cell: Cell, compared: Collection[str], numbers
     if (recording := telling_recording(cell)) is None:
         return None
     wanted = [*_telling_signals(cell), *filter(None, [gpu_signal(recording)]), *_ALWAYS_DRAWN]
+    # A meter of sizes that reads only zero, as one for another kind of GPU does, has not seen the process.
+    others = [s for s in sorted(compared) if meter_of(s).unit is Unit.COUNT or any(recording.values(s))]
     drawn: dict[str, Series] = {}  # by name; of several meters of the GPU, the first is drawn
-    for series in filter(None, map(recording.series.get, [*wanted, *sorted(compared)])):
+    for series in filter(None, map(recording.series.get, [*wanted, *others])):
         drawn.setdefault(_name(result, cell, series.meter), series)
     kept = _checkpoints_to_keep(recording, drawn.values(), numbers // (len(drawn) + 2))
     imported = recording.marks.get(Mark.IMPORTED, {})

@@ -1,22 +1,26 @@
 """One HTML file that works offline: the matrix as a heat map, and a chart that compares its cells."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import jinja2
 import msgspec
 from msgspec import Struct, field
 
+from ortdiff.compare.gaps import gap_between
 from ortdiff.model.advice import Cost
 from ortdiff.model.cell import Cell
-from ortdiff.model.result import Result
+from ortdiff.model.result import Result, Transition
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
 from ortdiff.reports.conditions import command_of, conditions_of, key_cells
 from ortdiff.reports.curves import Plot, plot_of_cost, plots_of
+from ortdiff.reports.narrowing import bisect_command
 from ortdiff.verdict.wording import describe
 
 # The verdict is also told by its word and this sign, so that colour is never needed.
 _SIGNS = {Verdict.LEAK: "▲", Verdict.RETAINED: "◆", Verdict.BOUNDED: "■", Verdict.CLEAN: "●"}
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
 class _Run(Struct, frozen=True):
@@ -48,17 +52,19 @@ def render_html(result: Result) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     number = {cell.id: i for i, cell in enumerate(result.cells)}
     runs = [_run_of_cell(cell, plot) for cell, plot in zip(result.cells, plots_of(result), strict=True)]
-    comparisons = [*_of_advice(result, number, runs), *_of_changes(result, number)]
-    first = [number[each.cell] for each in result.explanations]
+    headlines = text.headlines_of(result)
+    comparisons = [*_of_advice(result, number, runs), *_of_changes(result, number, " ".join(headlines))]
+    first = list(number.values()) if result.explanations else []
     first = comparisons[0].runs if comparisons else first or [number[c.id] for c in key_cells(result)[:1]]
     return environment.get_template("report.html").render(
         text=text,
-        headlines=text.headlines_of(result),
+        headlines=[_SENTENCE_END.split(headline, maxsplit=1) for headline in headlines],
         sections=sections.sections_of(result),
         remarks=text.remarks_on(result),
         grids=text.grids_of(result),
         number=number,
-        changes={edge.after_cell: edge.kind.replace("_", " ") for edge in result.transitions},
+        changes={edge.after_cell: _badge(result, edge) for edge in result.transitions},
+        narrowings=_narrowings(result),
         comparisons=comparisons,
         signs=_SIGNS,
         heat=_heat,
@@ -66,6 +72,22 @@ def render_html(result: Result) -> str:
         conditions=conditions_of(result),
         data={"runs": msgspec.to_builtins(runs), "first": first},
     )
+
+
+def _badge(result: Result, edge: Transition) -> str:
+    gap = gap_between(result, result.cell(edge.before_cell), result.cell(edge.after_cell))
+    return edge.kind.replace("_", " ") + " by here" * bool(gap or edge.skipped)
+
+
+def _narrowings(result: Result) -> dict[str, list[tuple[str, str]]]:
+    """By scenario, each change that lies in a gap, and the command that finds its release."""
+    found: dict[str, list[tuple[str, str]]] = {}
+    for edge in result.transitions:
+        if command := bisect_command(result, edge):
+            heading = text.heading_of(result.cell(edge.after_cell))
+            lead = f"To find which release after {edge.before} made the change on {heading}:"
+            found.setdefault(edge.scenario, []).append((lead, text.one_line(command)))
+    return found
 
 
 def _heat(cell: Cell) -> int:
@@ -130,16 +152,14 @@ def _of_advice(result: Result, number: dict[str, int], runs: list[_Run]) -> Iter
         yield _Comparison(f"{current.name} against {' and '.join(names)}", sides)
 
 
-def _of_changes(result: Result, number: dict[str, int]) -> list[_Comparison]:
-    found = [
-        _Comparison(
-            f"{edge.scenario} on {text.heading_of(result.cell(edge.after_cell))}: "
-            + text.describe_transition(result, edge),
-            [number[edge.before_cell], number[edge.after_cell]],
-            text.links_of(result, edge),
-        )
-        for edge in result.transitions
-    ]
+def _of_changes(result: Result, number: dict[str, int], headlines: str) -> list[_Comparison]:
+    found = []
+    for edge in result.transitions:
+        before, after = result.cell(edge.before_cell), result.cell(edge.after_cell)
+        change = text.describe_transition(result, edge)
+        change = f"{before.name} against {after.name}" if change in headlines else change
+        title = f"{edge.scenario} on {text.heading_of(after)}: {change}"
+        found.append(_Comparison(title, [number[before.id], number[after.id]], text.links_of(result, edge)))
     if (claim := result.claim) and claim.fixed_cell:
         sides = [number[claim.broken_cell], number[claim.fixed_cell]]
         if all(each.runs != sides for each in found):

@@ -42,7 +42,12 @@ def test_thinning_keeps_the_ends_the_peaks_and_a_signal_that_was_seldom_read():
     ("group", "name", "platform", "expected"),
     [
         ("gpu", "leak_process", "Linux", ["GPU memory", "live heap", "RSS"]),
-        ("gpu", "leak_wddm", "Windows", ["GPU memory (whole device)", "live heap", "private bytes"]),
+        (
+            "gpu",
+            "leak_wddm",
+            "Windows",
+            ["GPU memory (rise on the whole device)", "live heap", "private bytes"],
+        ),
         ("languages", "java_objects_800", "Linux", ["Java heap", "live heap", "RSS"]),
         ("languages", "cpp_output_value_800", "Linux", ["RSS", "ORT's handles", "live heap"]),
     ],

@@ -9,7 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import ortdiff
 from corpus.entries import entries_of
-from ortdiff.model.advice import Advice, Candidate, Cost, Remedy
+from ortdiff.compare.transitions import find_edges
+from ortdiff.model.advice import Advice, Candidate, Cost, Explanation, Owner, Remedy
 from ortdiff.model.watched import Watched
 from ortdiff.results.convert import from_saved
 from ortdiff.units import MIB
@@ -216,6 +217,30 @@ def test_advice_on_a_footprint_opens_on_the_memory_in_use(show, has_curves):
         "1.0 cpu: 300 MiB",
         "1.0 cpu malloc_trim=true: 60 MiB",
     ]
+
+
+def test_a_gap_is_shown_with_the_command_that_closes_it(show):
+    cells = (growing("1.15.0", 10), growing("1.21.0", 0), growing("1.22.0", 0))
+    releases = {"onnxruntime": ("1.15.0", "1.16.0", "1.20.1", "1.21.0", "1.22.0")}
+    result = result_of(*cells, releases=releases)
+    page = show(replace(result, transitions=tuple(edge.as_transition() for edge in find_edges(cells))))
+    assert [" ".join(row.split()) for row in page.locator(".matrix tr").all_inner_texts()[2:]] == [
+        "⋮ 2 releases not measured",
+        "1.21.0 ● clean fixed by here",
+        "1.22.0 ● clean",
+    ]
+    assert page.inner_text(".narrowing pre") == "ortdiff bisect case --versions 1.15.0..1.21.0"
+    page.locator("button.cell.leak").press("ArrowDown")
+    assert "fixed" in page.inner_text(":focus")
+
+
+def test_an_explanation_leads_with_the_owner_and_opens_on_both_builds(show):
+    leaking = replace(growing("1.0", 10), owner=Owner.ONNXRUNTIME)
+    found = Explanation(cell=leaking.id, evidence=("The control has no leak.", "The memory is lost."))
+    page = show(result_of(leaking, growing("2.0", 10), explanations=(found,), sites=()))
+    assert page.inner_text("h1").endswith("is ONNX Runtime's, and not the program's.")
+    assert page.locator(".answer").first.locator("li").all_inner_texts() == list(found.evidence)
+    assert page.locator("#legend li").all_inner_texts() == ["1.0", "2.0"]
 
 
 def test_the_keyboard_alone_compares_cells_and_reads_the_chart(show):

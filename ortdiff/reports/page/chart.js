@@ -40,7 +40,7 @@ function drawChart(svg, lines, across, titles) {
   const bottom = heights.reduce((sum, each) => sum + each + MARGIN.between, MARGIN.top - MARGIN.between);
   svg.replaceChildren();
   svg.setAttribute("height", Math.max(bottom, 0) + MARGIN.bottom);
-  const x = makeScale(across.quantity, 0, across.end, MARGIN.left, width - MARGIN.right, Math.max(3, width / 110));
+  const x = makeScale(across.quantity, 0, across.end, MARGIN.left, width - MARGIN.right, Math.max(4, width / 110));
   let top = MARGIN.top;
   const drawn = units.flatMap((unit, i) => {
     const panel = drawPanel(svg, lines.filter((line) => line.unit === unit), x, top, heights[i], titles[unit]);
