@@ -117,7 +117,7 @@ def explain(
     output: Outputs = None,
     options: Options,
 ) -> int:
-    """Show where the leaking memory is allocated."""
+    """Say whose a leak is, and where its memory is allocated."""
     from ortdiff.workflows.explain import explain as workflow
 
     return _perform(partial(workflow, target, versions, joined(providers)), target, options, format, output)
