@@ -53,7 +53,8 @@ def render_html(result: Result) -> str:
     number = {cell.id: i for i, cell in enumerate(result.cells)}
     runs = [_run_of_cell(cell, plot) for cell, plot in zip(result.cells, plots_of(result), strict=True)]
     headlines = text.headlines_of(result)
-    comparisons = [*_of_advice(result, number, runs), *_of_changes(result, number, " ".join(headlines))]
+    advised = list(_of_advice(result, number, runs))
+    comparisons = _each_once([*advised, *_of_changes(result, number, " ".join(headlines))])
     first = list(number.values()) if result.explanations else []
     first = comparisons[0].runs if comparisons else first or [number[c.id] for c in key_cells(result)[:1]]
     return environment.get_template("report.html").render(
@@ -97,12 +98,12 @@ def _heat(cell: Cell) -> int:
 
 def _run_of_cell(cell: Cell, plot: Plot | None) -> _Run:
     scenario, row, heading = map(text.printable, (cell.scenario, text.row_of(cell), text.heading_of(cell)))
-    details = filter(None, [plot and plot.caption, text.describe_footprint(cell), text.describe_build(cell)])
+    details = [plot.caption if plot else None, text.describe_footprint(cell), text.describe_build(cell)]
     return _Run(
         names=[scenario, row, heading],
         title=f"{scenario}, {row} on {heading}: {cell.verdict}",
         reason=text.printable(describe(cell)),
-        details=list(map(text.printable, details)),
+        details=[text.printable(detail) for detail in details if detail],
         traceback=text.printable(cell.traceback or ""),
         plot=plot,
     )
@@ -120,6 +121,14 @@ def _run_of_cost(result: Result, cell: Cell, cost: Cost, setting: str = "", effe
         traceback="",
         plot=plot,
     )
+
+
+def _each_once(comparisons: Sequence[_Comparison]) -> list[_Comparison]:
+    """Of several that draw the same runs, the first keeps its title and gets the links of all."""
+    found: dict[tuple[int, ...], _Comparison] = {}
+    for each in comparisons:
+        found.setdefault(tuple(each.runs), each).links.update(each.links)
+    return list(found.values())
 
 
 def _of_advice(result: Result, number: dict[str, int], runs: list[_Run]) -> Iterator[_Comparison]:
