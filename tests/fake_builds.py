@@ -53,14 +53,22 @@ def fake_ort(folder, version, leak=0, commit="abc1234", requires=()):
     return write_wheel(folder, "onnxruntime", version, {"onnxruntime/__init__.py": module}, requires)
 
 
+def fake_numpy(folder, version="1.26.4"):
+    files = {"numpy/__init__.py": f"__version__ = {version!r}", "numpy/random.py": "seed = id"}
+    return write_wheel(folder, "numpy", version, files)
+
+
 LEAKS_AS_TOLD = "if ort.LEAK: lose(ort.LEAK)"
 
 
 @contextlib.contextmanager
-def serve_index(folder, *, as_json=False, yanked=(), login=None, hashes=True, fault=None, tls=None):
+def serve_index(
+    folder, *, as_json=False, yanked=(), login=None, hashes=True, fault=None, tls=None, busy=0, refused=()
+):
     """Yields the index's URL, and the list of the paths that it was asked for.
 
-    `tls` is the server's SSL context, for an index on HTTPS.
+    `tls` is the server's SSL context, for an index on HTTPS. The first `busy` requests for each path get
+    503, and the files whose names hold one of `refused` are listed but get 401.
     """
     asked = []
 
@@ -71,6 +79,10 @@ def serve_index(folder, *, as_json=False, yanked=(), login=None, hashes=True, fa
             wheels = sorted(folder.glob(f"{name.replace('-', '_')}-*.whl"))
             if fault == "slow":
                 self.rfile.read(1)  # until the client gives up
+            elif asked.count(self.path) <= busy:
+                self.reply(503, b"", "text/plain")
+            elif name.endswith(".whl") and any(part in name for part in refused):
+                self.reply(401, b"", "text/plain")
             elif fault:
                 self.reply(fault, b"", "text/plain")
             elif (

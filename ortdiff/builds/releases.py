@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from packaging.version import Version
 
 from ortdiff.builds.compatibility import BASE_PACKAGE, OLDEST_RELEASE
 from ortdiff.builds.index.catalog import FRESH_FOR_S, Catalog, Releases
+from ortdiff.builds.index.nightlies import newest_nightly
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.python_choice import supported_pythons
 from ortdiff.builds.specs import Exact, Keyword, Minor, Range, nearest, select
@@ -53,9 +55,13 @@ class ReleaseFinder:
         return self._select(Keyword("all"), self._packages, math.inf)
 
     def newest_nightlies(self) -> list[Version]:
-        """The newest nightly of each package that this machine can install."""
+        """The newest nightly of each package that this machine can download and install."""
+        from ortdiff.builds.index.wheel_files import is_refused  # slow to import
+
+        catalog = self._catalog
+        refused = partial(is_refused, config=catalog.config, index=catalog.nightly_index)
         listings = [_installable(listing) for listing in self._listings(self._packages, 0, nightly=True)]
-        newest = {max(map(Version, listing)) for listing in listings if listing}
+        newest = {Version(newest_nightly(listing, refused, catalog.warn)) for listing in listings if listing}
         if not newest:
             raise OrtdiffError(f"the nightly index lists no build of {' or '.join(self._packages)}")
         return sorted(newest)

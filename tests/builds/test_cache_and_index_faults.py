@@ -88,7 +88,7 @@ def test_a_cache_that_cannot_be_written_names_the_cure(cli):
 def test_a_failing_index_is_named_without_its_credentials(cli, index, fault, words):
     with index(fault=fault) as (url, _):
         secret = url.replace("//", "//me:hunter2@")
-        outcome = cli("run", cli.scenario("pass"), PIP_INDEX_URL=secret, PIP_TIMEOUT="1")
+        outcome = cli("run", cli.scenario("pass"), PIP_INDEX_URL=secret, PIP_TIMEOUT="1", PIP_RETRIES="1")
     assert (outcome.code, outcome.err.count("\n")) == (125, 1)
     assert all(part in outcome.err for part in ("package index", url, words))
     assert "hunter2" not in outcome.err

@@ -3,12 +3,14 @@
 import os
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from packaging.tags import platform_tags
 
 from fake_builds import fake_ort, serve_index
 from ortdiff.builds.environments.cache import Environments
+from ortdiff.builds.index import pip_config
 from ortdiff.builds.index.catalog import Catalog
 from ortdiff.builds.index.pip_config import read_pip_config
 from ortdiff.builds.index.wheels import Wheel
@@ -159,3 +161,21 @@ OLD, NEW = ["3.10", "3.11"], ["3.11", "3.12", "3.13"]
 )
 def test_one_python_serves_a_column_where_it_can(installed, may_download, expected):
     assert choose_pythons([OLD, NEW], installed.__contains__, may_download) == expected
+
+
+@pytest.mark.parametrize(
+    ("platform", "expected"),
+    [
+        ("win32", ["site/pip.ini", "pip/pip.ini", "user/pip.ini"]),
+        ("darwin", ["site/pip.conf", ".pip/pip.conf", ".config/pip/pip.conf"]),
+        ("linux", ["site/pip.conf", "/etc/pip.conf", ".pip/pip.conf", "user/pip.conf"]),
+    ],
+)
+def test_pips_files_are_where_pip_looks_on_each_platform(tmp_path, monkeypatch, platform, expected):
+    places = SimpleNamespace(site_config_dir=str(tmp_path / "site"), user_config_path=tmp_path / "user")
+    monkeypatch.delenv("PIP_CONFIG_FILE", raising=False)
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
+    monkeypatch.setattr(pip_config.platformdirs, "PlatformDirs", lambda *_, **__: places)
+    monkeypatch.setattr(pip_config, "sys", SimpleNamespace(platform=platform, prefix=tmp_path / "venv"))
+    *found, own = (tmp_path / path for path in pip_config.config_files())
+    assert (found, own.parent.name) == ([tmp_path / path for path in expected], "venv")

@@ -1,7 +1,9 @@
 """Provides the environment for a recipe: from the cache if it is intact, or else by building it."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -97,12 +99,22 @@ class Environments:
                 wheel,
                 interpreter,
                 entry.folder,
-                nightly_index_of(recipe, self.catalog),
+                self._fetcher(recipe, wheel),
             )
             extras = tuple(without_credentials(extra.requirement) for extra in recipe.extras)
             contents = self._build_and_lease(entry, recipe, extras, partial(self._install, job), in_use)
             python, sha256 = python_in(entry.folder), wheel.sha256
         return Environment(python, contents, sha256, Native(library_in(Path(contents.library).parent)))
+
+    def _fetcher(self, recipe: Recipe, wheel: Wheel) -> Callable[[Path], object] | None:
+        """None for a wheel that uv downloads by itself."""
+        if recipe.path:
+            return partial(shutil.copyfile, recipe.path)
+        if feed := nightly_index_of(recipe, self.catalog):
+            from ortdiff.builds.index.wheel_files import download  # slow to import
+
+            return lambda path: download(wheel, path, self.catalog.config, feed, self.supervisor.check)
+        return None
 
     def _from_conda(self, version: str, in_use: contextlib.ExitStack, headers_only: bool) -> Environment:
         release = Version(version).base_version

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,7 +34,9 @@ class Installation:
     wheel: Wheel
     interpreter: Path
     folder: Path
-    wheel_index: str | None = None  # where the wheel is from, if that is not one of pip's indexes
+    # Writes the wheel to a path, if uv is not to download it. uv then never learns of the nightly feed,
+    # and takes no dependency from it.
+    fetch_wheel: Callable[[Path], object] | None = None
 
     def run(self, *, download_again: bool) -> None:
         """Raises BuildError if the installation fails.
@@ -46,20 +49,19 @@ class Installation:
         shutil.rmtree(self.folder, ignore_errors=True)
         self._raise_if_failed(self._create_empty_environment())
         common = ["--python", str(python_in(self.folder)), *(["--no-cache"] if download_again else [])]
-        if self.wheel_index and not download_again:  # a nightly can be rebuilt under the same name
-            common += ["--refresh-package", self.recipe.package]
         with contextlib.ExitStack() as cleanup:
             ort = f"{self.recipe.package} @ {self._wheel_url(cleanup)}"
             finished = self._install_all(common, ort, self._numpy_pin())
             if finished.status != 0 and _NO_SOLUTION in finished.output:
-                finished = self._install_all(common, ort, None)  # the build or an extra needs another numpy
+                # The build, an extra package or this platform needs another numpy.
+                finished = self._install_all(common, ort, None)
             if finished.status != 0 and _NO_SOLUTION in finished.output and self.recipe.extras:
                 self._raise_if_blocked(common, ort, finished)
             self._raise_if_failed(finished)
             if self.recipe.extras:
                 # Install ORT once more, in case an extra package overwrote the onnxruntime folder.
                 again = [*common, "--no-deps", "--reinstall", ort]
-                self._raise_if_failed(self.uv.install(*again, also_index=self.wheel_index))
+                self._raise_if_failed(self.uv.install(*again))
         for package_folder in self.folder.glob("lib/*/site-packages/onnxruntime"):
             clear_executable_stacks(package_folder)
 
@@ -71,12 +73,13 @@ class Installation:
 
     def _wheel_url(self, cleanup: contextlib.ExitStack) -> str:
         url = self.wheel.url
-        if self.recipe.path:
+        if self.fetch_wheel:
             # uv tells local wheels apart by path and time, not by content, so put the hash in the path.
             copy = self.folder / f"wheel-{self.wheel.sha256}" / self.wheel.filename
             copy.parent.mkdir()
             cleanup.callback(shutil.rmtree, copy.parent, ignore_errors=True)
-            url = Path(shutil.copyfile(self.recipe.path, copy)).as_uri()
+            self.fetch_wheel(copy)
+            url = copy.as_uri()
         return f"{url}#sha256={self.wheel.sha256}"
 
     def _numpy_pin(self) -> str | None:
@@ -95,7 +98,8 @@ class Installation:
             "--overrides": [ort],
             "--excludes": sorted(ORT_PACKAGES - {self.recipe.package}),
         }
-        return self._install(common, lists)
+        # The pinned numpy has no wheel for Windows on Arm, where uv would try to compile it.
+        return self._install([*common, *(["--only-binary", "numpy"] if numpy_pin else [])], lists)
 
     def _lines(self, constraints: bool) -> list[str]:
         return [_line(extra) for extra in self.recipe.extras if extra.is_constraint == constraints]
@@ -109,7 +113,7 @@ class Installation:
                     path.write_text("\n".join(lines), encoding="utf-8")
                     cleanup.callback(path.unlink, missing_ok=True)  # a requirement's URL may hold a token
                     arguments += [option, path.as_uri()]  # uv splits a plain path at its spaces
-            return self.uv.install(*arguments, also_index=self.wheel_index)
+            return self.uv.install(*arguments)
 
     def _raise_if_blocked(self, common: list[str], ort: str, failed: Finished) -> None:
         """If the build and the user's packages can each be installed, but not together."""

@@ -37,7 +37,7 @@ class Interpreters:
         with self._lock:
             output = None
             if not self.find(python) and self.may_download:
-                output = self._uv.run("python", "install", "--no-bin", python).output
+                output = self._uv.run("python", "install", "--no-bin", "--no-registry", python).output
                 del self._found[python]
             if found := self.find(python):
                 return found

@@ -1,4 +1,4 @@
-"""Runs uv, with pip's indexes and certificate, and with its cache beside our environments."""
+"""Runs uv, with pip's indexes, proxy and certificates, and with its cache beside our environments."""
 
 import os
 import re
@@ -18,6 +18,7 @@ _NOT_INHERITED = {
     "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_INDEX", "UV_INDEX_URL", "UV_LINK_MODE", "UV_OVERRIDE",
     "UV_PYTHON", "UV_SYSTEM_PYTHON",
 }  # fmt: skip
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _NETWORK_FAULT = re.compile(r"error sending request|Request failed after|HTTP status (server|client) error")
 _NO_ROOM = re.compile(r"No space left|quota exceeded|File too large|not enough space")
 
@@ -38,22 +39,22 @@ class Uv:
     def run(self, *arguments: str) -> Finished:
         return self._run(arguments, {})
 
-    def install(self, *arguments: str, also_index: str | None = None) -> Finished:
-        """`also_index` is searched last. It is passed so that uv has the credentials for a wheel's URL."""
-        return self._with_indexes(["pip", "install"], arguments, also_index)
+    def install(self, *arguments: str) -> Finished:
+        return self._with_indexes(["pip", "install"], arguments)
 
     def build_wheel(self, source: Path, interpreter: Path, out: Path) -> Finished:
         arguments = ["--no-sources", "--python", str(interpreter), "--out-dir", str(out), str(source)]
-        return self._with_indexes(["build", "--wheel"], arguments, None)
+        return self._with_indexes(["build", "--wheel"], arguments)
 
-    def _with_indexes(self, command: list[str], arguments: Sequence[str], also_index: str | None) -> Finished:
+    def _with_indexes(self, command: list[str], arguments: Sequence[str]) -> Finished:
         from ortdiff.builds.index.listing import local_path
+        from ortdiff.builds.index.network import with_keyring_login  # slow to import
 
         def existing(urls: Sequence[str | None]) -> list[str]:
             return [url for url in urls if url and (not url.startswith("file:") or local_path(url).exists())]
 
         config = self._config
-        indexes = existing([*config.extra_indexes, config.index, also_index])
+        indexes = [with_keyring_login(url, config) for url in existing([*config.extra_indexes, config.index])]
         # Pass the URLs in variables: they may hold credentials, and any user can read a command line.
         variables = {
             "UV_DEFAULT_INDEX": "".join(indexes[-1:]),
@@ -72,8 +73,21 @@ class Uv:
         env |= {name: value for name, value in variables.items() if value}
         # Keep uv's cache on the same file system as the environments, so that it can hard-link files.
         env["UV_CACHE_DIR"] = str(cache_dir("uv"))
-        if self._config.cert:
-            env["SSL_CERT_FILE"] = self._config.cert
+        env = _with_network_settings(env, self._config)
         command = [find_uv_bin(), "--no-config", "--color", "never", "--no-progress", *arguments]
         finished = self._supervisor.run(command, env, TIMEOUT_S)
         return Finished(finished.status, without_credentials(finished.output))
+
+
+def _with_network_settings(env: dict[str, str], config: PipConfig) -> dict[str, str]:
+    # Left alone, uv trusts only the authorities that it ships with, and not a company's own.
+    env = {"UV_SYSTEM_CERTS": "1", "UV_HTTP_RETRIES": str(config.retries)} | env
+    if config.cert:
+        env.pop("SSL_CERT_FILE", None)
+        env["SSL_CERT_DIR" if os.path.isdir(config.cert) else "SSL_CERT_FILE"] = config.cert
+    if config.client_cert:
+        env["SSL_CLIENT_CERT"] = config.client_cert
+    if config.proxy:
+        env = {name: value for name, value in env.items() if name.upper() not in _PROXY_VARIABLES}
+        env |= {"HTTP_PROXY": config.proxy, "HTTPS_PROXY": config.proxy}
+    return env

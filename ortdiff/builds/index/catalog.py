@@ -24,7 +24,7 @@ class Catalog:
     def __init__(self, warn: Callable[[str], None], nightly_index: str | None = None) -> None:
         self.config: PipConfig = read_pip_config()
         self.nightly_index = as_url(nightly_index or NIGHTLY_INDEX)
-        self._warn = warn
+        self.warn = warn
         self._known: dict[tuple[str, bool], Releases] = {}
         self._asked: set[tuple[str, bool]] = set()
         self._unreachable: dict[str, OrtdiffError] = {}
@@ -90,7 +90,7 @@ class Catalog:
         releases = next((cached for cached in lists if cached), {}) | releases
         if not releases:
             raise errors[0]
-        self._warn(f"{errors[0]}; going on with the releases of {package} that are already known")
+        self.warn(f"{errors[0]}; going on with the releases of {package} that are already known")
         return releases
 
 

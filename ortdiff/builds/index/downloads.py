@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from ortdiff.builds.index.catalog import Catalog
-from ortdiff.builds.index.network import NETWORK_ERRORS, open_url
+from ortdiff.builds.index.network import NetworkError, open_url
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.recipe import Recipe
 from ortdiff.errors import OrtdiffError
@@ -45,5 +45,5 @@ def _content_length(wheel: Wheel, catalog: Catalog) -> int:
     try:
         with open_url(wheel.url, catalog.config, catalog.nightly_index, method="HEAD") as response:
             return int(response.headers.get("Content-Length", 0))
-    except (*NETWORK_ERRORS, ValueError):
+    except (NetworkError, OSError, ValueError):
         return 0

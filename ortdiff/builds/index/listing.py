@@ -1,15 +1,14 @@
 """Lists a package's wheels on one page of a package index, or in one local folder."""
 
-import urllib.error
 import urllib.request
 from collections.abc import Iterator
+from http import HTTPStatus
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from ortdiff.builds.index.network import NETWORK_ERRORS, open_url
 from ortdiff.builds.index.pip_config import PipConfig
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.errors import OrtdiffError
@@ -28,16 +27,13 @@ def list_wheels(page: str, package: str, config: PipConfig) -> list[Wheel]:
     is_local = page.startswith("file:")
     try:
         links = _local_links(page, package) if is_local else _remote_links(page, package, config)
-    except (*NETWORK_ERRORS, ValueError) as error:
-        cause = getattr(error, "reason", error)
-        if isinstance(error, urllib.error.HTTPError):
-            error.close()
-            if error.code == 404:
-                return []
-            cause = f"HTTP {error.code} {cause}"
-        message = f"the package index is unreachable at {page} ({cause})"
-        raise OrtdiffError(without_credentials(message)) from None
+    except (OSError, ValueError) as error:
+        raise _unreachable(page, error) from None
     return list(_wheels_among(links, package))
+
+
+def _unreachable(page: str, cause: Exception) -> OrtdiffError:
+    return OrtdiffError(without_credentials(f"the package index is unreachable at {page} ({cause})"))
 
 
 def local_path(url: str) -> Path:
@@ -54,9 +50,17 @@ def _local_links(page: str, package: str) -> list[_Link]:
 
 
 def _remote_links(page: str, package: str, config: PipConfig) -> list[_Link]:
-    with open_url(page, config) as response:
-        text = response.read().decode(errors="replace")
-    return _parse_links(text, response.url, package, is_json="json" in response.headers.get_content_type())
+    from ortdiff.builds.index.network import NetworkError, open_url  # slow to import
+
+    try:
+        with open_url(page, config) as response:
+            text = response.content.decode(errors="replace")
+    except NetworkError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            return []
+        raise _unreachable(page, error) from None
+    is_json = "json" in response.headers.get("Content-Type", "")
+    return _parse_links(text, response.url, package, is_json=is_json)
 
 
 def _parse_links(text: str, url: str, package: str, *, is_json: bool) -> list[_Link]:

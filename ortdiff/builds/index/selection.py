@@ -25,7 +25,7 @@ def select_wheel(recipe: Recipe, catalog: Catalog) -> Wheel:
         raise BuildError(f"The index has no {recipe.package} {recipe.version}.", Verdict.UNAVAILABLE)
     wheel = min(_fitting(releases[recipe.version], recipe), key=lambda wheel: wheel.yanked)
     if wheel.sha256 is None or wheel.url.startswith("file:"):
-        from ortdiff.builds.index.hashing import with_content_hash
+        from ortdiff.builds.index.wheel_files import with_content_hash  # slow to import
 
         return with_content_hash(wheel, catalog.config, nightly_index_of(recipe, catalog))
     return wheel
