@@ -7,7 +7,9 @@ on:
 permissions:
   contents: read
 env:
-  ORTDIFF: ortdiff # or a path or a git URL, as for pip
+  # A copy or a submodule of ortdiff in your repository, or a git+https URL with a commit. Never its bare
+  # name: ortdiff is not published, so a package of that name on an index may be a stranger's.
+  ORTDIFF: ./tools/ortdiff
   TARGET: model.onnx
   IN_USE: 1.22.0
 jobs:
@@ -19,6 +21,8 @@ jobs:
         shard: [1, 2, 3, 4]
     steps:
       - uses: actions/checkout@v4
+        with:
+          submodules: true
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -37,6 +41,8 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+        with:
+          submodules: true
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
