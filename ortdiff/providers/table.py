@@ -7,6 +7,7 @@ from ortdiff.model.measurement import Device
 from ortdiff.providers.model import CPU, Need, Option, Provider
 
 CUDA = "CUDAExecutionProvider"
+_OPENVINO = "OpenVINOExecutionProvider"
 FIRST_WITH_PLUGINS = "1.23.0"
 
 _CUDA = Provider(
@@ -57,13 +58,24 @@ PROVIDERS = {
         replace(_DIRECTML, name="directml-npu", since="1.17.0", options=(Option("device_filter", "npu"),)),
         Provider(
             name="openvino",
-            ort_name="OpenVINOExecutionProvider",
+            ort_name=_OPENVINO,
             title="OpenVINO",
             library="onnxruntime_providers_openvino",
             package="onnxruntime-openvino",
             platforms=("linux", "win32"),
             options=(Option("device_type", "CPU_FP32"), Option("device_type", "CPU", since="1.18")),
             device_option="device_type",
+        ),
+        Provider(
+            name="openvino-plugin",
+            ort_name=_OPENVINO,
+            title="OpenVINO",
+            library="onnxruntime_providers_openvino_plugin",
+            plugin="onnxruntime-ep-openvino",
+            platforms=("linux", "win32"),
+            since=FIRST_WITH_PLUGINS,
+            options=(Option("ov_device", "CPU"),),
+            device_option="ov_device",
         ),
         _WEBGPU,
         replace(

@@ -10,7 +10,7 @@ from ortdiff.builds.recipe import BuildError
 from ortdiff.model.cell import Settings
 from ortdiff.model.recording import Role
 from ortdiff.model.verdict import Verdict
-from ortdiff.providers.model import CPU, ProviderList
+from ortdiff.providers.model import CPU, Provider, ProviderList
 from ortdiff.providers.table import CUDA
 from ortdiff.settings.table import (
     ALLOCATOR,
@@ -24,6 +24,7 @@ from ortdiff.settings.table import (
     setting_named,
 )
 
+_NO_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
 _OPTIMIZATION_LEVELS = {
     "disable": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
@@ -60,6 +61,17 @@ def variables_of(settings: Settings) -> dict[str, str]:
     return variables
 
 
+def _forbids_cpu(settings: Settings) -> bool:
+    return str(settings.get(CONFIG + _NO_CPU_FALLBACK)) == "1"
+
+
+def check_against_provider(settings: Settings, provider: Provider) -> None:
+    """Raises BuildError for a pair that ORT would refuse in every session."""
+    if provider.ort_name == CPU and _forbids_cpu(settings):
+        reason = f"{_NO_CPU_FALLBACK}=1 forbids the CPU provider, so it needs another one."
+        raise BuildError(reason, Verdict.UNAVAILABLE)
+
+
 def providers_with(settings: Settings, providers: ProviderList) -> ProviderList:
     own = {
         name.removeprefix(PROVIDER): str(v) for name, v in _applied_as(How.PROVIDER_OPTION, settings).items()
@@ -68,6 +80,8 @@ def providers_with(settings: Settings, providers: ProviderList) -> ProviderList:
     entries: ProviderList = []
     for position, entry in enumerate(providers):
         name, options = (entry, {}) if isinstance(entry, str) else entry
+        if position and name == CPU and _forbids_cpu(settings):
+            continue
         options = options | (own if position == 0 and name != CPU else {}) | (arena if name == CUDA else {})
         entries.append((name, options) if options else name)
     return entries

@@ -85,7 +85,10 @@ def adapt_sessions(ort: Any) -> None:
             if not sess_options.has_providers():
                 devices = [device for device in ort.get_ep_devices() if device.ep_name == wanted]
                 options = {} if isinstance(PROVIDERS[0], str) else PROVIDERS[0][1]
-                sess_options.add_provider_for_devices(devices[:1], options)
+                chosen = {key: options[key].upper() for key in options if key in devices[0].ep_metadata}
+                devices = [d for d in devices if all(d.ep_metadata[k].upper() == chosen[k] for k in chosen)]
+                rest = {key: value for key, value in options.items() if key not in chosen}
+                sess_options.add_provider_for_devices(devices[:1], rest)
         create(session, path_or_bytes, sess_options, *args, **kw)
         if settings:
             settings.read_back(session)

@@ -25,6 +25,7 @@ MATRICES = Path(__file__).parents[2] / "matrices"
         ("QNNExecutionProvider@onnxruntime-qnn", "QNNExecutionProvider@onnxruntime-qnn", "onnxruntime-qnn"),
         ("MyExecutionProvider+my-plugin", "MyExecutionProvider+my-plugin", "onnxruntime"),
         ("webgpu@onnxruntime-ep-webgpu", "webgpu-plugin", "onnxruntime"),
+        ("openvino+onnxruntime-ep-openvino", "openvino-plugin", "onnxruntime"),
     ],
 )
 def test_names(text, name, package):

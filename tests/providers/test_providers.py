@@ -73,3 +73,34 @@ def test_a_provider_with_options_is_a_column_of_its_own(cli):
     outcome = cli.run("run_loop", "--providers", names, "--iterations", 60, versions="1.23.0")
     assert [cell["provider"] for cell in outcome.result["cells"]] == names.split(",")
     assert outcome.verdicts == ["clean", "unavailable", "unavailable"]
+
+
+def test_openvinos_plugin_runs_on_the_device_that_is_asked_for(cli):
+    names = "openvino-plugin,openvino-plugin:ov_device=GPU.7"
+    on_cpu, absent = cli.run("run_loop", "--providers", names, "--iterations", 200, versions="1.32.0").result[
+        "cells"
+    ]
+    assert (on_cpu["verdict"], absent["verdict"]) == ("clean", "unavailable")
+    assert on_cpu["placement"]["nodes_on_provider"] > 0
+    assert on_cpu["build"]["plugin"].startswith("onnxruntime-ep-openvino ")
+    assert "no device with ov_device=GPU.7" in absent["reason"]
+
+
+def test_an_option_that_the_provider_rejects_is_named(cli):
+    cell = cli.run("run_loop", *OPENVINO, "--set", "provider.no_such_option=1", versions="1.23.0").cell
+    assert cell["verdict"] == "unavailable"
+    assert "no_such_option" in cell["reason"]
+
+
+def test_forbidding_the_cpu_fallback_works_wherever_it_is_set(cli):
+    flags = ("--providers", "cpu,openvino", "--set", "session.disable_cpu_ep_fallback=1", "--iterations", 60)
+    outcome = cli.run("run_loop", *flags, versions="1.23.0")
+    assert outcome.verdicts == ["unavailable", "clean"]
+    assert "forbids the CPU provider" in outcome.result["cells"][0]["reason"]
+    setup = """
+        options = ort.SessionOptions()
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        s.session = ort.InferenceSession(str(HERE / "dense.onnx"), options, providers=ctx.providers)
+    """
+    scenario = cli.scenario("s.session.run(None, {'x': np.ones((1, 128), np.float32)})", setup)
+    assert cli.run(scenario, *OPENVINO, "--iterations", 60, versions="1.23.0").verdicts == ["clean"]

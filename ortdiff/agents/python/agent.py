@@ -42,7 +42,7 @@ class PythonAgent(Inspector, Agent):
     def register_plugin(self, provider: str, module: str) -> None:
         import onnxruntime
 
-        self._hook.add(plugin.register(onnxruntime, provider, module))
+        self._hook.add(plugin.register(onnxruntime, provider, module, self.seen))
 
     def set_up(
         self,

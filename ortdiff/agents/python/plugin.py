@@ -5,15 +5,33 @@ from __future__ import annotations
 import importlib
 from typing import Any, Callable
 
+from ..protocol import Seen
 from .hook import NewSession, Wrapper, as_pairs
+from .providers import CPU
 
 
-def register(ort: Any, name: str, module: str) -> Wrapper:
-    """Older releases ignore a plugin's name among `providers`; all of them take its device in the options."""
+def register(ort: Any, name: str, module: str, seen: Seen) -> Wrapper:
+    """Older releases ignore a plugin's name among `providers`; all of them take its device in the options.
+
+    An option that is named as an entry of the devices' metadata, such as ov_device, chooses among them.
+    """
     ort.register_execution_provider_library(name, importlib.import_module(module).get_library_path())
-    devices = [device for device in ort.get_ep_devices() if device.ep_name == name]
+    devices = [
+        (device, dict(device.ep_metadata)) for device in ort.get_ep_devices() if device.ep_name == name
+    ]
     if not devices:
         raise LookupError(f"it offers no device for {name}")
+    metadata_keys = {key for _, metadata in devices for key in metadata}
+
+    def add_to(new: NewSession, given: dict[str, Any]) -> None:
+        wanted = {key: str(value).upper() for key, value in given.items() if key in metadata_keys}
+        for device, metadata in devices:
+            if all(metadata.get(key, "").upper() == value for key, value in wanted.items()):
+                options = {key: value for key, value in given.items() if key not in wanted}
+                new.options.add_provider_for_devices([device], options)
+                return
+        seen.provider_error = f"it has no device with {', '.join(map('='.join, wanted.items()))}"
+        new.keywords["providers"] = [CPU]  # as ORT itself falls back, which is then reported
 
     def around_session(new: NewSession, create: Callable[[], None]) -> None:
         asked = dict(as_pairs(new.keywords.get("providers", ())))
@@ -21,7 +39,7 @@ def register(ort: Any, name: str, module: str) -> Wrapper:
             del new.keywords["providers"]
             new.options = new.options or ort.SessionOptions()
             if not new.options.has_providers():
-                new.options.add_provider_for_devices(devices[:1], asked[name])
+                add_to(new, asked[name])
         create()
 
     return around_session

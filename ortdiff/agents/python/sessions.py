@@ -9,6 +9,7 @@ from ..protocol import Seen
 from .heap import Heap
 from .hook import NewSession
 from .placement import Profiler
+from .providers import CPU, leave_out_forbidden_cpu, noting_refusal, use_engine_cache
 
 # Caps what is remembered, so that it cannot itself look like a leak.
 MAX_MODELS = 16
@@ -20,9 +21,16 @@ class SessionWatcher:
         self._models: list[tuple[str | int, str]] = []
 
     def around_session(self, new: NewSession, create: Callable[[], None]) -> None:
+        known = len(self._models)
         model = self._number_of(new.model, new.keywords)
+        if self._provider != CPU:
+            leave_out_forbidden_cpu(new)
+            # Later sessions build their engines as in the user's program, since building may be what leaks.
+            if model == known:
+                use_engine_cache(new, known)
         if self._profiler and self._profiler.wants(model):
-            self._profiler.profile(model, new, create)
+            with noting_refusal(self._seen):
+                self._profiler.profile(model, new, create)
         else:
             create()
         self.check_provider(new.session)

@@ -56,7 +56,10 @@ class Worker:
     def check_providers(self) -> None:
         if others := self.connection.seen.fell_back_to:
             reason = f"A session ran on {', '.join(others)} and not on {self.spec.provider.name}: "
-            reason += "ORT fell back to it, or the scenario did not pass ctx.providers."
+            if refusal := self.connection.seen.provider_error:
+                reason += f"ORT refused the provider: {refusal.removesuffix('.')}."
+            else:
+                reason += "ORT fell back to it, or the scenario did not pass ctx.providers."
             raise Halted(
                 Stop.FAILURE, Failure(Verdict.UNAVAILABLE, reason, self.connection.child.output or None)
             )
