@@ -4,13 +4,23 @@ The wheels' metadata cannot be used for this. Before 1.21.0 it names none of the
 1.27.0 it names packages that do not exist.
 """
 
+import functools
+import mmap
+import re
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
 _PARTS = ("cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand")
+TURING = (7, 5)  # the oldest compute capability that CUDA 13, and cuDNN from 9.11 on, can run on
+_CUDNN_BEFORE_TURING = "nvidia-cudnn-cu12<9.11"
+# What comes just before the CUDA generation, in a library's bytes. TensorRT links CUDA statically, but it
+# names the NVRTC that it loads, and its kernels name their compiler.
+PROVIDER_MARKS = (b"libcublasLt.so.", b"libcudart.so.", b"cublasLt64_", b"cudart64_")
+TENSORRT_MARKS = (b"libnvrtc.so.", b"nvrtc64_", b"Cuda compilation tools, release ")
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,10 @@ class CudaStack:
     tensorrt: int
     oldest_driver: int
     requirements: tuple[str, ...]
+
+    @property
+    def oldest_gpu(self) -> tuple[int, int]:
+        return {11: (3, 5), 12: (5, 0)}.get(self.cuda, TURING)
 
 
 _CUDA_11 = (*(f"nvidia-{part}-cu11" for part in _PARTS), "nvidia-cudnn-cu11<9")
@@ -43,6 +57,26 @@ _STACKS = (
 def stack_for(version: str) -> CudaStack:
     release = Version(Version(version).base_version)
     return [stack for stack in _STACKS if Version(stack.since) <= release][-1]
+
+
+def for_gpus(libraries: Sequence[str], capabilities: Sequence[tuple[int, int]]) -> tuple[str, ...]:
+    """The requirements for a machine with these GPUs, whichever machine they were made for."""
+    common = tuple(each for each in libraries if each != _CUDNN_BEFORE_TURING)
+    is_held_back = set(_CUDA_12) <= set(common) and min(capabilities, default=TURING) < TURING
+    return (*common, _CUDNN_BEFORE_TURING) if is_held_back else common
+
+
+@functools.cache
+def cuda_generation(library: Path, marks: tuple[bytes, ...]) -> int | None:
+    """The major version of the CUDA that a library was built for, if its file tells. It is not loaded."""
+    try:
+        with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            for mark in marks:
+                if found := re.search(re.escape(mark) + rb"(1\d)", content):
+                    return int(found[1])
+    except (OSError, ValueError):
+        pass
+    return None
 
 
 def ships_cuda(wheel: Path) -> bool:

@@ -16,7 +16,7 @@ from ortdiff.builds.compatibility import (
     FIRST_WITH_LIBRARY,
     GPU_PACKAGE,
 )
-from ortdiff.builds.cuda import ships_cuda, stack_for
+from ortdiff.builds.cuda import for_gpus, ships_cuda, stack_for
 from ortdiff.builds.environments import conda
 from ortdiff.builds.environments.cache import Environments
 from ortdiff.builds.environments.import_check import check_import
@@ -30,6 +30,7 @@ from ortdiff.builds.specs import Keyword, Term
 from ortdiff.errors import InputError, OrtdiffError
 from ortdiff.model.build import Origin
 from ortdiff.storage import file_sha256
+from ortdiff.system.gpu.capability import compute_capabilities
 
 _NIGHTLY = Keyword("nightly")
 
@@ -90,24 +91,29 @@ class Resolver:
         ]
 
     def fitted(self, recipe: Recipe) -> Recipe:
-        """Adapts a recipe from another machine: if its Python cannot be used here, chooses another."""
+        """Adapts a recipe from another machine: to the GPUs here, and to another Python if it must."""
         if recipe.binding:
             return recipe
         interpreters, path = self._environments.interpreters, Path(recipe.path) if recipe.path else None
-        pythons = supported_pythons(
-            self._wheels(Row(recipe.source, recipe.version, path=path), recipe.package)
-        )
+        if recipe.libraries:
+            recipe = msgspec.structs.replace(
+                recipe, libraries=for_gpus(recipe.libraries, compute_capabilities())
+            )
+        row = Row(recipe.source, recipe.version, path=path)
+        # This machine's cached list may be older than the build that the other one has chosen.
+        is_stale = row.source is Origin.NIGHTLY or not self._wheels(row, recipe.package)
+        pythons = supported_pythons(self._wheels(row, recipe.package, 0 if is_stale else math.inf))
         if recipe.python in pythons and (interpreters.find(recipe.python or "") or interpreters.may_download):
             return recipe
         (python,) = choose_pythons([pythons], interpreters.find, interpreters.may_download)
         return msgspec.structs.replace(recipe, python=python)
 
-    def _wheels(self, row: Row, package: str) -> list[Wheel]:
+    def _wheels(self, row: Row, package: str, max_age_s: float = math.inf) -> list[Wheel]:
         if row.path or row.source is Origin.CONDA:
             return [Wheel(row.path.name, row.version, "")] if row.path and row.source is Origin.WHEEL else []
         nightly = row.source is Origin.NIGHTLY
         try:
-            return self._catalog.releases(package, nightly=nightly, max_age_s=math.inf).get(row.version, [])
+            return self._catalog.releases(package, nightly=nightly, max_age_s=max_age_s).get(row.version, [])
         except OrtdiffError:
             return []  # each of the row's cells runs into the same error later, and reports it
 
@@ -129,7 +135,7 @@ class Resolver:
 
 def _cuda_libraries(row: Row, package: str) -> tuple[str, ...]:
     uses_cuda = row.source is Origin.WHEEL and ships_cuda(row.path) if row.path else package == GPU_PACKAGE
-    return stack_for(row.version).requirements if uses_cuda else ()
+    return for_gpus(stack_for(row.version).requirements, compute_capabilities()) if uses_cuda else ()
 
 
 def _folder_row(path: Path) -> Row:

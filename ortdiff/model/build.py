@@ -29,3 +29,8 @@ class Build(Struct, frozen=True, kw_only=True):
     python: str | None = None
     numpy: str | None = None
     plugin: str | None = None  # the package and version of a plugin provider
+    # For a provider on an NVIDIA GPU, as the libraries give them:
+    cuda: str | None = None
+    cudnn: str | None = None
+    tensorrt: str | None = None
+    driver: str | None = None

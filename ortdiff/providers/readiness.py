@@ -15,6 +15,7 @@ from ortdiff.model.measurement import Device
 from ortdiff.providers.model import Need, Provider
 from ortdiff.providers.tensorrt import find_tensorrt, library_name
 from ortdiff.providers.vulkan import find_vulkan, own_prefix
+from ortdiff.system.gpu.capability import Capability, compute_capabilities
 from ortdiff.system.gpu.driver import find_driver
 
 _PLATFORM_NAMES = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
@@ -60,7 +61,19 @@ def _nvidia_driver(recipe: Recipe | None) -> Obstacle | None:
             reason = f"This release uses CUDA {stack.cuda}, which needs NVIDIA driver {stack.oldest_driver}"
             cure = "Update the driver, or pass --force if a compatibility package is installed."
             return Obstacle(f"{reason} or later; this machine has {driver.version}.", cure)
+        if lack := _too_old_for(stack.oldest_gpu):
+            return Obstacle(
+                f"This release uses CUDA {stack.cuda}, which {lack}.", "Choose an earlier release."
+            )
     return None
+
+
+def _too_old_for(oldest: Capability) -> str | None:
+    newest = max(compute_capabilities(), default=oldest)
+    needed, found = (".".join(map(str, each)) for each in (oldest, newest))
+    return (
+        f"needs a GPU of compute capability {needed}; this machine's has {found}" if newest < oldest else None
+    )
 
 
 def _tensorrt(recipe: Recipe | None) -> Obstacle | None:
@@ -68,13 +81,21 @@ def _tensorrt(recipe: Recipe | None) -> Obstacle | None:
         recipe.source is not Origin.INDEX or any("tensorrt" in e.requirement.lower() for e in recipe.extras)
     ):
         return None  # it may bring its own
-    majors = [stack_for(recipe.version).tensorrt] if recipe else [10, 8]
-    if any(_find_tensorrt(major) is not None for major in majors):
-        return None
-    return Obstacle(
-        f"TensorRT {majors[0]} is not on this machine (no {library_name(majors[0])}).",
-        "Install it from NVIDIA, and set TENSORRT_HOME if it is an unpacked archive.",
-    )
+    stack = stack_for(recipe.version) if recipe else None
+    major, cuda = (stack.tensorrt, stack.cuda) if stack else (10, None)
+    found = _find_tensorrt(major, cuda) or (None if stack else _find_tensorrt(8, None))
+    cure = "Install it from NVIDIA, and set TENSORRT_HOME if it is an unpacked archive."
+    if found is None:
+        return Obstacle(f"TensorRT {major} is not on this machine (no {library_name(major)}).", cure)
+    if cuda and found.cuda not in (cuda, None):
+        reason = (
+            f"This release needs TensorRT {major} for CUDA {cuda}; this machine's is for CUDA {found.cuda}."
+        )
+        return Obstacle(reason, cure)
+    if lack := _too_old_for(found.oldest_gpu):
+        cure = "Set TENSORRT_HOME to an earlier TensorRT, or choose a release that uses one."
+        return Obstacle(f"The TensorRT {found.release[0]} on this machine {lack}.", cure)
+    return None
 
 
 def _vulkan(recipe: Recipe | None) -> Obstacle | None:
@@ -89,12 +110,15 @@ def vulkan_cure() -> str:
 
 
 def set_up(provider: Provider, version: str) -> Setup:
-    device, variables, folders = provider.device, dict(provider.variables), []
+    device, variables = provider.device, dict(provider.variables)
+    folders: list[Path] = []
     chosen = provider.options_for(version).get(provider.device_option or "", "CPU")
     if not chosen.upper().startswith("CPU"):
         device = Device.UNMEASURED
     if Need.TENSORRT in provider.needs:
-        folders += _find_tensorrt(stack_for(version).tensorrt) or []
+        stack = stack_for(version)
+        tensorrt = _find_tensorrt(stack.tensorrt, stack.cuda)
+        folders += tensorrt.folders if tensorrt else ()
     if Need.VULKAN in provider.needs and sys.platform == "linux" and (vulkan := find_vulkan()):
         device = Device.HOST if vulkan.is_software else device
         variables |= vulkan.variables()

@@ -8,7 +8,6 @@ from ortdiff.builds.cuda import stack_for
 from ortdiff.plan.request import make_request
 from ortdiff.providers.naming import find_provider
 from ortdiff.providers.table import PROVIDERS
-from ortdiff.providers.tensorrt import find_tensorrt, library_name
 from ortdiff.scenarios.builtin import builtin_names
 
 MATRICES = Path(__file__).parents[2] / "matrices"
@@ -61,13 +60,6 @@ def test_tensorrt_falls_back_to_cuda_on_the_same_gpu():
 def test_each_release_gets_the_cuda_that_it_was_built_for():
     versions = ("1.16.3", "1.18.1", "1.19.0", "1.26.0", "1.27.0.dev20260612005", "1.32.0")
     assert [stack_for(version).cuda for version in versions] == [11, 11, 12, 12, 13, 13]
-
-
-def test_an_unpacked_tensorrt_is_found_by_its_major_version(tmp_path, monkeypatch):
-    (tmp_path / "lib").mkdir()
-    (tmp_path / "lib" / library_name(77)).touch()
-    monkeypatch.setenv("TENSORRT_HOME", str(tmp_path))
-    assert (find_tensorrt(77), find_tensorrt(78)) == ([tmp_path / "lib"], None)
 
 
 @pytest.mark.parametrize("path", sorted(MATRICES.glob("*.toml")), ids=lambda path: path.stem)

@@ -41,6 +41,8 @@ class Child:
         assert self._process.stdout
         with self._process.stdout as stream:
             while chunk := stream.read(65536):
+                # On Windows ORT logs in UTF-16, among lines that are not. Without NULs, both read alike.
+                chunk = chunk.replace(b"\0", b"")
                 self._tail = (self._tail + chunk)[-OUTPUT_TAIL_BYTES:]
                 if self._on_output:
                     self._on_output(chunk)

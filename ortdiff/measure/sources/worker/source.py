@@ -17,6 +17,7 @@ from ortdiff.measure.sources.cell_source import CellSource
 from ortdiff.measure.sources.sanitizer import lost_in, sanitizer_log
 from ortdiff.measure.sources.worker.allocations import trace_growth
 from ortdiff.measure.sources.worker.connection import connect
+from ortdiff.measure.sources.worker.engines import BUILD_S, EngineCache
 from ortdiff.measure.sources.worker.placement import FIRST_STEPS, with_placement
 from ortdiff.measure.sources.worker.process import WorkerProcess
 from ortdiff.measure.sources.worker.worker import Worker
@@ -44,17 +45,24 @@ class WorkerSource(CellSource):
         spec: CellSpec,
         device: Device,
         variables: dict[str, str],
+        engines: EngineCache | None = None,
     ) -> None:
         super().__init__(supervisor, environment, spec, device)
         has_gpu_arena = CUDA in (spec.provider.ort_name, *spec.provider.then)
         self.capabilities = frozenset(Capability) - (set() if has_gpu_arena else {Capability.SET_GPU_ARENA})
-        self._variables = variables
+        self._variables, self._engines = variables, engines
         self._last_new_model_at = 0
         self._repeats: list[Repeat] = []
 
     @contextlib.contextmanager
     def _worker(self, role: Role = Role.MAIN, variables: Mapping[str, str] | None = None) -> Iterator[Worker]:
-        env, spec, environment = {**self._variables, **(variables or {})}, self.spec, self.environment
+        with contextlib.ExitStack() as stack:
+            cache = stack.enter_context(self._engines.copied()) if self._engines else {}
+            yield stack.enter_context(self._start_worker(self.spec, role, {**cache, **(variables or {})}))
+
+    @contextlib.contextmanager
+    def _start_worker(self, spec: CellSpec, role: Role, variables: dict[str, str]) -> Iterator[Worker]:
+        env, environment = self._variables | variables, self.environment
         with connect(self.supervisor, environment.python, env, spec.target, spec.limits) as connection:
             yield Worker(connection, spec, environment.contents.version, role, self._repeats)
 
@@ -85,7 +93,18 @@ class WorkerSource(CellSource):
             return replace(
                 checks, failure=Failure(Verdict.UNAVAILABLE, f"This build has no {provider.ort_name}.")
             )
+        if self._engines:
+            return self._build_engines(checks, self._engines)
         return with_placement(checks, self._worker(), FIRST_STEPS) if checks.provider else checks
+
+    def _build_engines(self, checks: Checks, engines: EngineCache) -> Checks:
+        """The process that checks the placement builds them, and is given the time that it takes."""
+        limits = replace(self.limits, timeout_s=self.limits.timeout_s + BUILD_S, stall_s=None)
+        worker = self._start_worker(replace(self.spec, limits=limits), Role.MAIN, engines.to_fill())
+        checks = with_placement(checks, worker, FIRST_STEPS)
+        if not (checks.placement and checks.placement.nodes_on_provider):
+            engines.clear()
+        return checks
 
     def check_after(self, checks: Checks, so_far: Finding) -> Checks:
         if not self._target_is_unchanged():  # cells of two different scenarios would make a false transition
