@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ortdiff import __version__
 from ortdiff.cluster import file_transfer, remote
 from ortdiff.cluster.placing import Placer, Worker
+from ortdiff.cluster.variables import variables_to_send
 from ortdiff.errors import InputError, OrtdiffError
 from ortdiff.measure.cell import Measured, failed_cell
 from ortdiff.measure.pool import Job
@@ -39,7 +40,9 @@ class DaskPool:
             raise InputError("--scheduler needs Dask: pip install 'ortdiff[dask]'") from None
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we report what it would, in one line
         self._address, self._say = without_credentials(address), say
-        self._options = remote.ClientOptions(uuid.uuid4().hex, python_downloads, nightly_index)
+        self._options = remote.ClientOptions(
+            uuid.uuid4().hex, python_downloads, nightly_index, variables_to_send()
+        )
         self._packer, self._placer = file_transfer.Packer(), Placer()
         self._workers: dict[str, Worker] = {}
         self._refused: dict[str, str] = {}
@@ -128,12 +131,13 @@ class DaskPool:
         for address in threads.keys() - self._workers.keys() - self._refused.keys():
             try:
                 version, machine = self._on(address, remote.describe)
+                tuning = self._on(address, remote.tuning, self._options)
             except (OSError, KeyError):
                 continue
             except Exception:  # it could not even load the call
                 version = None
             if version == __version__:
-                self._workers[address] = Worker(address, machine, threads[address])
+                self._workers[address] = Worker(address, machine, threads[address], tuning)
             else:
                 self._refused[address] = f"{address} does not have ortdiff {__version__} installed"
                 self._say(f"passing over a worker: {self._refused[address]}")

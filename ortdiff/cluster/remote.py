@@ -10,6 +10,7 @@ from ortdiff.builds.environments.cache import Environments
 from ortdiff.builds.index.catalog import Catalog
 from ortdiff.builds.resolve import Resolver
 from ortdiff.cluster.file_transfer import Manifest, unpack
+from ortdiff.cluster.variables import own_variables
 from ortdiff.errors import OrtdiffError
 from ortdiff.measure.cell import Measured, measure_cell
 from ortdiff.measure.host import Host, obstacle_to, this_machine
@@ -17,6 +18,7 @@ from ortdiff.model.machine import Machine
 from ortdiff.plan.cells import CellSpec
 from ortdiff.results.privacy import without_secrets
 from ortdiff.system.processes.supervisor import Cancelled, Supervisor
+from ortdiff.system.processes.tuning import tuning_among
 from ortdiff.verdict.stop import Requirement
 
 _HOSTS: dict[str, Host] = {}
@@ -30,10 +32,15 @@ class ClientOptions:
     id: str
     python_downloads: bool
     nightly_index: str | None
+    variables: dict[str, str]  # the client's, which outrank the worker's own
 
 
 def describe() -> tuple[str, Machine]:
     return __version__, this_machine()
+
+
+def tuning(options: ClientOptions) -> dict[str, str]:
+    return tuning_among(own_variables() | options.variables)
 
 
 def obstacles(specs: list[CellSpec]) -> list[str | None]:
@@ -44,7 +51,8 @@ def measure(options: ClientOptions, spec: CellSpec, manifest: Manifest, required
     with _LOCK:
         if options.id not in _HOSTS:
             catalog = Catalog(_ignore, options.nightly_index)
-            _HOSTS[options.id] = Host(Environments(Supervisor(), catalog, _ignore, options.python_downloads))
+            environments = Environments(Supervisor(), catalog, _ignore, options.python_downloads)
+            _HOSTS[options.id] = Host(environments, own_variables() | options.variables)
         host = _HOSTS[options.id]
     spec, origins = unpack(spec, manifest)
     spec = replace(spec, recipe=Resolver(host.environments, [spec.recipe.package]).fitted(spec.recipe))

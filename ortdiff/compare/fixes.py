@@ -45,6 +45,8 @@ def conclude(broken: Cell, fixed: Cell | None) -> tuple[Conclusion, Claim]:
                     Conclusion.INCONCLUSIVE,
                     f"{cell.name} gave no evidence ({found.verdict}). {describe(found)}",
                 )
+    if names := broken.variables_unlike(fixed):
+        return answer(Conclusion.INCONCLUSIVE, f"The builds ran with different values of {', '.join(names)}.")
     pairs = list(map(on_the_rest, (broken, *broken.repeats), (fixed, *fixed.repeats)))
     leak = f"{broken.name} leaks {_pace(broken)}"
     if pairs[0][1].verdict is Verdict.LEAK or pairs[0][0].verdict is not Verdict.LEAK:

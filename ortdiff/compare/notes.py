@@ -25,7 +25,10 @@ def notes_on(cells: Sequence[Cell], doubtful: Sequence[Edge]) -> tuple[str, ...]
 
 
 def _unequal_conditions(column: Sequence[Cell]) -> Iterator[str]:
-    for what in ("Python", "numpy"):
+    ran = [cell for cell in column if cell.variables is not None]
+    if names := sorted({name for cell in ran for name in cell.variables_unlike(ran[0])}):
+        yield f"Cells on {ran[0].provider} that ran with different {', '.join(names)} are not compared."
+    for what in ("Python", "numpy", "CUDA", "cuDNN", "TensorRT"):
         builds: dict[str, list[str]] = {}
         for cell in column:
             if version := getattr(cell.build, what.lower()):

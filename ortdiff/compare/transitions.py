@@ -210,7 +210,7 @@ METRICS = {
 def edges_along(cells: Sequence[Cell], metric: Metric) -> Iterator[Edge]:
     judged = [i for i, cell in enumerate(cells) if metric.counts(cell)]
     for i, j in pairwise(judged):
-        if kind := metric.differ(cells[i], cells[j]):
+        if not cells[i].variables_unlike(cells[j]) and (kind := metric.differ(cells[i], cells[j])):
             yield Edge(kind, cells[i], cells[j], tuple(cell.name for cell in cells[i + 1 : j]))
 
 

@@ -20,6 +20,9 @@ from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Checks, Library, Measurement
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.plan.cells import CellSpec
+from ortdiff.providers.model import Need
+from ortdiff.providers.nvidia_versions import nvidia_versions
+from ortdiff.providers.readiness import set_up
 from ortdiff.verdict.judge import judge
 from ortdiff.verdict.stop import Requirement
 
@@ -41,6 +44,7 @@ def measure_cell(spec: CellSpec, host: Host, required: Requirement, on_progress:
                 spec, Failure(fault.verdict, str(fault), fault.output, conflicts=fault.conflicts)
             )
             return Measured(replace(cell, install_failed=fault.verdict is Verdict.ERROR))
+        versions = _library_versions(source)
         began = time.monotonic()
         measurement, found = take_measurement(source, required, on_progress, spec.exit_check)
         if isinstance(source, ScriptSource) and source.has_workers and sys.platform == "linux":
@@ -54,7 +58,8 @@ def measure_cell(spec: CellSpec, host: Host, required: Requirement, on_progress:
     assert checks
     cell = replace(
         cell,
-        build=_build_in_use(cell.build, source, checks),
+        build=replace(_build_in_use(cell.build, source, checks), **versions),
+        variables=host.tuning_of(spec),
         placement=checks.placement,
         ineffective_settings=tuple(setting.name for setting in checks.ineffective_settings),
         exit_losses=checks.exit_losses,
@@ -82,6 +87,14 @@ def _cell(spec: CellSpec, measurement: Measurement, found: Finding) -> Cell:
         measurements=(measurement,),
         **asdict(found),
     )
+
+
+def _library_versions(source: CellSource) -> dict[str, str]:
+    environment, provider = source.environment, source.spec.provider
+    if Need.NVIDIA_DRIVER not in provider.needs:
+        return {}
+    variables = environment.variables(set_up(provider, environment.contents.version).library_folders)
+    return nvidia_versions(provider, environment.contents, variables, source.supervisor)
 
 
 def _build_in_use(planned: Build, source: CellSource, checks: Checks) -> Build:

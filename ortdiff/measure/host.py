@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -14,17 +14,20 @@ from ortdiff.measure.sources.command.prepare.tools import missing_toolchain
 from ortdiff.measure.sources.command.source import CommandSource
 from ortdiff.measure.sources.command.workspace import Workspaces
 from ortdiff.measure.sources.script.source import ScriptSource
+from ortdiff.measure.sources.worker.engines import EngineCache
 from ortdiff.measure.sources.worker.source import WorkerSource
 from ortdiff.model.machine import Machine
 from ortdiff.model.measurement import Device
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.target import Command, Kind, Target
+from ortdiff.providers.model import Need
 from ortdiff.providers.readiness import Obstacle, find_obstacle, set_up
-from ortdiff.settings.apply import variables_of
+from ortdiff.settings.apply import check_against_provider, variables_of
 from ortdiff.system.gpu.driver import describe_gpus
 from ortdiff.system.gpu.reservation import reserve
 from ortdiff.system.machine import describe_machine
+from ortdiff.system.processes.tuning import tuning_among
 
 
 def this_machine() -> Machine:
@@ -41,14 +44,19 @@ def _as_command(script: Target) -> Target:
 
 
 class Host:
-    def __init__(self, environments: Environments) -> None:
-        self.environments = environments
+    def __init__(self, environments: Environments, inherited: Mapping[str, str] = os.environ) -> None:
+        """`inherited` holds the environment variables that cells start from."""
+        self.environments, self._inherited = environments, inherited
         self.supervisor = environments.supervisor
         self.scripts_with_workers: set[str] = set()  # by SHA-256; only a command has agents in its children
         self._workspaces = Workspaces(self.supervisor)
 
     def close(self) -> None:
         self._workspaces.close()
+
+    def tuning_of(self, spec: CellSpec) -> dict[str, str]:
+        """The user's variables that steer the cell's allocator or threads, with those of its settings."""
+        return tuning_among({**self._inherited, **variables_of(spec.settings)})
 
     @contextlib.contextmanager
     def source_for(self, spec: CellSpec) -> Iterator[CellSource]:
@@ -58,7 +66,9 @@ class Host:
         if obstacle := obstacle_to(spec):
             raise BuildError(obstacle.reason, Verdict.UNAVAILABLE)
         variables = variables_of(spec.settings)
-        with self.environments.provide(spec.recipe) as environment:
+        check_against_provider(spec.settings, spec.provider)
+        with self.environments.provide(spec.recipe) as provided, contextlib.ExitStack() as cleanup:
+            environment = dataclasses.replace(provided, inherited=self._inherited)
             setup = set_up(spec.provider, environment.contents.version)
             device = Device.UNMEASURED if spec.host_only and setup.device is Device.NVIDIA else setup.device
             source: CellSource
@@ -69,6 +79,8 @@ class Host:
             else:
                 variables = environment.variables(setup.library_folders) | setup.variables | variables
                 kind = ScriptSource if spec.target.kind is Kind.SCRIPT else WorkerSource
-                source = kind(self.supervisor, environment, spec, device, variables)
+                builds_engines = Need.TENSORRT in spec.provider.needs
+                engines = cleanup.enter_context(contextlib.closing(EngineCache())) if builds_engines else None
+                source = kind(self.supervisor, environment, spec, device, variables, engines)
             with reserve(setup.device, self.supervisor.check):
                 yield source

@@ -36,6 +36,8 @@ class Cell(Finding, frozen=True, kw_only=True):
     measurements: tuple[Measurement, ...] = ()  # the first, and then one for each repeat
     seconds: float = 0.0
     machine: Machine | None = None  # if it may not be the result's
+    # The user's, that steer its allocator or its threads. None if it never ran, or in an older result file.
+    variables: dict[str, str] | None = None
 
     @property
     def name(self) -> str:
@@ -45,6 +47,12 @@ class Cell(Finding, frozen=True, kw_only=True):
     @property
     def column(self) -> tuple[str, str, str, Origin]:
         return self.scenario, self.provider, format_settings(self.settings), self.build.source
+
+    def variables_unlike(self, other: "Cell") -> list[str]:
+        """The names of those that differ between the two cells. Such cells must not be compared."""
+        if self.variables is None or other.variables is None:
+            return []
+        return sorted({name for name, _ in self.variables.items() ^ other.variables.items()})
 
     @property
     def recordings(self) -> list[Recording]:

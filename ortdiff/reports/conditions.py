@@ -30,6 +30,7 @@ def conditions_of(result: Result) -> list[tuple[str, str]]:
     machines = list(dict.fromkeys(cell.machine or result.machine for cell in ran)) or [result.machine]
     models = (f"{name} sha256 {sha256}" for each in result.scenarios for name, sha256 in each.models.items())
     apis = (_APIS.get(each.language) if each.kind == "command" else "Python" for each in result.scenarios)
+    variables = (f"{name}={value}" for cell in ran for name, value in (cell.variables or {}).items())
     rows = [
         ("Platform", _listed({"Darwin": "Mac"}.get(m.platform, m.platform) for m in machines)),
         ("OS Version", _listed(m.os for m in machines)),
@@ -41,6 +42,7 @@ def conditions_of(result: Result) -> list[tuple[str, str]]:
             _listed(_ARCHITECTURES.get(m.architecture.lower(), m.architecture) for m in machines),
         ),
         ("Execution Provider", _listed(_title(cell.provider) for cell in ran)),
+        ("Execution Provider Library Version", _listed(map(_nvidia_libraries, key_cells(result)))),
         ("Loaded by the command", _listed(map(_loaded_by, key_cells(result)))),
         ("CPU", _listed(m.cpu and f"{m.cpu}, {m.cores} cores" for m in machines)),
         ("GPU", _listed(m.gpu for m in machines)),
@@ -51,9 +53,18 @@ def conditions_of(result: Result) -> list[tuple[str, str]]:
         ("Model", _listed(models)),
         ("Seed", str(result.seed)),
         ("Variables set", _listed(f"{name}={value}" for name, value in result.child_environment.items())),
+        (
+            "Allocator and thread variables",
+            _listed(variables),
+        ),
         ("Measured by", result.ortdiff_version and f"ortdiff {result.ortdiff_version}, {result.created}"),
     ]
     return [(name, value) for name, value in rows if value]
+
+
+def _nvidia_libraries(cell: Cell) -> str:
+    versions = {name: getattr(cell.build, name.lower()) for name in ("CUDA", "cuDNN", "TensorRT", "driver")}
+    return ", ".join(f"{name} {version}" for name, version in versions.items() if version)
 
 
 def _loaded_by(cell: Cell) -> str | None:

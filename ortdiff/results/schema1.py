@@ -167,6 +167,7 @@ class Cell(Finding, frozen=True, kw_only=True):
     attempts: tuple[Attempt, ...] = ()
     seconds: float = 0.0
     machine: Machine | None = None
+    variables: dict[str, str] | None = None
 
     @property
     def name(self) -> str:

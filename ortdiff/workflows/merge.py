@@ -6,10 +6,10 @@ from msgspec.structs import replace
 from packaging.version import InvalidVersion, Version
 
 from ortdiff.compare.notes import notes_on
-from ortdiff.compare.transitions import find_edges
+from ortdiff.compare.transitions import columns_of, find_edges
 from ortdiff.errors import InputError
 from ortdiff.model.build import Origin
-from ortdiff.model.cell import Cell
+from ortdiff.model.cell import Cell, format_settings
 from ortdiff.model.reasons import ResultsDisagree
 from ortdiff.model.result import Result, Scenario
 from ortdiff.model.verdict import Verdict
@@ -24,10 +24,11 @@ def join_results(paths: Sequence[str], results: Sequence[Result]) -> Result:
     for path, result in zip(paths, results, strict=True):
         for scenario in result.scenarios:
             scenarios[scenario.name] = _same_scenario(scenarios.get(scenario.name, scenario), scenario, path)
-        for cell in result.cells:
-            placed = replace(cell, machine=cell.machine or result.machine)
-            chosen[cell.id] = _of_two(chosen[cell.id], placed) if cell.id in chosen else placed
-    judged = [cell.id for result in results for cell in result.cells if cell.verdict.is_evidence]
+    placed = [replace(c, machine=c.machine or result.machine) for result in results for c in result.cells]
+    placed, unlike = _split_by_variables(placed)
+    for cell in placed:
+        chosen[cell.id] = _of_two(chosen[cell.id], cell) if cell.id in chosen else cell
+    judged = [cell.id for cell in placed if cell.verdict.is_evidence]
     replaced = len(set(judged)) < len(judged)
     cells = sorted(chosen.values(), key=_order)
     edges = find_edges(cells)
@@ -35,6 +36,11 @@ def join_results(paths: Sequence[str], results: Sequence[Result]) -> Result:
         *notes_on(cells, [edge for edge in edges if not edge.holds_across_results]),
         *_missing_shards(results),
     ]
+    if unlike:
+        notes.append(
+            f"These results were measured with different values of {', '.join(unlike)}, which can change a "
+            "verdict, so each value has a column of its own."
+        )
     if replaced:
         notes.append("Where several files have a verdict for the same cell, the last one is shown.")
     if len({(result.limits and result.limits.threshold_bytes, result.seed) for result in results}) > 1:
@@ -78,6 +84,23 @@ def _same_scenario(earlier: Scenario, later: Scenario, path: str) -> Scenario:
         if earlier.models.get(name, sha256) != sha256:
             raise InputError(f"{path}: its {name} is another model than that of an earlier file")
     return replace(earlier, models=earlier.models | later.models)
+
+
+def _split_by_variables(cells: Sequence[Cell]) -> tuple[list[Cell], list[str]]:
+    """Turns the variables that differ within a column into settings. Also returns their names."""
+    unlike: dict[object, set[str]] = {}
+    for column in columns_of(cell for cell in cells if cell.variables is not None):
+        unlike[column[0].column] = {name for cell in column for name in cell.variables_unlike(column[0])}
+
+    def moved(cell: Cell) -> Cell:
+        own = {name: value for name, value in (cell.variables or {}).items() if name in unlike[cell.column]}
+        if not own:
+            return cell
+        stem = cell.id.removesuffix(f"/{format_settings(cell.settings)}")
+        settings = cell.settings | own
+        return replace(cell, id=f"{stem}/{format_settings(settings)}", settings=settings)
+
+    return [moved(cell) for cell in cells], sorted({name for names in unlike.values() for name in names})
 
 
 def _of_two(earlier: Cell, later: Cell) -> Cell:

@@ -32,6 +32,7 @@ from ortdiff.results.privacy import without_secrets
 from ortdiff.storage import file_sha256
 from ortdiff.system.processes.launch import FORCED_VARIABLES, NO_THREAD_CACHE, TELEMETRY_OFF
 from ortdiff.system.processes.supervisor import Supervisor
+from ortdiff.system.processes.tuning import tuning_among
 from ortdiff.verdict.stop import Requirement
 from ortdiff.workflows.journal import Entry, Journal, open_journal
 from ortdiff.workflows.observer import Observer
@@ -85,7 +86,8 @@ class Runner:
         """`specs` is every cell that may be measured, in the order of the result."""
         self._specs = {spec.id: spec for spec in specs}
         self._header = replace(self._header, releases=releases_of(specs, self.host.environments))
-        identity = readable_json([__version__, os.getcwd(), self._header.command, specs])
+        tuning = tuning_among(os.environ)
+        identity = readable_json([__version__, os.getcwd(), self._header.command, specs, tuning])
         with (
             open_journal(identity, self._fresh) as self._journal,
             contextlib.closing(self._open_pool()) as self._pool,

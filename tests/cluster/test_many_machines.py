@@ -17,11 +17,15 @@ from fake_gpu import compile_standins, fake_gpu_ort
 from ortdiff import InputError
 from ortdiff.cluster import file_transfer
 from ortdiff.cluster.placing import Placer, Worker
+from ortdiff.compare.fixes import conclude
+from ortdiff.compare.notes import notes_on
+from ortdiff.compare.transitions import find_edges
 from ortdiff.model.machine import Machine
 from ortdiff.model.result import Result, Scenario
 from ortdiff.plan.shards import share_of
 from ortdiff.results.convert import from_saved
 from ortdiff.results.file import load_result, save_result
+from ortdiff.system.processes.tuning import tuning_among
 from ortdiff.workflows.merge import join_results
 from support import is_running, wait_until
 from synthetic import cell
@@ -72,6 +76,56 @@ def test_joining_neither_drops_a_leak_nor_compares_two_models(tmp_path):
         load_results(["a", "c"])
 
 
+def test_cells_with_other_variables_are_joined_as_another_column(cli, tmp_path):
+    tuned = {"MALLOC_ARENA_MAX": "1", "OMP_NUM_THREADS": "4"}
+    files = {
+        "a": [cell("1.0", 4000, variables={"OMP_NUM_THREADS": "4"})],
+        "b": [cell(version, "clean", variables=tuned) for version in ("1.0", "2.0")],
+        "c": [cell("1.0", 4000, variables=tuned), cell("0.9", "unavailable")],
+        "older": [cell("1.0", 4000)],
+    }
+    for name, cells in files.items():
+        save_result(Result(cells=tuple(cells)), tmp_path / name)
+    joined = load_results(["a", "b"])
+    assert {each.id: each.verdict for each in joined.cells} == {
+        "case/1.0/cpu": "leak",
+        "case/1.0/cpu/MALLOC_ARENA_MAX=1": "clean",
+        "case/2.0/cpu/MALLOC_ARENA_MAX=1": "clean",
+    }
+    assert joined.transitions == ()
+    assert "different values of MALLOC_ARENA_MAX," in " ".join(cli("report", "a", "b").out.split())
+    for alike in ("c", "older"):
+        assert load_results([alike, "b"]).cell("case/1.0/cpu").verdict == "inconclusive"
+
+
+def test_one_command_compares_no_cells_with_other_variables():
+    cells = [cell("1.0", 4000, variables={}), cell("2.0", "clean", variables={"OMP_NUM_THREADS": "1"})]
+    assert find_edges(cells) == []
+    assert "different OMP_NUM_THREADS are not compared" in notes_on(cells, [])[0]
+    assert conclude(*cells)[0] == "inconclusive"
+
+
+def test_only_what_steers_an_allocator_or_threads_is_recorded():
+    kept = dict.fromkeys(["MALLOC_CONF", "TCMALLOC_RELEASE_RATE", "OMP_WAIT_POLICY", "MKL_NUM_THREADS"], "1")
+    others = {
+        "HOME": "/home/me",
+        "PYTHONHASHSEED": "7",
+        "LD_PRELOAD": "/home/me/libjemalloc.so.2:/lib/libXcursor.so",
+        "GLIBC_TUNABLES": "glibc.rtld.execstack=2:glibc.malloc.arena_max=1",
+    }
+    cut = {"LD_PRELOAD": "libjemalloc.so.2", "GLIBC_TUNABLES": "glibc.malloc.arena_max=1"}
+    assert tuning_among(kept | others) == kept | cut
+
+
+def test_a_column_keeps_its_variables_before_its_kind_of_machine():
+    first, other_cpu = (Worker(name, Machine(cpu=name), slots=1) for name in ("x86", "arm"))
+    tuned, placer = Worker("tuned", first.machine, 1, {"MALLOC_ARENA_MAX": "1"}), Placer()
+    assert placer.choose("column", [first, tuned]) is first
+    first.running = 1
+    assert placer.choose("column", [first, tuned]) is None
+    assert placer.choose("column", [tuned, other_cpu]) is other_cpu
+
+
 def test_a_column_waits_for_its_kind_of_machine_until_none_is_left():
     arm, x86, twin = (Worker(name, Machine(cpu=name[:3]), slots=1) for name in ("arm", "x86", "x86 too"))
     placer = Placer()
@@ -80,6 +134,12 @@ def test_a_column_waits_for_its_kind_of_machine_until_none_is_left():
     assert placer.choose("column", [x86, arm]) is None
     assert placer.choose("column", [x86, arm, twin]) is twin
     assert placer.choose("column", [arm]) is arm
+
+
+def kill_with_its_children(process):
+    """A worker is a child of its nanny, which would start it again."""
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 @pytest.fixture
@@ -98,15 +158,19 @@ def cluster(tmp_path):
             ]
             command += ["--dashboard-address", "127.0.0.1:0", *map(str, arguments)]
             process = subprocess.Popen(
-                command, cwd=folder, env=os.environ | variables, stderr=subprocess.DEVNULL
+                command,
+                cwd=folder,
+                env=os.environ | variables,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
             )
             stack.callback(process.wait)
-            stack.callback(process.kill)
+            stack.callback(kill_with_its_children, process)
             return process
 
         def add_worker(name, **variables):
             (folder := tmp_path / name).mkdir()
-            flags = ("--no-nanny", "--nthreads", 1, "--local-directory", folder)
+            flags = ("--nthreads", 1, "--local-directory", folder)
             return start("dask_worker", address, *flags, folder=folder, WORKER=name, **variables)
 
         file = tmp_path / "scheduler.json"
@@ -134,7 +198,7 @@ def test_files_travel_and_a_lost_workers_cell_runs_again(cli, cluster, tmp_path)
     with cli.start(*arguments, "--scheduler", address) as running:
         wait_until(lambda: (tmp_path / "victim").exists() and "." in (tmp_path / "victim").read_text())
         name, pid = (tmp_path / "victim").read_text().rstrip(".").split()
-        workers[name].send_signal(signal.SIGKILL)
+        kill_with_its_children(workers[name])
         assert running.wait(300) == 0
     result = json.loads(cli.saved.read_text())
     assert [(edge["kind"], edge["unlike_machines"]) for edge in result["transitions"]] == [("fixed", False)]
@@ -160,6 +224,28 @@ def test_a_cell_goes_only_to_a_worker_with_its_provider(cli, cluster, tmp_path):
     outcome = cli.run(cli.scenario("pass", setup), *flags, versions=fake_gpu_ort(tmp_path))
     assert outcome.verdicts == ["clean", "unavailable"]
     assert "No worker can run it" in outcome.result["cells"][1]["reason"]
+
+
+@pytest.mark.wheels
+@pytest.mark.linux
+def test_a_nanny_does_not_change_a_verdict(cli, cluster):
+    """Once a large block is freed, glibc keeps the next one, unless MALLOC_TRIM_THRESHOLD_ is set."""
+    address, add_worker = cluster
+    add_worker("default", OPENBLAS_NUM_THREADS="1")  # the user's choice, which is also the nanny's
+    setup = """
+        assert not {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "PYTHONHASHSEED"} & set(os.environ)
+        s.session = load('dense.onnx', ctx.providers)
+    """
+    scenario = cli.scenario("s.session.run(None, {'x': np.ones((50_000, 128), np.float32)[:1]})", setup)
+
+    def measured(*flags, **variables):
+        cell = cli.run(scenario, "--iterations", 100, *flags, versions="1.20.1", **variables).cell
+        return cell["verdict"], cell["variables"]
+
+    users = {"OPENBLAS_NUM_THREADS": "1"}
+    assert measured(**users) == measured("--scheduler", address) == ("retained", users)
+    trimming = {"MALLOC_TRIM_THRESHOLD_": "65536"}
+    assert measured("--scheduler", address, **trimming) == ("clean", users | trimming)
 
 
 def test_pruning_removes_the_files_that_were_sent(cli):

@@ -43,10 +43,11 @@ class Environment:
     contents: Contents
     sha256: str | None = None
     native: Native = field(default_factory=Native)
+    inherited: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)  # by its processes
 
     def variables(self, library_folders: Sequence[Path] = ()) -> dict[str, str]:
-        tunables = executable_stack() if self.contents.needs_executable_stack else {}
-        return worker_variables(self.python, library_folders) | tunables
+        tunables = executable_stack(self.inherited) if self.contents.needs_executable_stack else {}
+        return worker_variables(self.python, library_folders, self.inherited) | tunables
 
     def installed(self, package: str) -> str | None:
         """Returns the name and version, such as "onnxruntime-ep-webgpu 0.4.0", or None if not installed."""

@@ -1,6 +1,6 @@
 """Imports onnxruntime in an environment, to check that it works and to learn what is installed."""
 
-import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -33,7 +33,7 @@ def check_import(supervisor: Supervisor, python: Path, *, write_bytecode: bool =
     finished = supervisor.run(worker_command(python, "describe"), env, TIMEOUT_S)
     refused_stack = "cannot enable executable stack" in finished.output
     if refused_stack:  # ortdiff patches its own environments, so this is one of the user's
-        finished = supervisor.run(worker_command(python, "describe"), env | executable_stack(), TIMEOUT_S)
+        finished = supervisor.run(worker_command(python, "describe"), env | executable_stack(env), TIMEOUT_S)
     lines = finished.output.strip().splitlines()
     for line in lines:
         if line.startswith(_MARKER) and finished.status == 0:
@@ -43,5 +43,5 @@ def check_import(supervisor: Supervisor, python: Path, *, write_bytecode: bool =
     raise BuildError(f"The trial import of onnxruntime failed: {cause}", output=finished.output)
 
 
-def executable_stack() -> dict[str, str]:
-    return {"GLIBC_TUNABLES": ":".join(filter(None, [os.environ.get("GLIBC_TUNABLES"), _EXECSTACK_TUNABLE]))}
+def executable_stack(variables: Mapping[str, str]) -> dict[str, str]:
+    return {"GLIBC_TUNABLES": ":".join(filter(None, [variables.get("GLIBC_TUNABLES"), _EXECSTACK_TUNABLE]))}

@@ -1,7 +1,7 @@
 """The command and the environment variables of every process that loads ONNX Runtime."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ortdiff.system.platforms import PLATFORM
@@ -41,9 +41,11 @@ def worker_command(python: Path, *arguments: str) -> list[str]:
     return [str(python), _BOOT, *arguments]
 
 
-def worker_variables(python: Path, library_folders: Sequence[Path] = ()) -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name not in _OF_THE_PARENT_PYTHON}
-    path = os.pathsep.join([str(python.parent), os.environ.get("PATH", os.defpath)])
+def worker_variables(
+    python: Path, library_folders: Sequence[Path] = (), parents: Mapping[str, str] = os.environ
+) -> dict[str, str]:
+    inherited = {name: value for name, value in parents.items() if name not in _OF_THE_PARENT_PYTHON}
+    path = os.pathsep.join([str(python.parent), parents.get("PATH", os.defpath)])
     variables = inherited | FORCED_VARIABLES | {"PATH": path}
     packaged = [folder for pattern in _PACKAGED_LIBRARIES for folder in python.parent.parent.glob(pattern)]
     if folders := [*sorted(packaged), *library_folders]:
