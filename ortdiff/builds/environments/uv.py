@@ -1,7 +1,9 @@
 """Runs uv, with pip's indexes, proxy and certificates, and with its cache beside our environments."""
 
+import glob
 import os
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,6 +21,7 @@ _NOT_INHERITED = {
     "UV_PYTHON", "UV_SYSTEM_PYTHON",
 }  # fmt: skip
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_AUTHORITIES = ("/etc/ssl/certs", "/etc/pki/tls/certs")
 _NETWORK_FAULT = re.compile(r"error sending request|Request failed after|HTTP status (server|client) error")
 _NO_ROOM = re.compile(r"No space left|quota exceeded|File too large|not enough space")
 
@@ -81,7 +84,8 @@ class Uv:
 
 def _with_network_settings(env: dict[str, str], config: PipConfig) -> dict[str, str]:
     # Left alone, uv trusts only the authorities that it ships with, and not a company's own.
-    env = {"UV_SYSTEM_CERTS": "1", "UV_HTTP_RETRIES": str(config.retries)} | env
+    system = {"UV_SYSTEM_CERTS": "1"} if _has_system_authorities() else {}
+    env = system | {"UV_HTTP_RETRIES": str(config.retries)} | env
     if config.cert:
         env.pop("SSL_CERT_FILE", None)
         env["SSL_CERT_DIR" if os.path.isdir(config.cert) else "SSL_CERT_FILE"] = config.cert
@@ -91,3 +95,8 @@ def _with_network_settings(env: dict[str, str], config: PipConfig) -> dict[str, 
         env = {name: value for name, value in env.items() if name.upper() not in _PROXY_VARIABLES}
         env |= {"HTTP_PROXY": config.proxy, "HTTPS_PROXY": config.proxy}
     return env
+
+
+def _has_system_authorities() -> bool:
+    """A bare Linux container has none, and uv would then trust nobody."""
+    return sys.platform != "linux" or any(glob.glob(f"{folder}/*") for folder in _AUTHORITIES)

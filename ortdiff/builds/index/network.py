@@ -111,10 +111,8 @@ def _session(url: str, config: PipConfig) -> requests.Session:
     for setting, path in (("cert", config.cert), ("client-cert", config.client_cert)):
         if path and parts.scheme == "https" and not os.path.exists(path):
             raise NetworkError(f"pip's {setting} does not exist: {path}")
-    session.verify, session.cert = (
-        config.cert or True,
-        config.client_cert if parts.scheme == "https" else None,
-    )
+    session.verify = config.cert or True
+    session.cert = config.client_cert if parts.scheme == "https" else None
     if {parts.hostname, f"{parts.hostname}:{parts.port}"} & set(config.trusted_hosts):
         session.verify = False
         disable_warnings(InsecureRequestWarning)
