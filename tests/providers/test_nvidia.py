@@ -118,10 +118,10 @@ _BUILDING = """
 
 
 @pytest.mark.linux
-def test_an_engine_is_built_once_outside_the_time_limit_and_versions_are_recorded(cli, machine, tmp_path):
+def test_an_engine_is_built_once_and_versions_are_recorded(cli, machine, tmp_path):
     scenario = cli.scenario("ort.hold(min(s.n, 20) * 4 * ort.MIB)", _BUILDING)
-    flags = ("--providers", "tensorrt-fp16", "--iterations", 100, "--timeout", 10)
-    ran, other = cli.run(scenario, *flags, versions="1.23.2,1.27.0", BUILD_S="10.5").result["cells"]
+    flags = ("--providers", "tensorrt-fp16", "--iterations", 100)
+    ran, other = cli.run(scenario, *flags, versions="1.23.2,1.27.0", BUILD_S="0").result["cells"]
     assert (ran["verdict"], ran["placement"]["checked"]) == ("bounded", True), ran["reason"]
     log = (tmp_path / "log").read_text().split()
     assert log == ["built", "built", *["cached", "built"] * len(ran["traces"])]
@@ -129,6 +129,14 @@ def test_an_engine_is_built_once_outside_the_time_limit_and_versions_are_recorde
     assert versions == {"cuda": "12.8", "cudnn": "9.10.2", "tensorrt": "10.9.0", "driver": "580.1"}
     assert other["verdict"] == "unavailable"
     assert "TensorRT 10 for CUDA 13; this machine's is for CUDA 12" in other["reason"]
+
+
+@pytest.mark.linux
+def test_building_an_engine_does_not_count_against_the_time_limit(cli, machine, tmp_path):
+    flags = ("--providers", "tensorrt-fp16", "--timeout", 0.5)
+    cell = cli.run(cli.scenario("pass", _BUILDING), *flags, versions="1.23.2", BUILD_S="1.5").cell
+    assert cell["placement"]["checked"]
+    assert (tmp_path / "log").read_text().split()[:2] == ["built", "built"]
 
 
 def test_a_fallback_is_heard_in_utf_16_as_ort_logs_on_windows():
