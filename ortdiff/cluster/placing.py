@@ -26,11 +26,9 @@ class Placer:
         """None if the cell must wait."""
         home = self._homes.get(column)
         # Other variables rule out a comparison, where another machine only weakens it.
-        able = [worker for worker in able if home and worker.variables == home.variables] or able
-        alike = [
-            w for w in able if home and w.machine.is_like(home.machine) and w.variables == home.variables
-        ]
-        free = [worker for worker in alike or able if worker.running < worker.slots]
+        comparable = [worker for worker in able if home and worker.variables == home.variables]
+        alike = [worker for worker in comparable if home and worker.machine.is_like(home.machine)]
+        free = [worker for worker in alike or comparable or able if worker.running < worker.slots]
         chosen = min(free, key=lambda worker: worker.running / worker.slots, default=None)
         if chosen and not alike:
             self._homes[column] = chosen

@@ -37,7 +37,7 @@ class DaskPool:
         try:
             import distributed
         except ImportError:
-            raise InputError("--scheduler needs Dask: pip install 'ortdiff[dask]'") from None
+            raise InputError("--scheduler needs Dask: pip install distributed") from None
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we report what it would, in one line
         self._address, self._say = without_credentials(address), say
         self._options = remote.ClientOptions(

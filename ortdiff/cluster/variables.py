@@ -1,8 +1,9 @@
-"""The environment variables that a cell inherits on a Dask worker."""
+"""The environment variables that a cell inherits where Dask is at work."""
 
 import contextlib
 import multiprocessing
 import os
+import sys
 
 import psutil
 
@@ -13,28 +14,37 @@ _HASH_SEED, _DASKS_HASH_SEED = "PYTHONHASHSEED", "6640"
 
 def variables_to_send() -> dict[str, str]:
     """On the client: those that would steer a local cell steer a remote one too."""
-    return {name: value for name, value in os.environ.items() if is_tuning(name) or name == _HASH_SEED}
+    return {name: value for name, value in own_variables().items() if is_tuning(name) or name == _HASH_SEED}
 
 
 def own_variables() -> dict[str, str]:
-    """On a worker: its variables as its user set them.
+    """This process's variables as its user set them.
 
-    A nanny tunes malloc and the thread pools for Dask's own work, which changes a cell's verdict.
+    A nanny tunes malloc and the thread pools for Dask's own work, which changes a cell's verdict. It does
+    so in its worker and in its own process, which under a LocalCluster is the client's.
     """
-    import dask.config
-
-    variables, nanny = dict(os.environ), multiprocessing.parent_process()
-    if nanny is None:
+    variables, nannys = dict(os.environ), _nannys_variables()
+    if not nannys or not nannys.keys() <= variables.keys():  # a nanny leaves none of them unset
         return variables
-    defaults = dask.config.get("distributed.nanny.pre-spawn-environ", {})
-    tuned = {name: str(value) for name, value in defaults.items() if is_tuning(name)}
-    at_start = _variables_at_start(nanny.pid)
-    for name, value in (tuned | {_HASH_SEED: _DASKS_HASH_SEED}).items():
+    at_start = _variables_at_start(
+        (multiprocessing.parent_process() or multiprocessing.current_process()).pid
+    )
+    for name, value in nannys.items():
         # A nanny keeps a value that the user has set, which may be the same as its own.
-        if variables.get(name) == value:
+        if variables[name] == value:
             del variables[name]
             variables |= {name: at_start[name]} if name in at_start else {}
     return variables
+
+
+def _nannys_variables() -> dict[str, str]:
+    if "distributed" not in sys.modules:
+        return {}
+    import dask.config
+
+    defaults = dask.config.get("distributed.nanny.pre-spawn-environ", {})
+    tuned = {name: str(value) for name, value in defaults.items() if is_tuning(name) and value is not None}
+    return tuned | {_HASH_SEED: _DASKS_HASH_SEED}
 
 
 def _variables_at_start(pid: int | None) -> dict[str, str]:

@@ -53,10 +53,7 @@ def conditions_of(result: Result) -> list[tuple[str, str]]:
         ("Model", _listed(models)),
         ("Seed", str(result.seed)),
         ("Variables set", _listed(f"{name}={value}" for name, value in result.child_environment.items())),
-        (
-            "Allocator and thread variables",
-            _listed(variables),
-        ),
+        ("Allocator and thread variables", _listed(variables)),
         ("Measured by", result.ortdiff_version and f"ortdiff {result.ortdiff_version}, {result.created}"),
     ]
     return [(name, value) for name, value in rows if value]

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ortdiff import __version__
 from ortdiff.builds.environments.cache import Environments
 from ortdiff.builds.index.catalog import Catalog
+from ortdiff.cluster.variables import own_variables
 from ortdiff.compare.notes import notes_on
 from ortdiff.compare.transitions import Edge, find_edges, repeats_needed, with_repeat
 from ortdiff.errors import InputError
@@ -61,7 +62,8 @@ class Runner:
         catalog = Catalog(observer.say, options.nightly_index or os.environ.get("ORTDIFF_NIGHTLY_INDEX"))
         environments = Environments(Supervisor(), catalog, observer.say, options.python_downloads)
         self.resolver = resolver_for(request, environments)
-        self.host = Host(environments)
+        self._variables = own_variables()
+        self.host = Host(environments, self._variables)
         self._scheduler, self._python_downloads = options.scheduler, options.python_downloads
         self._specs: dict[str, CellSpec] = {}
         self._entries: dict[str, Entry] = {}
@@ -86,7 +88,7 @@ class Runner:
         """`specs` is every cell that may be measured, in the order of the result."""
         self._specs = {spec.id: spec for spec in specs}
         self._header = replace(self._header, releases=releases_of(specs, self.host.environments))
-        tuning = tuning_among(os.environ)
+        tuning = tuning_among(self._variables)
         identity = readable_json([__version__, os.getcwd(), self._header.command, specs, tuning])
         with (
             open_journal(identity, self._fresh) as self._journal,

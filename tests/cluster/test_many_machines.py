@@ -1,5 +1,6 @@
 """Shards, joined results, and a real Dask cluster on loopback."""
 
+import ast
 import contextlib
 import hashlib
 import json
@@ -246,6 +247,23 @@ def test_a_nanny_does_not_change_a_verdict(cli, cluster):
     assert measured(**users) == measured("--scheduler", address) == ("retained", users)
     trimming = {"MALLOC_TRIM_THRESHOLD_": "65536"}
     assert measured("--scheduler", address, **trimming) == ("clean", users | trimming)
+
+
+_BESIDE_A_LOCAL_CLUSTER = """
+import os, distributed
+from ortdiff.cluster.variables import variables_to_send
+with distributed.LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+    print(os.environ["OMP_NUM_THREADS"], variables_to_send())
+"""
+
+
+@pytest.mark.linux
+def test_a_nanny_in_the_clients_own_process_sends_nothing_along():
+    env = {name: value for name, value in os.environ.items() if not tuning_among({name: value})}
+    env |= {"MKL_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+    printed = subprocess.check_output([sys.executable, "-c", _BESIDE_A_LOCAL_CLUSTER], env=env, text=True)
+    nannys, sent = printed.split(" ", 1)
+    assert (nannys, ast.literal_eval(sent)) == ("1", {"MKL_NUM_THREADS": "1", "PYTHONHASHSEED": "0"})
 
 
 def test_pruning_removes_the_files_that_were_sent(cli):
