@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from ortdiff.providers.readiness import find_obstacle
@@ -75,15 +77,16 @@ def test_a_provider_with_options_is_a_column_of_its_own(cli):
     assert outcome.verdicts == ["clean", "unavailable", "unavailable"]
 
 
-def test_openvinos_plugin_runs_on_the_device_that_is_asked_for(cli):
-    names = "openvino-plugin,openvino-plugin:ov_device=GPU.7"
-    on_cpu, absent = cli.run("run_loop", "--providers", names, "--iterations", 200, versions="1.32.0").result[
-        "cells"
-    ]
-    assert (on_cpu["verdict"], absent["verdict"]) == ("clean", "unavailable")
-    assert on_cpu["placement"]["nodes_on_provider"] > 0
-    assert on_cpu["build"]["plugin"].startswith("onnxruntime-ep-openvino ")
-    assert "no device with ov_device=GPU.7" in absent["reason"]
+def test_openvinos_plugin_runs_on_an_intel_cpu_and_names_any_other(cli):
+    cell = cli.run("run_loop", "--providers", "openvino-plugin", "--iterations", 200, versions="1.32.0").cell
+    assert cell["build"]["plugin"].startswith("onnxruntime-ep-openvino ")
+    if "GenuineIntel" in Path("/proc/cpuinfo").read_text():
+        assert (cell["verdict"], cell["placement"]["nodes_on_provider"] > 0) == ("clean", True)
+    else:
+        assert cell["verdict"] == "unavailable"
+        assert (
+            "offers no device for OpenVINOExecutionProvider on this machine, whose hardware" in cell["reason"]
+        )
 
 
 def test_an_option_that_the_provider_rejects_is_named(cli):

@@ -20,7 +20,9 @@ def register(ort: Any, name: str, module: str, seen: Seen) -> Wrapper:
         (device, dict(device.ep_metadata)) for device in ort.get_ep_devices() if device.ep_name == name
     ]
     if not devices:
-        raise LookupError(f"it offers no device for {name}")
+        vendors = sorted({each.device.vendor for each in ort.get_ep_devices()} - {""})
+        hardware = f", whose hardware is from {' and '.join(vendors)}" if vendors else ""
+        raise LookupError(f"it offers no device for {name} on this machine{hardware}")
     metadata_keys = {key for _, metadata in devices for key in metadata}
 
     def add_to(new: NewSession, given: dict[str, Any]) -> None:
