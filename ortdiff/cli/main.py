@@ -95,5 +95,6 @@ def _report(error: BaseException) -> int:
         message += "; run 'ortdiff envs --prune', or set ORTDIFF_CACHE to move the cache"
     elif not isinstance(error, OrtdiffError | OSError):
         message = f"internal failure: {error!r}; set ORTDIFF_DEBUG=1 for the traceback"
+    message = re.sub(r"\\udc([89a-f][0-9a-f])", r"\\x\1", message)  # as repr spells a byte that is not UTF-8
     typer.echo(f"ortdiff: {one_line(readable(message))}", err=True)
     return code

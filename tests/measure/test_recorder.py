@@ -14,6 +14,7 @@ from ortdiff.model.measurement import Limits
 from ortdiff.model.recording import Axis, Stop
 from ortdiff.model.result import Result
 from ortdiff.model.signals import Meter, Unit
+from ortdiff.reports.curves import plots_of
 from ortdiff.reports.formats import FORMATS
 from ortdiff.results.convert import from_saved, to_saved
 from ortdiff.results.file import save_result
@@ -70,7 +71,7 @@ def test_a_made_up_signal_leaks_in_every_report(tmp_path):
     for name in FORMATS:
         assert "scratch memory grew by 5 KB" in " ".join(ortdiff.render(result, name).split())
     assert "leak 5 KB ▁▂▃▄▅▆▇█" in ortdiff.render(result)
-    assert '"name": "scratch"' in ortdiff.render(result, "html")
+    assert "accelerator's scratch memory" in [curve.name for curve in plots_of(from_saved(result))[0].curves]
     assert to_saved(rejudge(from_saved(result))) == result
 
 

@@ -114,3 +114,10 @@ def test_a_name_that_is_not_utf_8_is_measured(cli, tmp_path, monkeypatch, target
     (cell,) = ortdiff.load_result(f"{ODD}.json").cells
     assert (outcome.code, cell.scenario, cell.iterations) == (0, "caf\\xe9", 200), cell.reason
     assert "caf\\xe9" in Path(f"{ODD}.html").read_text()
+
+
+@pytest.mark.linux
+def test_a_missing_file_is_named_by_its_bytes(cli):
+    Path("cafe.py").touch()  # the message that suggests it quotes the name
+    outcome = cli("run", f"{ODD}.py")
+    assert (outcome.code, "'caf\\xe9.py'" in outcome.err) == (2, True), outcome.err
