@@ -18,6 +18,7 @@ from ortdiff.plan.inputs import sources_of
 from ortdiff.plan.language import language_of
 from ortdiff.plan.projects import project_files, with_project
 from ortdiff.plan.target import Command, Kind, Target
+from ortdiff.privacy import without_secret_arguments
 from ortdiff.storage import file_sha256
 
 RUN_KEYS = ("count", "load", "ready")  # which a source file takes too
@@ -39,7 +40,7 @@ def command_target(given: FlagValue, flags: Flags) -> Target:
     if command.project is None:  # or else the project's build may make the program
         # Any later step may run what the first has made.
         _check_program((*prepare, words)[0], flags["prepare"].place if prepare else given.place, folder)
-    return as_target(_name(words), command, folder)
+    return as_target(_name(without_secret_arguments(words)), command, folder)
 
 
 def with_flags(command: Command, flags: Flags) -> Command:
@@ -115,6 +116,6 @@ def _hashes(paths: Iterable[Path]) -> list[str]:
 
 def _name(words: Sequence[str]) -> str:
     """The program, or what its interpreter runs."""
-    names = [os.path.basename(word) for word in words[:3] if re.fullmatch(r"[^-\s=][^\s(=]*", word)]
+    names = [os.path.basename(word) for word in words[:3] if re.fullmatch(r"[^-\s=*][^\s(=]*", word)]
     own = [name for name in names if not _INTERPRETERS.fullmatch(name)]
     return Path((own or names or ["command"])[0].strip("{}")).stem or "command"

@@ -1,5 +1,6 @@
-"""Takes secrets out of cells, and the user's folders out of reports."""
+"""Takes secrets out of results, and the user's folders out of reports."""
 
+import functools
 import os
 import re
 import zlib
@@ -10,45 +11,78 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from ortdiff.model.cell import Cell
-from ortdiff.model.measurement import Measurement
+from ortdiff.model.recording import Series
 from ortdiff.model.result import Result
 from ortdiff.model.signals import Meter
-from ortdiff.privacy import scrubbed, without_folders
+from ortdiff.model.subject import Listing
+from ortdiff.privacy.folders import without_folders, without_homes
+from ortdiff.privacy.names import is_secret, suspicion_of
+from ortdiff.privacy.secrets import HIDDEN, Secrets
 
 _T = TypeVar("_T")
 _IMPERSONAL_USERS = ("root", "user", "admin", "runner", "ubuntu", "debian", "test", "python", "ort", "onnx")
+# The fields that hold the id of a cell. Two ids must stay apart when a part of each is hidden.
+_IDENTIFIES = re.compile(r"id|(\w+_)?cell")
 
 
-def without_secrets(cell: Cell) -> Cell:
-    """A child inherits the environment, so its errors and its output may quote a token."""
-    finding, measurements = _with_text((cell.finding, cell.measurements), scrubbed, Meter)
+def without_secrets(cell: Cell, secrets: Secrets | None = None) -> Cell:
+    """Its errors and its output may quote a secret. It keeps its id, by which it is still looked up."""
+    hide = functools.cache((secrets or Secrets()).hidden)
+    finding, measurements = _with_text((cell.finding, cell.measurements), hide)
     return replace(cell.with_finding(finding), measurements=measurements)
 
 
+def fit_to_save(result: Result, secrets: Secrets, hide: Callable[[str], str] | None = None) -> Result:
+    """`hide` stands in for `secrets.hidden`, so that a caller can cache it from one save to the next."""
+    hidden = _with_text(replace(result, command=()), hide or functools.cache(secrets.hidden))
+    return replace(hidden, command=tuple(secrets.hidden_in_command(result.command)))
+
+
 def shareable(result: Result) -> Result:
-    """The result without the user's folders or name, for reports that are made to be passed on."""
-    user = os.environ.get("USER") or os.environ.get("USERNAME") or ""
+    """For reports, which are made to be passed on. A file of an earlier release may still hold secrets."""
+    secrets, user = Secrets(), os.environ.get("USER") or os.environ.get("USERNAME") or ""
+    is_personal = len(user) >= 3 and user.lower() not in _IMPERSONAL_USERS
 
+    @functools.cache
     def clean(text: str) -> str:
-        text = without_folders(text)
-        if len(user) < 3 or user.lower() in _IMPERSONAL_USERS:
-            return text
-        return re.sub(rf"(?<![\w.-]){re.escape(user)}(?![\w-])", "USER", text)
+        text = without_folders(secrets.hidden(text))
+        is_message = is_personal and " " in text  # and not a name, such as that of a package
+        return re.sub(rf"(?<![\w.-]){re.escape(user)}(?![\w-])", "USER", text) if is_message else text
 
-    return _with_text(result, clean, Measurement, Meter)
+    result = fit_to_save(result, secrets, clean)
+    scenarios = (
+        replace(each, listings=tuple(replace(one, text=without_folders(one.text)) for one in each.listings))
+        for each in result.scenarios
+    )
+    return replace(result, command=tuple(map(without_homes, result.command)), scenarios=tuple(scenarios))
 
 
-def _with_text(whole: _T, change: Callable[[str], str], *left_alone: type) -> _T:
-    """A copy in which `change` has been applied to every string, however deep it lies."""
+def _with_text(whole: _T, change: Callable[[str], str]) -> _T:
+    """A copy in which `change` has been applied to every string, however deep it lies.
+
+    A listing is left alone: it is code, and its secrets were taken out when it was read.
+    """
 
     def changed(value: Any) -> Any:
-        if isinstance(value, Struct) and not isinstance(value, left_alone):
-            return replace(value, **{name: changed(each) for name, each in asdict(value).items()})
+        if type(value) is str:
+            return change(value)
+        if isinstance(value, Struct) and not isinstance(value, Meter | Series | Listing):
+            return replace(value, **{name: of_field(name, each) for name, each in asdict(value).items()})
         if isinstance(value, tuple):
             return tuple(map(changed, value))
         if isinstance(value, dict):
-            return {name: _distinct(changed(each), each) for name, each in value.items()}
-        return change(value) if type(value) is str else value
+            return {name: _distinct(of_entry(name, each), each) for name, each in value.items()}
+        return value
+
+    def of_field(name: str, value: Any) -> Any:
+        is_id = type(value) is str and _IDENTIFIES.fullmatch(name)
+        return _distinct(changed(value), value) if is_id else changed(value)
+
+    def of_entry(name: str, value: Any) -> Any:
+        is_named = (
+            type(value) is str and not value.startswith(HIDDEN) and is_secret(value, suspicion_of(name))
+        )
+        return HIDDEN if is_named else changed(value)
 
     copy: _T = changed(whole)
     return copy
@@ -56,4 +90,4 @@ def _with_text(whole: _T, change: Callable[[str], str], *left_alone: type) -> _T
 
 def _distinct(shown: object, value: object) -> object:
     """Adds a checksum to a changed value, so that two settings cannot become the same column."""
-    return value if shown == value else f"{shown}#{zlib.crc32(str(value).encode()) % 65536:04x}"
+    return value if shown == value else f"{shown}#{zlib.crc32(ascii(value).encode()) % 65536:04x}"

@@ -1,18 +1,17 @@
-"""Spells a workflow's arguments as the command that repeats it, without the user's folders."""
+"""Spells a workflow's arguments as the command that repeats it, without secrets or private folders."""
 
-import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from ortdiff.plan.limits import PARSERS
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import What
-from ortdiff.privacy import scrubbed, without_credentials
+from ortdiff.privacy import without_secret_arguments
+from ortdiff.privacy.folders import portable
 
 
 def command_line(name: str, target: What, flags: Mapping[str, object], options: Options) -> tuple[str, ...]:
-    words = ["ortdiff", name, *([_portable(target)] if isinstance(target, str | Path) else [])]
+    words = ["ortdiff", name, *([str(target).strip()] if isinstance(target, str | Path) else [])]
     pairs = [
         *flags.items(),
         *(
@@ -39,32 +38,25 @@ def command_line(name: str, target: What, flags: Mapping[str, object], options: 
         if value is True:
             words.append(flag)
         elif value:
-            words += [flag, ",".join(map(_portable, _parts(value)))]
+            words += [flag, ",".join(_parts(value))]
     for setting, values in options.settings.items():
         words += ["--set", f"{setting}={','.join(_parts(values))}"]
     repeated = {"--with": options.with_packages, "-r": options.requirements, "--dim": options.dim}
     repeated |= {"--range": options.range, "--prepare": options.prepare}
     for flag, given in repeated.items():
         for item in [given] if isinstance(given, str | Path) else given:
-            words += [flag, _portable(item)]
+            words += [flag, str(item)]
     for flag, text in (("--count", options.count), ("--load", options.load), ("--ready", options.ready)):
-        words += [flag, without_credentials(text)] if text else []
+        words += [flag, text] if text else []
     rest = options.arguments if isinstance(target, str | Path) else target
-    return tuple(map(scrubbed, (*words, *(["--", *map(_portable, rest)] if rest else []))))
+    words += ["--", *map(str, rest)] if rest else []
+    return tuple(map(portable, without_secret_arguments(words)))
 
 
 def _parts(value: object) -> list[str]:
     items = value if isinstance(value, list | tuple) else [value]
     return [
-        part
+        part.strip()
         for item in items
         for part in (str(item).lower() if isinstance(item, bool) else str(item)).split(",")
     ]
-
-
-def _portable(word: str | Path) -> str:
-    text = without_credentials(str(word)).strip()
-    if " -" in text or "{" in text or not (os.path.isabs(text) or text.startswith("~")):
-        return text
-    parts = Path(text).parts
-    return str(Path(*parts[-3:])) if re.search(r"[/\\](bin|Scripts)[/\\]python[^/\\]*$", text) else parts[-1]
