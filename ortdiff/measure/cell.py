@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import asdict, replace
 
+from ortdiff.builds.environments.packages import packages_of
 from ortdiff.builds.recipe import BuildError
 from ortdiff.measure.host import Host
 from ortdiff.measure.measurement import take_measurement
@@ -103,10 +104,13 @@ def _build_in_use(planned: Build, source: CellSource, checks: Checks) -> Build:
     if checks.library is Library.BINDING and checks.library_name:  # the wheel's hash and commit do not apply
         return replace(build, package=checks.library_name, sha256=None)
     found = environment.contents
+    packages, local_packages = packages_of(environment.python)
     return replace(
         build,
         commit=found.commit,
         sha256=environment.sha256,
         python=found.python or None,
         numpy=found.numpy or None,
+        packages=packages,
+        local_packages=local_packages,
     )

@@ -34,3 +34,6 @@ class Build(Struct, frozen=True, kw_only=True):
     cudnn: str | None = None
     tensorrt: str | None = None
     driver: str | None = None
+    # Each as "name==version": the Python packages beside ORT, from an index, and from a folder, file or URL.
+    packages: tuple[str, ...] = ()
+    local_packages: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from ortdiff.model.budget import Budget
 from ortdiff.model.cell import Cell
 from ortdiff.model.machine import Machine
 from ortdiff.model.measurement import Limits
+from ortdiff.model.subject import Listing, ModelSummary
 from ortdiff.model.watched import Watched
 
 
@@ -45,6 +46,8 @@ class Scenario(Struct, frozen=True, kw_only=True):
     kind: str = "scenario"
     language: str | None = None  # of a command, where that can be told
     models: dict[str, str] = field(default_factory=dict)  # file name to SHA-256
+    listings: tuple[Listing, ...] = ()
+    model_summaries: tuple[ModelSummary, ...] = ()
 
 
 class Conclusion(StrEnum):

@@ -4,6 +4,7 @@ The onnx package would load them: a model's weights are usually inside the same 
 """
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -21,6 +22,8 @@ _MODEL_GRAPH = 7
 _GRAPH_INITIALIZER, _GRAPH_INPUT = 5, 11
 _TENSOR_NAME, _TENSOR_EXTERNAL_DATA = 8, 13
 _TYPE_TENSOR, _TYPE_SEQUENCE, _TYPE_OPTIONAL = 1, 4, 9
+_MODEL_OPSET, _MODEL_FUNCTION, _GRAPH_NODE, _FUNCTION_NODE = 8, 25, 1, 7
+_NODE_OPERATOR, _NODE_ATTRIBUTE, _NODE_DOMAIN, _ATTRIBUTE_GRAPH = 4, 5, 7, 6
 
 
 @dataclass
@@ -70,6 +73,27 @@ def read_signature(path: Path) -> Signature:
             if (name := reader.text(value, 1)) not in weights:
                 _add_input(found, name, reader, reader.message(value, 2))
         return found
+
+
+def read_operators(path: Path) -> tuple[dict[str, int], Counter[str]]:
+    """The opsets by domain, and the nodes by operator, with those of subgraphs and functions."""
+    with path.open("rb") as file:
+        reader, model = _Reader(file), (0, os.fstat(file.fileno()).st_size)
+        opsets = {
+            reader.text(opset, 1) or "ai.onnx": version
+            for opset in reader.messages(model, _MODEL_OPSET)
+            if isinstance(version := dict(reader.fields(opset)).get(2), int)
+        }
+        nodes = reader.messages(reader.message(model, _MODEL_GRAPH), _GRAPH_NODE)
+        for function in reader.messages(model, _MODEL_FUNCTION):
+            nodes += reader.messages(function, _FUNCTION_NODE)
+        operators: Counter[str] = Counter()
+        for node in nodes:
+            names = reader.text(node, _NODE_DOMAIN), reader.text(node, _NODE_OPERATOR)
+            operators[".".join(name for name in names if name not in ("", "ai.onnx"))] += 1
+            for attribute in reader.messages(node, _NODE_ATTRIBUTE):
+                nodes += reader.messages(reader.message(attribute, _ATTRIBUTE_GRAPH), _GRAPH_NODE)
+        return opsets, operators
 
 
 def _add_input(found: Signature, name: str, reader: "_Reader", kind: Span | None) -> None:

@@ -1,6 +1,7 @@
 """What is measured."""
 
 from enum import StrEnum
+from pathlib import Path
 
 from msgspec import Struct, field
 
@@ -64,6 +65,7 @@ class Target(Struct, frozen=True):
     command: Command | None = None
     folder: str | None = None  # to run in: for a notebook, or on a machine that does not have the user's
     original: str | None = None  # the notebook or the Markdown file that the script was made from
+    code: str | None = None  # of that file, as the user wrote it
     imports: tuple[Import, ...] = ()  # of a script, less the standard library and its own modules
     notes: tuple[str, ...] = ()  # on what was chosen or left out, for the report
     versions: tuple[str, ...] = ()  # that an issue says it is about
@@ -71,3 +73,14 @@ class Target(Struct, frozen=True):
     @property
     def binding(self) -> Binding | None:
         return self.command.binding if self.command else None
+
+    @property
+    def command_lines(self) -> tuple[tuple[str, ...], ...]:
+        """All the words that it is given."""
+        if (command := self.command) is None:
+            return (self.arguments,)
+        return command.words, command.load, *command.prepare, *([(command.ready,)] if command.ready else [])
+
+    @property
+    def working_directory(self) -> Path:
+        return Path(self.path) if self.command else Path(self.folder or Path.cwd())

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ortdiff.errors import InputError, unknown
 from ortdiff.plan import command_target, model_target, source_target
+from ortdiff.plan.documents.document import Document
 from ortdiff.plan.documents.markdown import read_markdown
 from ortdiff.plan.documents.notebook import read_notebook
 from ortdiff.plan.documents.script import document_target
@@ -76,15 +77,21 @@ def _find(text: str, files: FlagValue, flags: Flags) -> list[Target]:
         return [source_target.source_target(path, files, flags)]
     arguments = tuple(flags["arguments"].texts)
     if path.suffix.lower() == ".ipynb":
-        return [document_target(path, read_notebook(path), arguments)]
+        return [_document(path, read_notebook(path), arguments)]
     if path.suffix.lower() in _MARKDOWN:
-        return [document_target(path, read_markdown(path, flags["block"]), arguments)]
+        return [_document(path, read_markdown(path, flags["block"]), arguments)]
     if path.suffix.lower() != ".py":
         kinds = (
             "a model (.onnx, .ort), a program (.py, .ipynb, .md, .js, .java, .c, .cc) nor a matrix (.toml)"
         )
         raise InputError(f"{files.place}: {text} is neither {kinds}; a command goes after --")
     return [python_target(path, arguments)]
+
+
+def _document(path: Path, document: Document, arguments: tuple[str, ...]) -> Target:
+    """Its code is kept for reports, which must not show a notebook's outputs or an issue's prose."""
+    blocks = (f"# %% cell {each.cell}\n" * bool(each.cell) + each.code.rstrip() for each in document.blocks)
+    return replace(document_target(path, document, arguments), code="\n\n".join(blocks) + "\n")
 
 
 def _not_found(text: str, path: Path, place: str) -> InputError:

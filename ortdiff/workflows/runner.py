@@ -1,6 +1,7 @@
 """What every measuring command shares: measure cells, repeat them, and keep the result saved."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -28,14 +29,17 @@ from ortdiff.plan.outputs import writable_file
 from ortdiff.plan.pins import notes_on_pin
 from ortdiff.plan.request import Request
 from ortdiff.plan.shards import parse_shard
+from ortdiff.plan.subject import listings_of, models_named_by, summary_of
+from ortdiff.plan.target import Target
 from ortdiff.results.file import default_result_path, replaceable, save_result
-from ortdiff.results.privacy import without_secrets
+from ortdiff.results.privacy import fit_to_save, without_secrets
 from ortdiff.storage import file_sha256
 from ortdiff.system.processes.launch import FORCED_VARIABLES, NO_THREAD_CACHE, TELEMETRY_OFF
 from ortdiff.system.processes.supervisor import Supervisor
 from ortdiff.system.processes.tuning import tuning_among
 from ortdiff.verdict.stop import Requirement
 from ortdiff.workflows.journal import Entry, Journal, open_journal
+from ortdiff.workflows.known_secrets import secrets_of
 from ortdiff.workflows.observer import Observer
 from ortdiff.workflows.repro import cell_to_reproduce, export_repro, repro_folder
 
@@ -69,6 +73,11 @@ class Runner:
         self._entries: dict[str, Entry] = {}
         self._journal = Journal(None)
         self._hashes: dict[str, str] = {}
+        self._secrets = secrets_of(request)
+        self._hide = functools.cache(self._secrets.hidden)
+        self._summary_of = functools.cache(summary_of)
+        self._listings = {each.name: tuple(listings_of(each, self._secrets)) for each in request.targets}
+        self._named_models = {each.name: models_named_by(each) for each in request.targets}
         self._header = Result(
             cells=(),
             command=command,
@@ -146,7 +155,7 @@ class Runner:
         self._save(self.result(complete=False))
 
     def _enter(self, measured: Measured) -> None:
-        cell = without_secrets(measured.cell)
+        cell = without_secrets(measured.cell, self._secrets)
         first = self._entries.get(cell.id)
         self.observer.finished(cell, is_repeat=first is not None)
         if first:
@@ -163,27 +172,26 @@ class Runner:
                 self._hashes[path] = file_sha256(Path(path))
         return {path: self._hashes[path] for path in paths if path in self._hashes}
 
-    def _models(self) -> dict[str, dict[str, str]]:
-        """By scenario: name to SHA-256, for the model files that it was seen to load."""
-        models: dict[str, dict[str, str]] = {target.name: {} for target in self.request.targets}
-        for entry in self._entries.values():
-            models[entry.cell.scenario] |= {Path(path).name: sha256 for path, sha256 in entry.models.items()}
-        return models
+    def _scenario(self, target: Target) -> Scenario:
+        entries = (entry for entry in self._entries.values() if entry.cell.scenario == target.name)
+        loaded = {path: sha256 for entry in entries for path, sha256 in entry.models.items()}
+        summaries = (
+            self._summary_of(Path(path)) for path in sorted(loaded) or self._named_models[target.name]
+        )
+        return Scenario(
+            name=target.name,
+            sha256=target.sha256,
+            kind=target.kind,
+            language=target.command.language if target.command else None,
+            models={Path(path).name: sha256 for path, sha256 in loaded.items()},
+            listings=self._listings[target.name],
+            model_summaries=tuple(filter(None, summaries)),
+        )
 
     def result(self, complete: bool = True, edges: Sequence[Edge] | None = None) -> Result:
-        cells, models = self.cells, self._models()
+        cells = self.cells
         edges = find_edges(cells) if edges is None else edges
         doubtful = [edge for edge in edges if edge.was_repeated and not edge.is_established]
-        scenarios = [
-            Scenario(
-                name=target.name,
-                sha256=target.sha256,
-                kind=target.kind,
-                language=target.command.language if target.command else None,
-                models=models[target.name],
-            )
-            for target in self.request.targets
-        ]
         return replace(
             self._header,
             cells=tuple(cells),
@@ -194,11 +202,12 @@ class Runner:
                 *(note for each in self.request.targets for note in each.notes),
                 *notes_on_pin(self.request.pin, [each.package for each in self.request.providers]),
             ),
-            scenarios=tuple(scenarios),
+            scenarios=tuple(map(self._scenario, self.request.targets)),
         )
 
     def finish(self, result: Result) -> Result:
-        self._save(result)
+        """Returns the result as it is saved."""
+        saved = self._save(result)
         if self._repro:
             cell = cell_to_reproduce(result)
             if cell is None:
@@ -207,11 +216,13 @@ class Runner:
                 models = list(self._entries[cell.id].models)
                 files = export_repro(self._repro, self._specs[cell.id], cell, models)
                 self.observer.say(f"wrote {', '.join(files)} in {self._repro}, to reproduce {cell.id}")
-        return result
+        return saved
 
-    def _save(self, result: Result) -> None:
-        save_result(result, self._path)
+    def _save(self, result: Result) -> Result:
+        saved = fit_to_save(result, self._secrets, self._hide)
+        save_result(saved, self._path)
         self.observer.saved(self._path)
+        return saved
 
 
 def _result_path(request: Request, options: Options) -> Path:

@@ -1,0 +1,94 @@
+"""Describes a target for someone who does not have it: its code, and its models."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ortdiff.model.subject import Listing, ModelSummary
+from ortdiff.plan.inputs import files_of
+from ortdiff.plan.model_target import SUFFIXES as MODEL_SUFFIXES
+from ortdiff.plan.signature import Signature, read_operators, read_signature
+from ortdiff.plan.target import Kind, Target
+from ortdiff.privacy.literals import language_of_file
+from ortdiff.privacy.secrets import Secrets
+
+_MOST_KEPT = 65_536  # characters; no report has room for more
+_MOST_READ = 2 * _MOST_KEPT  # so that a secret at the end of what is kept is seen whole
+_MOST_MODELS = 16
+# By ONNX's number for each. The onnx package knows them, but is slow to import.
+_ELEMENT_TYPES = {
+    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64", 8: "string",
+    9: "bool", 10: "float16", 11: "float64", 12: "uint32", 13: "uint64", 16: "bfloat16",
+}  # fmt: skip
+
+
+def code_of(target: Target) -> Iterator[Listing]:
+    """The files that the user named, and not what those import. They still have their secrets."""
+    if target.code is not None:
+        yield Listing(name=Path(target.original or "").name, text=target.code[:_MOST_READ], language="python")
+    for path in dict.fromkeys(_code_files(target)):
+        with contextlib.suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
+            yield Listing(name=path.name, text=file.read(_MOST_READ), language=language_of_file(path.name))
+
+
+def listings_of(target: Target, secrets: Secrets) -> Iterator[Listing]:
+    for code in code_of(target):
+        text = secrets.hidden(code.text, code.language)
+        is_whole = len(text) <= _MOST_KEPT and len(code.text) < _MOST_READ
+        yield Listing(name=code.name, text=text[:_MOST_KEPT], language=code.language, is_whole=is_whole)
+
+
+def _code_files(target: Target) -> Iterator[Path]:
+    if target.command:
+        yield from [Path(target.command.source)] if target.command.source else []
+        for path in files_named_by(target):
+            if language_of_file(path.name) not in (None, "json") or path.suffix == ".sh":
+                yield path
+    elif target.kind is not Kind.MODEL and target.code is None:
+        yield Path(target.original or target.path)
+
+
+def files_named_by(target: Target) -> Iterator[Path]:
+    """By its arguments or its commands, as `FILE` or as `--flag=FILE`."""
+    for part in (part for words in target.command_lines for word in words for part in word.split("=")):
+        if os.path.isfile(path := target.working_directory / part):
+            yield Path(os.path.abspath(path))
+
+
+def models_named_by(target: Target) -> list[str]:
+    """For a target that was not seen to load a file, as a program in another language never is."""
+    found: list[Path] = []
+    with contextlib.suppress(OSError):
+        found += [*files_named_by(target), *files_of(target).values()]
+    quoted = (name for code in code_of(target) for name in re.findall(r"[^\n\"'`]+(?=[\"'`])", code.text))
+    found += (target.working_directory / name for name in quoted if name.lower().endswith(MODEL_SUFFIXES))
+    models = (path for path in found if path.suffix.lower() in MODEL_SUFFIXES and os.path.isfile(path))
+    return list(dict.fromkeys(map(os.path.abspath, models)))[:_MOST_MODELS]
+
+
+def summary_of(path: Path) -> ModelSummary | None:
+    """None if the file is gone, as a temporary one may be."""
+    try:
+        size = path.stat().st_size
+        signature, (opsets, operators) = read_signature(path), read_operators(path)
+    except OSError:
+        return None
+    except ValueError:
+        return ModelSummary(name=path.name, size_bytes=size)
+    data = (path.parent / name for name in signature.external_data)
+    return ModelSummary(
+        name=path.name,
+        size_bytes=size + sum(os.path.getsize(each) for each in data if os.path.isfile(each)),
+        opsets=opsets,
+        operators=dict(operators.most_common()),
+        inputs=tuple(f"{name}: {_type_of(name, signature)}" for name in signature.shapes),
+    )
+
+
+def _type_of(name: str, signature: Signature) -> str:
+    axes = ", ".join("?" if axis is None else str(axis) for axis in signature.shapes[name])
+    element = _ELEMENT_TYPES.get(signature.elements[name], f"type {signature.elements[name]}")
+    tensor = f"{element}[{axes}]" if signature.elements[name] else "not a tensor"
+    return f"sequence or optional of {tensor}" if name in signature.sequences else tensor
