@@ -82,6 +82,23 @@ def key_cells(result: Result) -> list[Cell]:
     return sides or list(leaking or judged or result.cells)[-1:]
 
 
+def packages_of(result: Result) -> list[str]:
+    """As lines of a requirements file: what all builds had, and then what each had beside that."""
+    builds: dict[tuple[str, ...], list[str]] = {}
+    is_mixed = len({(cell.scenario, cell.provider) for cell in result.cells}) > 1
+    for cell in result.cells:
+        local = (f"{each}  # not from an index" for each in cell.build.local_packages)
+        if packages := tuple(sorted((*cell.build.packages, *local))):
+            name = f"{cell.name} ({cell.scenario} on {cell.provider})" if is_mixed else cell.name
+            builds.setdefault(packages, []).append(name)
+    common = [line for line in next(iter(builds), ()) if all(line in packages for packages in builds)]
+    lines = ["# Beside every build of ONNX Runtime", *common] if common else []
+    for packages, names in builds.items():
+        if own := [line for line in packages if line not in common]:
+            lines += [f"# Beside {', '.join(dict.fromkeys(names))}", *own]
+    return lines
+
+
 def command_of(result: Result) -> str:
     return shlex.join(result.command)
 

@@ -1,7 +1,9 @@
-"""Markdown for a GitHub issue: the finding first, then the evidence, then the conditions."""
+"""Markdown for a GitHub issue: the finding first, then the evidence, then all that is needed to repeat it."""
 
+import html
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from ortdiff.model.cell import Cell
 from ortdiff.model.finding import Finding
@@ -9,12 +11,19 @@ from ortdiff.model.recording import Axis
 from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
-from ortdiff.reports.conditions import command_of, conditions_of
+from ortdiff.reports.conditions import command_of, conditions_of, packages_of
+from ortdiff.reports.fitting import Block, fitted
 from ortdiff.reports.sparkline import sparkline
-from ortdiff.units import format_rate
+from ortdiff.units import format_rate, format_size
 from ortdiff.verdict.wording.figures import length_of
 
+_GITHUB_LIMIT = 65_536  # characters, in an issue or a comment
+_ROOM_FOR_A_REMARK = 500  # of the user's own
 _TRACEBACK_LINES = 20
+_MARKS = {
+    re.compile(r"(?<![*/])\*{3}(?![*/])"): "`***` stands for a secret",
+    re.compile(r"\.{3}/"): "`.../` stands for a private folder",
+}
 # An underscore inside a word is literal already, and escaping it would spoil the raw text.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|(?<=^\d)[.)](?= )")
 # GitHub makes links, mentions and references of these even when escaped; a zero-width space stops it.
@@ -22,35 +31,86 @@ _AUTOLINK = re.compile(r"(@|#(?=\d)|:(?=//|[a-z_]+:)|www(?=\.)|GH(?=-\d))", re.I
 
 
 def render_markdown(result: Result) -> str:
-    blocks = [f"**{_escaped(line)}**" for line in text.headlines_of(result)]
+    blocks = [
+        *(Block("the headlines", _escaped(line), "**{}**".format) for line in text.headlines_of(result)),
+        *_findings(result),
+        *(block for grid in text.grids_of(result) for block in _scenario(result, grid)),
+        *_to_reproduce(result),
+        *_models(result),
+        Block("the conditions", _table(["Field", "Value"], conditions_of(result)), _under("Conditions")),
+        *_packages(result),
+    ]
+    shown, cut = fitted(blocks, _GITHUB_LIMIT - _ROOM_FOR_A_REMARK)
+    if cut:
+        names = _escaped("; ".join(cut))[:1500]
+        shown.append(f"> To fit GitHub's {_GITHUB_LIMIT:,} characters, these were cut short: {names}.")
+    return "\n\n".join(shown) + "\n"
+
+
+def _findings(result: Result) -> Iterator[Block]:
+    part = "the findings"
     for section in sections.sections_of(result):
-        blocks.append(f"### {_escaped(section.title)}")
+        yield Block(part, f"### {_escaped(section.title)}")
         for entry in section.entries:
-            blocks.append("\n  - ".join([f"- {_escaped(entry.lead)}", *map(_escaped, entry.details)]))
-            blocks += [_fenced(entry.code)] if entry.code else []
+            yield Block(part, "\n  - ".join([f"- {_escaped(entry.lead)}", *map(_escaped, entry.details)]))
+            if entry.code:
+                yield Block(part, entry.code, _fenced)
     for edge in result.transitions:
         if links := text.links_of(result, edge):
-            sides = _escaped(f"{edge.before} to {edge.after}")
-            blocks.append(f"{sides}: " + ", ".join(f"[{name}]({url})" for name, url in links.items()))
-    blocks += [f"> {_escaped(remark)}" for remark in text.remarks_on(result)]
-    for grid in text.grids_of(result):
-        blocks += _scenario(result, grid)
+            listed = ", ".join(f"[{name}]({url})" for name, url in links.items())
+            yield Block("the links", f"{_escaped(f'{edge.before} to {edge.after}')}: {listed}")
+    yield from (Block("the notes", f"> {_escaped(remark)}") for remark in text.remarks_on(result))
+
+
+def _to_reproduce(result: Result) -> Iterator[Block]:
+    listings = dict.fromkeys(listing for each in result.scenarios for listing in each.listings)
+    if result.command or listings:
+        yield Block("the command", "### To reproduce")
     if result.command:
-        blocks += ["### To reproduce", _fenced(command_of(result))]
-    blocks += ["### Conditions", _table(["Field", "Value"], conditions_of(result))]
-    return "\n\n".join(blocks) + "\n"
+        yield Block("the command", command_of(result), _fenced)
+    texts = [*result.command, *(listing.text for listing in listings)]
+    if marks := [meaning for mark, meaning in _MARKS.items() if any(map(mark.search, texts))]:
+        yield Block("the command", f"Fill in your own where {', and where '.join(marks)}.")
+    for listing in listings:
+        title = listing.name if listing.is_whole else f"{listing.name} (only its start)"
+        frame = partial(_folded, title, language=listing.language or "text")
+        yield Block(f"the text of {listing.name}", listing.text.rstrip(), frame, is_attachment=True)
 
 
-def _scenario(result: Result, grid: text.Grid) -> Iterator[str]:
-    yield f"### {_escaped(grid.scenario)}"
+def _models(result: Result) -> Iterator[Block]:
+    models = {repr(model): model for each in result.scenarios for model in each.model_summaries}
+    if models:
+        yield Block("the models", "### Models")
+    for model in models.values():
+        facts = {
+            "Opset": ", ".join(f"{domain} {version}" for domain, version in model.opsets.items()),
+            "Operators": ", ".join(f"{name} ({count:,})" for name, count in model.operators.items()),
+            "Inputs": "; ".join(model.inputs),
+        }
+        lines = [f"{model.name}, {format_size(model.size_bytes)}"]
+        lines += [f"{name}: {listed}" for name, listed in facts.items() if listed]
+        yield Block("the models", "- " + "\n  - ".join(map(_escaped, lines)))
+
+
+def _packages(result: Result) -> Iterator[Block]:
+    if lines := packages_of(result):
+        frame = partial(_folded, "Installed packages")
+        yield Block("the installed packages", "\n".join(lines), frame, is_attachment=True)
+
+
+def _scenario(result: Result, grid: text.Grid) -> Iterator[Block]:
     rows = [[row, *(_entry(grid.cells.get((row, h))) for h in grid.headings)] for row in grid.rows]
-    yield _table(["Build", *grid.headings], rows)
+    yield Block(
+        f"the matrix of {grid.scenario}", _table(["Build", *grid.headings], rows), _under(grid.scenario)
+    )
     for heading in grid.headings:
         for stretch in text.stretches_of(result, grid.column(heading)):
             cell = stretch.example
-            yield "- " + _escaped(f"On {heading}, {stretch.builds}: {cell.verdict}. {stretch.reason}")
+            reason = _escaped(f"On {heading}, {stretch.builds}: {cell.verdict}. {stretch.reason}")
+            yield Block("the reasons for the verdicts", f"- {reason}")
             if cell.traceback and cell.verdict in (Verdict.ERROR, Verdict.CRASHED):
-                yield _fenced("\n".join(cell.traceback.strip().splitlines()[-_TRACEBACK_LINES:]))
+                ending = "\n".join(cell.traceback.strip().splitlines()[-_TRACEBACK_LINES:])
+                yield Block("the tracebacks", ending, _fenced, is_attachment=True)
     repeated = [
         [
             text.row_of(cell),
@@ -73,7 +133,7 @@ def _scenario(result: Result, grid: text.Grid) -> Iterator[str]:
             "Growth (99% interval)",
             "Iterations",
         ]
-        yield _table(headings, repeated)
+        yield Block("the tables of repeats", _table(headings, repeated), is_attachment=True)
 
 
 def _entry(cell: Cell | None) -> str:
@@ -98,6 +158,16 @@ def _escaped(words: str) -> str:
     return _AUTOLINK.sub(r"\1&#8203;", _MARKUP.sub(r"\\\g<0>", words))
 
 
-def _fenced(code: str) -> str:
+def _under(heading: str) -> Callable[[str], str]:
+    return lambda body: f"### {_escaped(heading)}\n\n{body}"
+
+
+def _fenced(code: str, language: str = "text") -> str:
+    code = text.printable(code)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return f"{fence}text\n{text.printable(code)}\n{fence}"
+    return f"{fence}{language if language.isalnum() else 'text'}\n{code}\n{fence}"
+
+
+def _folded(title: str, code: str, language: str = "text") -> str:
+    summary = _AUTOLINK.sub(r"\1&#8203;", html.escape(text.one_line(title), quote=False))
+    return f"<details><summary>{summary}</summary>\n\n{_fenced(code, language)}\n\n</details>"
