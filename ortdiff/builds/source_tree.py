@@ -17,7 +17,7 @@ _LARGEST_COPY_BYTES = MIB  # models and data are linked
 def tree_stamp(root: Path) -> str:
     """Changes whenever a file does, even if its time of modification is put back."""
     stamps = []
-    for path in _files(root):
+    for path in source_files(root):
         with contextlib.suppress(OSError):
             status = path.stat()
             stamps.append((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
@@ -27,7 +27,7 @@ def tree_stamp(root: Path) -> str:
 def copy_tree(root: Path, copy: Path) -> None:
     """A build backend writes into the folder that it builds, and reuses what it finds there."""
     copy.mkdir()
-    for path in filter(Path.is_file, _files(root)):
+    for path in filter(Path.is_file, source_files(root)):
         place = copy / path.relative_to(root)
         place.parent.mkdir(parents=True, exist_ok=True)
         # A build may write a compiled library anew, which must not reach the original through a link.
@@ -46,7 +46,7 @@ def copy_tree(root: Path, copy: Path) -> None:
             (copy / ".git").symlink_to(root / ".git", (root / ".git").is_dir())
 
 
-def _files(root: Path) -> Iterator[Path]:
+def source_files(root: Path) -> Iterator[Path]:
     for name, folders, files in os.walk(root, followlinks=True):
         here = Path(name)
         folders[:] = sorted(each for each in folders if _is_source(here / each, root))

@@ -21,7 +21,7 @@ from ortdiff.plan.options import Options
 from ortdiff.plan.pins import Pin, find_pin
 from ortdiff.plan.python_project import Project, read_project
 from ortdiff.plan.shipped import find_shipped
-from ortdiff.plan.target import Kind, Target
+from ortdiff.plan.target import Target
 from ortdiff.plan.targets import KEYS as TARGET_KEYS
 from ortdiff.plan.targets import find_targets
 from ortdiff.providers.model import Provider
@@ -110,7 +110,7 @@ def make_request(
     exit_check = given("exit_check", options.exit_check or None)
     chosen = _providers(given("providers", providers, "cpu"))
     for found in targets:
-        _check_command(found, limits, options, exit_check)
+        _check_command(found, limits, exit_check)
     folder = given("project", options.project)
     project = (
         Project([]) if folder.value is None else read_project(folder.base / os.path.expanduser(folder.value))
@@ -151,12 +151,8 @@ def _versions_named_by(targets: Sequence[Target]) -> list[str]:
     return [version for target in targets for version in target.versions or ["minors"]]
 
 
-def _check_command(target: Target, limits: Limits, options: Options, exit_check: FlagValue) -> None:
-    """Refuses the flags that a script or a command would ignore."""
-    if options.export_repro and target.kind in (Kind.SCRIPT, Kind.COMMAND):
-        raise InputError(
-            f"--export-repro: it takes a scenario or a model; a {target.kind} stands alone already"
-        )
+def _check_command(target: Target, limits: Limits, exit_check: FlagValue) -> None:
+    """Refuses the flags that a command would ignore."""
     if (command := target.command) is None:
         return
     if limits.rate_per_s:

@@ -41,7 +41,7 @@ from ortdiff.verdict.stop import Requirement
 from ortdiff.workflows.journal import Entry, Journal, open_journal
 from ortdiff.workflows.known_secrets import secrets_of
 from ortdiff.workflows.observer import Observer
-from ortdiff.workflows.repro import cell_to_reproduce, export_repro, repro_folder
+from ortdiff.workflows.repro.export import cell_to_reproduce, export_repro, repro_folder
 
 
 class Runner:
@@ -209,14 +209,17 @@ class Runner:
         """Returns the result as it is saved."""
         saved = self._save(result)
         if self._repro:
-            cell = cell_to_reproduce(result)
-            if cell is None:
-                self.observer.say("--export-repro: nothing was measured, so there is nothing to reproduce")
-            else:
-                models = list(self._entries[cell.id].models)
-                files = export_repro(self._repro, self._specs[cell.id], cell, models)
-                self.observer.say(f"wrote {', '.join(files)} in {self._repro}, to reproduce {cell.id}")
+            self._export(self._repro, cell_to_reproduce(result))
         return saved
+
+    def _export(self, folder: Path, cell: Cell | None) -> None:
+        if cell is None:
+            self.observer.say("--export-repro: nothing was measured, so there is nothing to reproduce")
+            return
+        spec = self._specs[cell.id]
+        models = list(self._entries[cell.id].models) or self._named_models[cell.scenario]
+        for line in export_repro(folder, spec, cell, models, self._secrets, self.host.environments):
+            self.observer.say(line)
 
     def _save(self, result: Result) -> Result:
         saved = fit_to_save(result, self._secrets, self._hide)

@@ -1,0 +1,1 @@
+"""`--export-repro`: a folder that shows one cell's growth with no ortdiff installed."""
