@@ -24,7 +24,7 @@ def gap_between(result: Result, before: Cell, after: Cell) -> Gap | None:
         low, high = sorted(Version(cell.version) for cell in (before, after))
     except InvalidVersion:
         return None
-    tried = {cell.version for cell in result.cells if cell.column[:3] == after.column[:3]}
+    tried = result.versions_beside(after)
     if known := result.releases.get(after.build.package):
         count = sum(low < Version(each) < high and each not in tried for each in known)
         return Gap(count) if count else None

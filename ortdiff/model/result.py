@@ -109,6 +109,17 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     def transition_into(self, cell_id: str) -> Transition | None:
         return self._transitions.get(cell_id)
 
+    def versions_beside(self, cell: Cell) -> set[str]:
+        """Those that have a cell with the same scenario, provider and settings."""
+        return self._versions[cell.column[:3]]
+
+    @cached_property
+    def _versions(self) -> dict[tuple[str, str, str], set[str]]:
+        versions: dict[tuple[str, str, str], set[str]] = {}
+        for cell in self.cells:
+            versions.setdefault(cell.column[:3], set()).add(cell.version)
+        return versions
+
     @cached_property
     def _cells(self) -> dict[str, Cell]:
         return {cell.id: cell for cell in self.cells}
