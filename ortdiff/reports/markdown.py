@@ -13,6 +13,7 @@ from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
 from ortdiff.reports.conditions import command_of, conditions_of, packages_of
 from ortdiff.reports.fitting import Block, fitted
+from ortdiff.reports.narrowing import bisect_command
 from ortdiff.reports.sparkline import sparkline
 from ortdiff.units import format_rate, format_size
 from ortdiff.verdict.wording.figures import length_of
@@ -99,10 +100,15 @@ def _packages(result: Result) -> Iterator[Block]:
 
 
 def _scenario(result: Result, grid: text.Grid) -> Iterator[Block]:
-    rows = [[row, *(_entry(grid.cells.get((row, h))) for h in grid.headings)] for row in grid.rows]
+    rows = []
+    for row in grid.rows:
+        if row in grid.gaps:
+            rows.append([f"... {grid.gaps[row]}", *[""] * len(grid.headings)])
+        rows.append([row, *(_entry(grid.cells.get((row, h))) for h in grid.headings)])
     yield Block(
         f"the matrix of {grid.scenario}", _table(["Build", *grid.headings], rows), _under(grid.scenario)
     )
+    yield from _narrowing(result, grid)
     for heading in grid.headings:
         for stretch in text.stretches_of(result, grid.column(heading)):
             cell = stretch.example
@@ -134,6 +140,13 @@ def _scenario(result: Result, grid: text.Grid) -> Iterator[Block]:
             "Iterations",
         ]
         yield Block("the tables of repeats", _table(headings, repeated), is_attachment=True)
+
+
+def _narrowing(result: Result, grid: text.Grid) -> Iterator[Block]:
+    edges = (edge for heading in grid.headings for edge in text.transitions_in(result, grid.column(heading)))
+    if commands := [command for edge in edges if (command := bisect_command(result, edge))]:
+        lead = f"To find the release of {'each' if len(commands) > 1 else 'the'} change:"
+        yield Block("the bisect commands", "\n".join(commands), lambda code: f"{lead}\n\n{_fenced(code)}")
 
 
 def _entry(cell: Cell | None) -> str:

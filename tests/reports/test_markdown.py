@@ -1,10 +1,14 @@
 """The Markdown report stands alone, and fits a GitHub issue."""
 
+import re
+
 import pytest
 from markdown_it import MarkdownIt
 from onnx import TensorProto, helper, save
 
 import ortdiff
+from ortdiff.compare.transitions import find_edges
+from ortdiff.model.advice import Explanation, Owner
 from ortdiff.model.build import Build, Origin
 from ortdiff.model.reasons import Message
 from ortdiff.model.result import Scenario
@@ -33,6 +37,33 @@ def test_a_script_is_folded_and_stays_text():
     assert (html.count("</details>"), "<img" in html) == (1, False)
     assert "open('.../m.onnx')" in report
     assert "Fill in your own where `.../` stands for a private folder." in report
+
+
+def test_the_matrix_shows_its_gaps_and_how_to_close_one():
+    cells = (cell("1.15.0", 3600), cell("1.21.0", "clean"), cell("1.22.0", "clean"))
+    result = result_of(
+        *cells,
+        transitions=tuple(edge.as_transition() for edge in find_edges(cells)),
+        releases={"onnxruntime": ("1.15.0", "1.16.0", "1.20.1", "1.21.0", "1.22.0")},
+        command=("ortdiff", "run", "a.py", "--", "--token", "made-up-1"),
+        scenarios=(Scenario(name="case", sha256=""),),
+    )
+    html = as_html(ortdiff.render(result, "markdown"))
+    rows = re.findall("<tr>\n<td>(.*)</td>", html)[:4]
+    assert rows == ["1.15.0", "... 2 releases not measured", "1.21.0", "1.22.0"]
+    assert "ortdiff bisect a.py --versions 1.15.0..1.21.0 -- --token '***'\n</code>" in html
+
+
+def test_an_explanation_leads_with_the_owner_and_the_evidence():
+    leak = cell("1.20.1", 3600, owner=Owner.USER)
+    found = Explanation(cell=leak.id, evidence=("`token_cache` grows.", "On 1.21.0, it still grows."))
+    html = as_html(ortdiff.render(result_of(leak, explanations=(found,), sites=()), "markdown"))
+    assert list(filter(None, re.sub("<.*?>", "", html).splitlines()))[:4] == [
+        "On 1.20.1, the leak of 3.6 KB an iteration is the program's own, and not ONNX Runtime's."
+        " `token_cache` grows.",
+        "Evidence, on 1.20.1",
+        *found.evidence,
+    ]
 
 
 def test_a_model_is_described_with_its_subgraphs(tmp_path):
