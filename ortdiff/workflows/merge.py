@@ -83,7 +83,13 @@ def _same_scenario(earlier: Scenario, later: Scenario, path: str) -> Scenario:
     for name, sha256 in later.models.items():
         if earlier.models.get(name, sha256) != sha256:
             raise InputError(f"{path}: its {name} is another model than that of an earlier file")
-    return replace(earlier, models=earlier.models | later.models)
+    summaries = {each.name: each for each in (*earlier.model_summaries, *later.model_summaries)}
+    return replace(
+        earlier,
+        models=earlier.models | later.models,
+        listings=earlier.listings or later.listings,
+        model_summaries=tuple(summaries.values()),
+    )
 
 
 def _split_by_variables(cells: Sequence[Cell]) -> tuple[list[Cell], list[str]]:
