@@ -25,7 +25,9 @@ from ortdiff.model.signals import Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.model.watched import Watched, WatchedProcess
 from ortdiff.plan.outputs import writable_file
+from ortdiff.privacy.secrets import Secrets
 from ortdiff.results.file import default_result_path, replaceable, save_result
+from ortdiff.results.privacy import fit_to_save
 from ortdiff.system.cgroups import ceiling_of
 from ortdiff.units import KIB, format_duration, parse_seconds
 from ortdiff.verdict.estimate.trend import fit
@@ -64,6 +66,7 @@ def watch(
         machine=this_machine(),
         limits=limits,
     )
+    result = fit_to_save(result, Secrets())
     save_result(result, path)
     observer.saved(path)
     return result

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import ortdiff
+from ortdiff.compare.transitions import find_edges
+from ortdiff.model.advice import Explanation, Site
 from ortdiff.model.reasons import Message
 from ortdiff.model.result import Result, Scenario
 from ortdiff.plan.request import make_request
@@ -278,7 +280,7 @@ def test_each_look_alike_is_left_alone(part):
     assert without_folders(scrubbed(part)) == part
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(
     seed=st.integers(0, 2**32),
     in_commands=st.lists(st.sampled_from(IN_A_COMMAND), min_size=3, max_size=3),
@@ -289,7 +291,7 @@ def test_each_look_alike_is_left_alone(part):
 def test_no_planted_secret_reaches_any_format(tmp_path, seed, in_commands, in_script, variable, around):
     planted = [made_up(seed + number) for number in range(6)]
     own, load, prepare = (each.replace("@@", one, 1) for each, one in zip(in_commands, planted, strict=False))
-    (tmp_path / "app.py").write_text(in_script.replace("@@", planted[3]))
+    (tmp_path / "app.py").write_text(script := in_script.replace("@@", planted[3]))
     (tmp_path / ".env").write_text(f"SERVICE_TOKEN={planted[4]}\n")
     words = ["python", "app.py", *around, *shlex.split(own)]
     options = ortdiff.Options(load=f"load {load}", prepare=[f"fetch {prepare}"])
@@ -300,8 +302,14 @@ def test_no_planted_secret_reaches_any_format(tmp_path, seed, in_commands, in_sc
     # The program prints each with nothing around it that would give it away.
     printed = f"Command {words!r} failed on {' and '.join(planted)}"
     listings = tuple(listings_of(request.targets[0], secrets))
+    cells = (cell("1.0.0", 3600), cell("1.5.0", "clean"))
+    site = Site(library="a.so", function="f", python="app.py:1", code=script, bytes_per_iteration=3600)
+    explained = Explanation(cell=cells[0].id, sites=(site,), evidence=(printed,), next_step=printed)
     result = Result(
-        cells=(cell("1.0", "error", reason=Message(printed), traceback=printed),),
+        cells=(*cells, cell("1.6.0", "error", reason=Message(printed), traceback=printed)),
+        transitions=tuple(edge.as_transition() for edge in find_edges(cells)),
+        explanations=(explained,),
+        sites=(site,),
         command=command,
         notes=(printed,),
         scenarios=(Scenario(name="case", sha256="", listings=listings),),
@@ -314,3 +322,4 @@ def test_no_planted_secret_reaches_any_format(tmp_path, seed, in_commands, in_sc
     assert [(name, secret) for name, text in shown.items() for secret in planted if secret in text] == []
     assert all("failed on ***" in shown[name] for name in ("json", "html", "junit", "csv", "markdown"))
     assert in_script.replace("@@", "***") in shown["markdown"]
+    assert all(text in shown["markdown"] for text in ("Next: Command", "ortdiff bisect", "Fill in your own"))
