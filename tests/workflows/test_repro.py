@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -66,7 +65,7 @@ def growth_shown(tmp_path, *arguments, private=()):
         assert not [text for text in (str(tmp_path), *private) if text.encode() in path.read_bytes()], path
     env = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "ORT"))}
     subprocess.run([find_uv_bin(), "venv", "-q", "-p", "3.11", python.parent.parent], check=True)
-    install = [sys.executable, "-m", "pip", "--python", python, "install", "-q", "--no-compile"]
+    install = [find_uv_bin(), "pip", "install", "-q", "--python", python]
     subprocess.run([*install, "-r", "requirements.txt"], cwd=moved, check=True, env=env)
     assert subprocess.run([python, "-c", "import ortdiff"], env=env, capture_output=True).returncode
     shown = subprocess.check_output([python, moved / "repro.py", *arguments], env=env, text=True)
