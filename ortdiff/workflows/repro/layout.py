@@ -158,9 +158,8 @@ class Layout:
             name = Path(name if path.name == NOTEBOOK_HELPER else f"{path.name.replace('.', '_')}.py")
         if self._is_made(path) or not self._under_a_root(path):
             place = self.place_of(self._home) / name
-            self._elsewhere[path] = (
-                place if place not in self.files else place.parent / str(len(self.files)) / name
-            )
+            is_free = self.files.get(place, path) == path
+            self._elsewhere[path] = place if is_free else place.parent / str(len(self.files)) / name
         is_main = str(path) in (self._target.path, self._target.command and self._target.command.source)
         if not is_main and (holds_credentials(path) or holds_credentials(path.resolve())):
             self.left_out[path] = "it looks like credentials"
