@@ -88,7 +88,8 @@ def secrets_in_command(words: Sequence[str]) -> list[list[Span]]:
         name, equals, value = word.partition("=")
         is_a_command = before in ("-c", "--load", "--prepare") and " " in word
         if equals and _NAME.fullmatch(name) and not is_a_command:
-            end = len(name) + 1 + len(re.split(_NEXT_PARAMETER, value)[0])
+            own = value if name.startswith("-") or name.isupper() else re.split(_NEXT_PARAMETER, value)[0]
+            end = len(name) + 1 + len(own)
             spans += _if_secret(word, (len(name) + 1, end), suspicion_of(name))
         if _NAME.fullmatch(before) and not re.fullmatch(r"--?[a-zA-Z][a-z\d-]*(=.*)?|--", word):
             spans += _if_secret(word, (0, len(word)), _after_a_space(before, suspicion_of(before)))
@@ -131,7 +132,7 @@ def _quoted_value(text: str, name: re.Match[str], suspicion: Suspicion) -> list[
     elif not (lead["assigns"] or lead["fallback"]):
         is_macro = line.lstrip().startswith("#define")
         suspicion = suspicion if is_macro else _after_a_space(name[0], suspicion)
-    if suspicion is Suspicion.LIKELY and name[0][0] != "-" and re.fullmatch(r"[ #]*[A-Za-z]{1,7}", value):
+    if suspicion is Suspicion.LIKELY and re.fullmatch(r"[ #]*[A-Za-z]{1,7}", value):
         return []  # as in token = "hello"
     return _if_secret(text, closed.span(1), suspicion)
 
@@ -144,7 +145,9 @@ def _bare_value(text: str, name: re.Match[str], suspicion: Suspicion) -> list[Sp
     if lead["tight"] and before.endswith(("?", "&", "&amp;")):
         query = _IN_A_QUERY.match(text, start)
         is_login = name[0].lower() in ("sig", "key") or name[0].lower().endswith("signature")
-        return _if_secret(text, query.span(), Suspicion.LIKELY if is_login else suspicion) if query else []
+        if is_login or suspicion is Suspicion.LIKELY:
+            suspicion = Suspicion.UNLESS_A_NUMBER
+        return _if_secret(text, query.span(), suspicion) if query else []
     if lead["loose"] and name[0].lower().endswith("cookie") and (line := _REST_OF_LINE.match(text, start)):
         return [line.span()] if "=" in line[0] else []
     scheme = _SCHEME.match(text, start) if lead["tight"] or lead["loose"] else None

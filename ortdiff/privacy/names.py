@@ -12,7 +12,8 @@ class Suspicion(IntEnum):
     NONE = 0
     IF_RANDOM = 1  # such as "key": only a value that looks generated is a secret
     LIKELY = 2  # such as "token": any value but a small number or an identifier
-    CERTAIN = 3  # such as "password"
+    UNLESS_A_NUMBER = 3  # such as "--token" or "MY_TOKEN"
+    CERTAIN = 4  # such as "password"
 
 
 def _one_of(words: str) -> re.Pattern[str]:
@@ -51,7 +52,8 @@ _NOT_A_VALUE = re.compile(
     r"|[~^<>= ]*v?\d+(\.(\d+|x))+([-+ ,][\w.<>=|^ ,]+)?"  # the version of a package such as "cookie"
     r"|[\w./~\\:-]*\.(json|ya?ml|toml|txt|pem|key|env|ini|cfg|onnx|ort|py|js)|(~|\.\.?)?(/[a-z_.-]+)+/?"
 )
-_IDENTIFIER_OR_NUMBER = re.compile(r"[a-z]{1,12}(_[a-z]{1,12})+|-?\d{1,6}(\.\d+)?")
+_IDENTIFIER = re.compile(r"[a-z]{1,12}(_[a-z]{1,12})+")
+_SMALL_NUMBER = re.compile(r"-?\d{1,6}(\.\d+)?")
 _READABLE = re.compile(r"([A-Z]?[a-z]{2,14}){1,5}|[A-Z]{1,14}|(?=.{1,8}$)[A-Za-z]*\d{0,5}[A-Za-z]?")
 _SHORTEST_RANDOM = 8
 
@@ -69,6 +71,8 @@ def _suspicion_of(name: str) -> Suspicion:
     *earlier, last = map(_of_word, ["", *words], words)
     if not last and max(earlier, default=last) is Suspicion.CERTAIN and name.isupper():
         last = Suspicion.CERTAIN  # as in API_KEY_STAGING
+    if last is Suspicion.LIKELY and (name.isupper() or (name[0] == "-" and words[-1] != "pass")):
+        last = Suspicion.UNLESS_A_NUMBER  # but --pass may name an optimiser's pass
     found = last or min(max(earlier, default=last), Suspicion.IF_RANDOM)
     return min(found, Suspicion.IF_RANDOM) if _SWITCHES.fullmatch(words[0]) else found
 
@@ -89,7 +93,9 @@ def is_secret(value: str, suspicion: Suspicion) -> bool:
         return False
     if suspicion is Suspicion.IF_RANDOM:
         return looks_random(value)
-    return suspicion is Suspicion.CERTAIN or not _IDENTIFIER_OR_NUMBER.fullmatch(value)
+    if suspicion is Suspicion.LIKELY and _IDENTIFIER.fullmatch(value):
+        return False
+    return suspicion is Suspicion.CERTAIN or not _SMALL_NUMBER.fullmatch(value)
 
 
 def looks_random(value: str) -> bool:

@@ -127,6 +127,12 @@ def test_a_secret_is_hidden_in_a_command_and_where_that_is_quoted(template):
         assert scrubbed(shown) == shown
 
 
+@pytest.mark.parametrize("secret", ["made_up_words", "madeup", "made,up=1"])
+@pytest.mark.parametrize("word", ["--token=@@", "MY_TOKEN=@@", "--password=@@", "https://h.example/?sig=@@"])
+def test_a_secret_need_not_look_generated(word, secret):
+    assert without_secret_arguments([word.replace("@@", secret)]) == [word.replace("@@", "***")]
+
+
 def test_only_the_secret_is_hidden():
     line = (
         "app --api-key 'a b;c' -H 'Authorization: Bearer x' -u ann:pw 'https://h/m?sv=1&sig=x%2B&sp=r' -n 3"
