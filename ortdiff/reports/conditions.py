@@ -1,12 +1,15 @@
 """The conditions of a measurement, under the headings of ONNX Runtime's issue form."""
 
+import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ortdiff.model.build import Origin
 from ortdiff.model.cell import Cell
 from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
+from ortdiff.privacy.folders import CUT
+from ortdiff.privacy.secrets import HIDDEN
 from ortdiff.providers.table import PROVIDERS
 from ortdiff.reports.text import describe_build
 
@@ -15,6 +18,10 @@ _APIS: dict[str | None, str] = {
     "python": "Python", "c": "C", "cpp": "C++", "csharp": "C#", "java": "Java", "javascript": "JavaScript",
     "go": "Other (Go)", "rust": "Other (Rust)",
 }  # fmt: skip
+_MARKS = {
+    HIDDEN: (re.compile(r"(?<![*/])\*{3}(?![*/])"), "a secret"),  # and not the border of a comment
+    CUT: (re.compile(re.escape(CUT)), "a private folder"),
+}
 _INSTALLATIONS = {
     Origin.INDEX: "Released Package",
     Origin.NIGHTLY: "Nightly Package",
@@ -101,6 +108,15 @@ def packages_of(result: Result) -> list[str]:
 
 def command_of(result: Result) -> str:
     return shlex.join(result.command)
+
+
+def what_to_fill_in(texts: Sequence[str], as_code: str = "{}") -> str | None:
+    meanings = [
+        f"{as_code.format(mark)} stands for {meaning}"
+        for mark, (pattern, meaning) in _MARKS.items()
+        if any(map(pattern.search, texts))
+    ]
+    return f"Fill in your own where {', and where '.join(meanings)}." if meanings else None
 
 
 def _title(name: str) -> str:

@@ -13,7 +13,7 @@ from ortdiff.model.cell import Cell
 from ortdiff.model.result import Result, Transition
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
-from ortdiff.reports.conditions import command_of, conditions_of, key_cells
+from ortdiff.reports.conditions import command_of, conditions_of, key_cells, what_to_fill_in
 from ortdiff.reports.curves import Plot, plot_of_cost, plots_of
 from ortdiff.reports.narrowing import bisect_command
 from ortdiff.verdict.wording import describe
@@ -70,6 +70,7 @@ def render_html(result: Result) -> str:
         signs=_SIGNS,
         heat=_heat,
         command=command_of(result),
+        to_fill_in=what_to_fill_in(result.command),
         conditions=conditions_of(result),
         data={"runs": msgspec.to_builtins(runs), "first": first},
     )

@@ -11,7 +11,7 @@ from ortdiff.model.recording import Axis
 from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
-from ortdiff.reports.conditions import command_of, conditions_of, packages_of
+from ortdiff.reports.conditions import command_of, conditions_of, packages_of, what_to_fill_in
 from ortdiff.reports.fitting import Block, fitted
 from ortdiff.reports.narrowing import bisect_command
 from ortdiff.reports.sparkline import sparkline
@@ -21,10 +21,6 @@ from ortdiff.verdict.wording.figures import length_of
 _GITHUB_LIMIT = 65_536  # characters, in an issue or a comment
 _ROOM_FOR_A_REMARK = 500  # of the user's own
 _TRACEBACK_LINES = 20
-_MARKS = {
-    re.compile(r"(?<![*/])\*{3}(?![*/])"): "`***` stands for a secret",
-    re.compile(r"\.{3}/"): "`.../` stands for a private folder",
-}
 # An underscore inside a word is literal already, and escaping it would spoil the raw text.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|(?<=^\d)[.)](?= )")
 # GitHub makes links, mentions and references of these even when escaped; a zero-width space stops it.
@@ -69,9 +65,8 @@ def _to_reproduce(result: Result) -> Iterator[Block]:
         yield Block("the command", "### To reproduce")
     if result.command:
         yield Block("the command", command_of(result), _fenced)
-    texts = [*result.command, *(listing.text for listing in listings)]
-    if marks := [meaning for mark, meaning in _MARKS.items() if any(map(mark.search, texts))]:
-        yield Block("the command", f"Fill in your own where {', and where '.join(marks)}.")
+    if hint := what_to_fill_in([*result.command, *(listing.text for listing in listings)], "`{}`"):
+        yield Block("the command", hint)
     for listing in listings:
         title = listing.name if listing.is_whole else f"{listing.name} (only its start)"
         frame = partial(_folded, title, language=listing.language or "text")
