@@ -23,8 +23,10 @@ def report(
     """Draw a saved result, without measuring."""
     from ortdiff.cli.output import Destinations
     from ortdiff.plan.outputs import writable_file
+    from ortdiff.privacy.secrets import Secrets
     from ortdiff.results.convert import from_saved
     from ortdiff.results.file import load_result, replaceable, save_result
+    from ortdiff.results.privacy import fit_to_save
     from ortdiff.workflows.merge import join_results
     from ortdiff.workflows.rejudge import rejudge_and_join
 
@@ -32,6 +34,7 @@ def report(
     saved = None if json is None else replaceable(writable_file(json, "--json", results))
     loaded = [from_saved(load_result(path)) for path in results]
     result = rejudge_and_join(results, loaded) if rejudge else join_results(results, loaded)
+    result = fit_to_save(result, Secrets())  # a file of an earlier release may hold some
     if saved:
         save_result(result, saved)
     destinations.write_files(result)

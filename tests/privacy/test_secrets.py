@@ -23,6 +23,7 @@ from ortdiff.privacy.files import holds_credentials
 from ortdiff.privacy.folders import portable, without_folders
 from ortdiff.privacy.secrets import Secrets
 from ortdiff.reports.formats import FORMATS
+from ortdiff.results.convert import from_saved
 from ortdiff.results.file import save_result
 from ortdiff.results.privacy import fit_to_save
 from ortdiff.workflows.command_line import command_line
@@ -256,9 +257,13 @@ def test_settings_that_differ_only_in_a_secret_stay_two_columns():
     assert made_up(1) not in repr(saved)
 
 
-def test_a_file_of_an_earlier_release_is_reported_without_its_secrets():
+def test_a_file_of_an_earlier_release_is_reported_without_its_secrets(cli, tmp_path):
     stored = result_of(cell("1.0", "clean"), command=("ortdiff", "run", "--", "app", "--api-key", SECRET))
     assert "app --api-key '***'" in ortdiff.render(stored, "markdown")
+    assert "<p>Fill in your own where *** stands for a secret.</p>" in ortdiff.render(stored, "html")
+    save_result(from_saved(stored), tmp_path / "old.json")
+    cli("report", tmp_path / "old.json", "--json", tmp_path / "new.json")
+    assert ortdiff.load_result(tmp_path / "new.json").command[-1] == "***"
 
 
 _harmless_words = st.lists(st.sampled_from(HARMLESS), max_size=6).map(
