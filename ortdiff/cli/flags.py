@@ -63,7 +63,7 @@ def _options(
     context: Context,
     json: Annotated[str | None, _text("FILE", "Save the result here, not in the cache.")] = None,
     export_repro: Annotated[
-        str | None, _text("DIR", "Write a script that shows the growth without ortdiff.")
+        str | None, _text("DIR", "Write a folder that shows the growth without ortdiff.")
     ] = None,
     block: Annotated[
         list[str] | None, _text("N[,N]", "Which Python blocks of a Markdown file to run.")
