@@ -1,6 +1,7 @@
 """The whole path from the CLI through the real pynvml, against stand-ins for NVIDIA's libraries."""
 
 import itertools
+import json
 
 import pytest
 
@@ -130,6 +131,11 @@ def test_the_device_is_idle_at_each_checkpoint(measure, tmp_path):
 
 def test_a_scenario_that_uses_the_gpu_by_itself_is_seen_on_the_cpu_provider(measure):
     assert measure(LEAK, provider="cpu")["memory"] == "gpu"
+
+
+def test_a_gpu_name_that_is_not_utf_8_is_only_shown_oddly(cli, measure):
+    assert measure("pass", provider="cpu", mode="odd_name", iterations=100)["verdict"] == "clean"
+    assert json.loads(cli.saved.read_text())["machine"]["gpu"] == "2 x Stand-in \ufffd, driver 580.1"
 
 
 def test_cells_take_turns_on_a_gpu(cli, gpu, tmp_path):

@@ -55,7 +55,9 @@ int nvmlInitWithFlags(unsigned flags) { return mode("unloaded") ? NO_DRIVER : OK
 int nvmlShutdown(void) { return OK; }
 int nvmlDeviceGetCount_v2(unsigned *count) { return *count = mode("no_gpu") ? 0 : 2, OK; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **device) { return *device = (void *)(intptr_t)(index + 1), OK; }
-int nvmlDeviceGetName(void *device, char *name, unsigned size) { return snprintf(name, size, "Stand-in"), OK; }
+int nvmlDeviceGetName(void *device, char *name, unsigned size) {
+    return snprintf(name, size, mode("odd_name") ? "Stand-in \xf8" : "Stand-in"), OK;
+}
 int nvmlSystemGetDriverVersion(char *version, unsigned size) {
     return snprintf(version, size, mode("old_driver") ? "470.1" : "580.1"), OK;
 }

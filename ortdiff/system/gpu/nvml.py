@@ -58,7 +58,7 @@ class Nvml:
             count = pynvml.nvmlDeviceGetCount()
         except self._errors as error:
             raise NoNvml(str(error)) from None
-        self.driver_version = _text(self._ask(pynvml.nvmlSystemGetDriverVersion))
+        self.driver_version = self._ask_text(pynvml.nvmlSystemGetDriverVersion)
         self.gpus = [gpu for index in range(count) for gpu in self._gpus_at(index)]
 
     def _ask(
@@ -70,6 +70,12 @@ class Nvml:
             if faults is not None:
                 faults.append(str(error))
             return None
+
+    def _ask_text(self, function: Callable[..., str], *arguments: object) -> str:
+        try:
+            return self._ask(function, *arguments) or ""
+        except UnicodeDecodeError as error:  # pynvml takes every text for UTF-8, and some drivers' are not
+            return error.object.decode(errors="replace")
 
     def _gpus_at(self, index: int) -> list[Gpu]:
         api, ask = self._api, self._ask
@@ -86,8 +92,8 @@ class Nvml:
             Gpu(
                 handle,
                 index,
-                _text(ask(api.nvmlDeviceGetUUID, handle)) or f"GPU-{index}",
-                _text(ask(api.nvmlDeviceGetName, handle)) or "NVIDIA GPU",
+                self._ask_text(api.nvmlDeviceGetUUID, handle) or f"GPU-{index}",
+                self._ask_text(api.nvmlDeviceGetName, handle) or "NVIDIA GPU",
             )
             for handle in handles
         ]
@@ -105,10 +111,6 @@ class Nvml:
             by_pid=None if listed is None else {process.pid: process.usedGpuMemory for process in listed},
             fault=next(iter(faults), None),
         )
-
-
-def _text(value: str | bytes | None) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else value or ""
 
 
 @functools.cache
