@@ -23,7 +23,8 @@ def take_measurement(
     source: Source, required: Requirement, on_progress: OnProgress, exit_check: bool = False
 ) -> tuple[Measurement, Finding]:
     checks = source.check_before()
-    recordings = () if checks.failure else record_runs(source, required, on_progress)
+    inapplicable = checks.inapplicable_cross_checks
+    recordings = () if checks.failure else record_runs(source, required, on_progress, inapplicable)
     found = judge(recordings, source.limits, checks)
     # The later checks start processes, so each is told the verdict so far, and skips a cell that has failed.
     later: list[Callable[[Checks, Finding], Checks]] = [source.check_after, partial(_check_settings, source)]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from msgspec.structs import replace
 
@@ -31,7 +31,9 @@ SHOW_EVERY_S = 4.0  # a provisional finding
 UNTOUCHED_MEMORY_SHARE = 0.7  # of the memory limit: stop in time to see what a collection gives back
 
 
-def record_runs(source: Source, required: Requirement, on_progress: OnProgress) -> tuple[Recording, ...]:
+def record_runs(
+    source: Source, required: Requirement, on_progress: OnProgress, inapplicable: Collection[Role] = ()
+) -> tuple[Recording, ...]:
     """The main recording, and then its cross-checks."""
     limits = source.limits
     deadline = time.monotonic() + limits.timeout_s
@@ -66,7 +68,7 @@ def record_runs(source: Source, required: Requirement, on_progress: OnProgress) 
     deadline = time.monotonic() + (max(left_s, (1 - MAIN_SHARE) * budget_s) if required.overtime else left_s)
     parts = parts_of(main)
     wanted = dict.fromkeys(role for part in parts for role in choose.called_for(part, limits))
-    roles = [role for role in wanted if choose.can_run(role, main)]
+    roles = [role for role in wanted if choose.can_run(role, main) and role not in inapplicable]
     recordings = [main]
     for done, role in enumerate(roles):
         if (now := time.monotonic()) < deadline:

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from ortdiff.model.recording import Recording
+from ortdiff.model.recording import Recording, Role
 from ortdiff.model.verdict import Failure
 
 
@@ -82,6 +82,7 @@ class Checks(Struct, frozen=True, kw_only=True):
     failure: Failure | None = None  # the build did not install, the provider cannot run, and the like
     provider: str | None = None  # the one that was asked for, unless that is the CPU
     device: Device = Device.HOST
+    inapplicable_cross_checks: tuple[Role, ...] = ()  # whose change has no effect on this provider
     placement: Placement | None = None
     library: Library = Library.THIS_BUILD
     library_name: str | None = None

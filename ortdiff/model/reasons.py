@@ -109,6 +109,13 @@ class CheckIncomplete(Struct, frozen=True):
     outcome: "Finding | None"  # None if there was no time to run it
 
 
+class CheckInapplicable(Struct, frozen=True):
+    """The provider ignores what the cross-check changes. A reason or a caveat, as `CheckIncomplete` is."""
+
+    role: Role
+    provider: str
+
+
 class CaughtErrors(Struct, frozen=True):
     message: str
 
@@ -159,6 +166,7 @@ Reason = (
     | UnderThreshold
     | CapsGrowth
     | CheckIncomplete
+    | CheckInapplicable
     | Retained
     | KeptByMalloc
     | Creeping
@@ -268,6 +276,7 @@ class ExitCheckFailed(Struct, frozen=True):
 Caveat = (
     Note
     | CheckIncomplete
+    | CheckInapplicable
     | CapsGrowth
     | OtherSide
     | NodesElsewhere

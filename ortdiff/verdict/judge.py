@@ -69,7 +69,7 @@ def _judge_part(by_role: dict[Role, Recording], limits: Limits, checks: Checks) 
     found = _with_cross_checks(judge_host(main, limits), main, by_role, limits)
     if found.was_judged:
         found = _with_gpu(found, main, by_role.get(Role.GPU_ARENA_EXACT), limits, checks)
-    return with_incomplete_checks(found, by_role, limits) if found.was_judged and main.at else found
+    return with_incomplete_checks(found, by_role, limits, checks) if found.was_judged and main.at else found
 
 
 def _with_cross_checks(

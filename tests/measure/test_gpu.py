@@ -15,6 +15,12 @@ pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 SESSION = "s.session = ort.InferenceSession('model', providers=ctx.providers)"
 LEAK = "ort.hold(s.n * ort.MIB)"
 SLOW = "time.sleep(0.004)"
+# As in ORT, the arena is that of the first provider.
+IN_AN_ARENA = """
+    options = s.session.options.get(s.session.providers[0], {})
+    size = s.n * ort.MIB // 2
+    ort.hold(size if options.get("arena_extend_strategy") else 1 << (size - 1).bit_length())
+"""
 
 
 @pytest.fixture(scope="module")
@@ -112,14 +118,17 @@ def test_a_gpu_cache_that_levels_off_is_bounded(measure):
 
 
 def test_a_leak_inside_a_doubling_arena_is_revealed(measure):
-    step = """
-        options = s.session.options.get("CUDAExecutionProvider", {})
-        size = s.n * ort.MIB // 2
-        ort.hold(size if options.get("arena_extend_strategy") else 1 << (size - 1).bit_length())
-    """
-    cell = measure(step, provider="tensorrt-fp16", iterations=512)
+    cell = measure(IN_AN_ARENA, iterations=512)
     assert cell["verdict"] == "leak"
     assert cell["bytes_per_iteration"] == pytest.approx(MIB / 2, rel=0.05)
+
+
+def test_tensorrts_arena_cannot_be_looked_into_so_its_growth_is_not_cleared(measure):
+    cell = measure(IN_AN_ARENA.replace("s.n", "(64 + s.n // 8)"), provider="tensorrt-fp16")
+    assert cell["verdict"] == "inconclusive"
+    assert "cannot be made on tensorrt-fp16" in cell["reason"]
+    assert [trace["role"] for trace in cell["traces"]] == ["main"]
+    assert measure("pass", provider="tensorrt")["verdict"] == "clean"
 
 
 def test_the_device_is_idle_at_each_checkpoint(measure, tmp_path):

@@ -8,6 +8,7 @@ from ortdiff.builds.environments.cache import Environment
 from ortdiff.measure.sources.base import Source
 from ortdiff.model.measurement import Checks, Device, IneffectiveSetting
 from ortdiff.plan.cells import CellSpec
+from ortdiff.providers.cross_checks import inapplicable_cross_checks
 from ortdiff.providers.model import CPU
 from ortdiff.settings.effect import Observed, ineffective_settings
 from ortdiff.system.processes.supervisor import Supervisor
@@ -23,7 +24,11 @@ class CellSource(Source):
 
     def check_before(self) -> Checks:
         provider = self.spec.provider
-        return replace(super().check_before(), provider=None if provider.ort_name == CPU else provider.name)
+        return replace(
+            super().check_before(),
+            provider=None if provider.ort_name == CPU else provider.name,
+            inapplicable_cross_checks=inapplicable_cross_checks(provider),
+        )
 
     def ineffective_settings(self) -> tuple[IneffectiveSetting, ...]:
         folder = Path(self.environment.contents.library).parent

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from ortdiff.model.finding import Finding
-from ortdiff.model.measurement import Limits
-from ortdiff.model.reasons import CheckIncomplete, Note
+from ortdiff.model.measurement import Checks, Limits
+from ortdiff.model.reasons import CheckInapplicable, CheckIncomplete, Note
 from ortdiff.model.recording import Mark, Recording, Role
 from ortdiff.model.verdict import Verdict
 from ortdiff.verdict.cross_checks import arena, choose, mmap_threshold
@@ -15,14 +15,20 @@ from ortdiff.verdict.host import failure_of, judge_host
 _CAN_HIDE_A_LEAK = (Role.ARENA_OFF, Role.GPU_ARENA_EXACT)
 
 
-def with_incomplete_checks(found: Finding, by_role: Mapping[Role, Recording], limits: Limits) -> Finding:
+def with_incomplete_checks(
+    found: Finding, by_role: Mapping[Role, Recording], limits: Limits, checks: Checks
+) -> Finding:
     main = by_role[Role.MAIN]
     for role in choose.called_for(main, limits):
-        if not choose.can_run(role, main):
+        is_needed = role in _CAN_HIDE_A_LEAK and found.verdict.rules_out_leak
+        if role in checks.inapplicable_cross_checks:
+            why = CheckInapplicable(role, checks.provider or "this provider")
+            found = found.without_figures(Verdict.INCONCLUSIVE, why) if is_needed else found.with_caveat(why)
+        elif not choose.can_run(role, main):
             if role is Role.GPU_ARENA_EXACT and found.verdict.rules_out_leak:
                 found = found.with_caveat(Note.GPU_ARENA_UNCHECKED)
         elif gap := gap_in(role, by_role.get(role), main, limits):
-            if role in _CAN_HIDE_A_LEAK and found.verdict.rules_out_leak:
+            if is_needed:
                 found = with_suggestion(found.without_figures(Verdict.INCONCLUSIVE, gap), limits)
             else:
                 found = found.with_caveat(gap)

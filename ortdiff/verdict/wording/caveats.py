@@ -58,6 +58,10 @@ _CHECKS = {
     Role.UNTOUCHED: "for retained memory",
     Role.MMAP_THRESHOLD: "with MALLOC_MMAP_THRESHOLD_ set",
 }
+_WHY_INAPPLICABLE = {
+    Role.PATTERN_OFF: ", where ORT turns it off itself",
+    Role.GPU_ARENA_EXACT: ", whose arena always doubles",
+}
 _UNPROBED = {
     Unprobed.TURNED_OFF: "ORTDIFF_NO_PROBE is set",
     Unprobed.PLATFORM: "it needs Linux with glibc, on x86-64 or AArch64",
@@ -99,6 +103,9 @@ def word_caveat(caveat: Caveat, found: Finding) -> str:
             return f"no collection can be forced in {name}, so what waits for one counts too"
         case reasons.CheckIncomplete(role, outcome):
             return f"the cross-check {_CHECKS[role]} {_went(outcome)}"
+        case reasons.CheckInapplicable(role, provider):
+            why = _WHY_INAPPLICABLE.get(role, "")
+            return f"the cross-check {_CHECKS[role]} cannot be made on {provider}{why}"
         case reasons.Crashes(count):
             return f"{count:,} of its processes crashed"
         case reasons.ThreadDied(message):

@@ -139,6 +139,9 @@ def word_reason(found: Finding, describe: Callable[[Finding], str]) -> str:
             return f"GPU memory could not be read{cause}; pass --host-only to judge the host's alone."
         case reasons.CheckIncomplete():
             return f"No leak showed, but an arena could hide one, and {word_caveat(reason, found)}; {cure}."
+        case reasons.CheckInapplicable():
+            doubt = f"No leak showed, but an arena grew and could hide one, and {word_caveat(reason, found)}"
+            return f"{doubt}; try --providers cuda, or --host-only."
         case reasons.UnderThreshold(rate):
             growth = f"{_subject(found)} grew by {pace(rate, found.axis)}"
             return f"{growth}, which --threshold allows: {under_limit(found)}."
