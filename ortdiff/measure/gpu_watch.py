@@ -5,7 +5,8 @@ import time
 from ortdiff.measure.sources.base import Process, RunPlan
 from ortdiff.model.measurement import Device
 from ortdiff.model.recording import Role
-from ortdiff.model.signals import Sample, Signal
+from ortdiff.model.signals import GPU_OF_THE_TREE, Sample
+from ortdiff.system.gpu.any_device import AnyDeviceSampler, sample_wddm
 from ortdiff.system.gpu.sampler import GpuSampler
 
 _REST_SHARE = 0.25  # of the run's time
@@ -16,27 +17,30 @@ class GpuWatch:
     """Create it before the process. On a host provider it goes on only if the target itself uses a GPU."""
 
     def __init__(self, device: Device, plan: RunPlan) -> None:
-        self._is_expected = device is Device.NVIDIA
+        self._device = device
+        self._sampler: GpuSampler | AnyDeviceSampler | None = None
         is_judged = plan.role in (Role.MAIN, Role.GPU_ARENA_EXACT) and not plan.as_in_production
-        self._sampler = GpuSampler() if is_judged and device is not Device.UNMEASURED else None
+        if is_judged and device is not Device.UNMEASURED:
+            self._sampler = GpuSampler() if device is Device.NVIDIA else AnyDeviceSampler()
         self._devices: list[str] = []
 
     @property
     def fault(self) -> str | None:
-        return self._sampler.fault if self._sampler and self._is_expected else None
+        return self._sampler.fault if isinstance(self._sampler, GpuSampler) else None
 
     def sample(self, process: Process) -> Sample:
-        if self._sampler is None or not self._sampler.has_devices:
+        if self._sampler is None:
             return {}
-        self._devices = process.wait_for_gpu()
-        sample = self._sampler.sample(process.pids(), self._devices)
-        if self._is_expected:
-            return sample
-        if not sample.get(Signal.GPU):
+        if self._sampler.has_devices:
+            self._devices = process.wait_for_gpu()
+        pids = process.pids()
+        sample = self._sampler.sample(pids, self._devices)
+        if self._device is Device.NVIDIA:  # on Windows, NVML has no figure for a process
+            return sample_wddm(pids) | sample
+        if self._device is Device.HOST and not any(map(sample.get, GPU_OF_THE_TREE)):
             self._sampler = None
             return {}
-        # The device is not reserved for this cell, so other cells may be moving its total.
-        return {signal: sample[signal] for signal in (Signal.GPU, Signal.GPU_FREE) if signal in sample}
+        return sample
 
     def sample_after_rest(self, process: Process, run_s: float) -> Sample:
         """Growth that goes on while the target rests is not the target's."""

@@ -70,7 +70,7 @@ class Host:
         with self.environments.provide(spec.recipe) as provided, contextlib.ExitStack() as cleanup:
             environment = dataclasses.replace(provided, inherited=self._inherited)
             setup = set_up(spec.provider, environment.contents.version)
-            device = Device.UNMEASURED if spec.host_only and setup.device is Device.NVIDIA else setup.device
+            device = Device.UNMEASURED if spec.host_only and setup.device is not Device.HOST else setup.device
             source: CellSource
             if spec.target.command:
                 workspace = self._workspaces.provide(spec, environment, setup)

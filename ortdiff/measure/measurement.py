@@ -10,8 +10,9 @@ from ortdiff.measure.recorder import OnProgress
 from ortdiff.measure.runs import record_runs
 from ortdiff.measure.sources.base import Halted, Source
 from ortdiff.model.finding import Finding
-from ortdiff.model.measurement import Checks, Measurement
+from ortdiff.model.measurement import Checks, Device, Measurement
 from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.system.platforms import PLATFORM
 from ortdiff.verdict.judge import judge
 from ortdiff.verdict.stop import Requirement
 
@@ -23,6 +24,7 @@ def take_measurement(
     source: Source, required: Requirement, on_progress: OnProgress, exit_check: bool = False
 ) -> tuple[Measurement, Finding]:
     checks = source.check_before()
+    checks = replace(checks, rss_includes_device=checks.device is not Device.HOST and PLATFORM.mixes_in_gpu())
     inapplicable = checks.inapplicable_cross_checks
     recordings = () if checks.failure else record_runs(source, required, on_progress, inapplicable)
     found = judge(recordings, source.limits, checks)

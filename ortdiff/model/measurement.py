@@ -25,7 +25,8 @@ class Device(StrEnum):
 
     HOST = "host"
     NVIDIA = "nvidia"
-    UNMEASURED = "unmeasured"
+    OTHER = "other"  # any GPU or NPU, whose memory is judged if a meter gives a figure for the target
+    UNMEASURED = "unmeasured"  # as under --host-only
 
 
 class Placement(Struct, frozen=True, kw_only=True):
@@ -82,6 +83,7 @@ class Checks(Struct, frozen=True, kw_only=True):
     failure: Failure | None = None  # the build did not install, the provider cannot run, and the like
     provider: str | None = None  # the one that was asked for, unless that is the CPU
     device: Device = Device.HOST
+    rss_includes_device: bool = False  # the platform counts the device's memory with the host's
     inapplicable_cross_checks: tuple[Role, ...] = ()  # whose change has no effect on this provider
     placement: Placement | None = None
     library: Library = Library.THIS_BUILD

@@ -203,6 +203,7 @@ class Note(Enum):
     LEAK_SEEN_FROM_OUTSIDE = auto()
     LIMIT_SEEN_FROM_OUTSIDE = auto()
     DEVICE_NOT_MEASURED = auto()
+    DEVICE_IN_RSS = auto()
     GPU_UNREADABLE = auto()
     WHOLE_DEVICE = auto()
     GPU_ARENA_UNCHECKED = auto()

@@ -22,7 +22,7 @@ class Signal(StrEnum):
     MANAGED_FREE = "managed_free"  # the rest of that heap
     HANDLES = "handles"  # of ORT's C API, made and not released
     GARBAGE = "garbage"  # bytes that our own collections have freed so far
-    # Of the whole process tree: private bytes on Windows, the physical footprint on macOS.
+    # Of the whole process tree: private bytes less video memory on Windows, the physical footprint on macOS.
     RSS = "rss"
     RSS_ANON = "rss_anon"
     RSS_FILE = "rss_file"
@@ -34,6 +34,9 @@ class Signal(StrEnum):
         "mapped_outside"  # the part of that which is not malloc's, read at one moment with the heap
     )
     GPU = "gpu"  # what NVML gives to the tree's processes
+    GPU_GRAPHICS = "gpu_graphics"  # the same, from its list of graphics processes, as for Vulkan
+    GPU_DRM = "gpu_drm"  # the buffers of the tree's DRM clients, on Linux
+    GPU_WDDM = "gpu_wddm"  # the video memory of the tree's processes, on Windows
     GPU_DEVICE = "gpu_device"  # all that is used on their devices, net of what was before they started
     GPU_UNOWNED = "gpu_unowned"  # the part of a device's total that NVML gives to no process
     GPU_FREE = "gpu_free"
@@ -44,6 +47,7 @@ class Signal(StrEnum):
     STEP_NS = "step_ns"  # the mean step since the checkpoint before
 
 
+GPU_OF_THE_TREE = (Signal.GPU, Signal.GPU_GRAPHICS, Signal.GPU_DRM, Signal.GPU_WDDM)
 MANAGED_HEAPS = (Signal.JAVASCRIPT_HEAP, Signal.JAVA_HEAP)
 # A part of a signal is named after it, as "handles.OrtValue" is for a type, and "heap.2" for a process.
 HANDLES_OF, HEAP_OF, ITERATIONS_OF = "handles.", "heap.", "iterations."
@@ -66,7 +70,7 @@ class Meter(Struct, frozen=True):
 
 
 _PAGE_BYTES = 4 * KIB
-_GPU_STEP_BYTES = 2 * MIB  # NVIDIA's driver hands out memory in steps of this size
+_GPU_STEP_BYTES = 2 * MIB  # NVIDIA's driver hands out memory in such steps, and others keep pools as large
 
 _BUILT_IN = (
     Meter(Signal.HEAP, "The heap", resolution=16),
@@ -79,7 +83,7 @@ _BUILT_IN = (
     Meter(Signal.DESCRIPTORS, "The number of descriptors", Unit.COUNT),
     *(
         Meter(signal, "GPU memory", resolution=_GPU_STEP_BYTES, is_judged=False)
-        for signal in (Signal.GPU, Signal.GPU_DEVICE, Signal.GPU_UNOWNED, Signal.GPU_FREE)
+        for signal in (*GPU_OF_THE_TREE, Signal.GPU_DEVICE, Signal.GPU_UNOWNED, Signal.GPU_FREE)
     ),
     Meter(Signal.LOST, "Lost memory", resolution=16, is_judged=False),
     Meter(Signal.SHAPES, "The number of input shapes", Unit.COUNT, is_judged=False),

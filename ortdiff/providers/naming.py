@@ -49,7 +49,7 @@ def _other(name: str, place: str, has_package: bool) -> Provider:
         error = unknown(place, "provider", name, PROVIDERS)
         hint = f" Any other is given with its package, as Name{_SUFFIX}@PACKAGE."
         raise InputError(f"{error}{hint}") if has_package or name.endswith(_SUFFIX) else error
-    return Provider(name=name, ort_name=name, title=name.removesuffix(_SUFFIX), device=Device.UNMEASURED)
+    return Provider(name=name, ort_name=name, title=name.removesuffix(_SUFFIX), device=Device.OTHER)
 
 
 def _from_package(provider: Provider, package: str, is_plugin: bool) -> Provider:

@@ -114,7 +114,7 @@ def set_up(provider: Provider, version: str) -> Setup:
     folders: list[Path] = []
     chosen = provider.options_for(version).get(provider.device_option or "", "CPU")
     if not chosen.upper().startswith("CPU"):
-        device = Device.UNMEASURED
+        device = Device.OTHER
     if Need.TENSORRT in provider.needs:
         stack = stack_for(version)
         tensorrt = _find_tensorrt(stack.tensorrt, stack.cuda)

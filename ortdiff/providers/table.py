@@ -35,7 +35,7 @@ _DIRECTML = Provider(
     title="DirectML",
     package="onnxruntime-directml",
     platforms=("win32",),
-    device=Device.UNMEASURED,
+    device=Device.OTHER,
 )
 _WEBGPU = Provider(
     name="webgpu",
@@ -43,7 +43,7 @@ _WEBGPU = Provider(
     title="WebGPU",
     package="onnxruntime-webgpu",
     needs=(Need.VULKAN,),
-    device=Device.UNMEASURED,
+    device=Device.OTHER,
 )
 
 PROVIDERS = {
@@ -91,7 +91,7 @@ PROVIDERS = {
             ort_name="CoreMLExecutionProvider",
             title="CoreML",
             platforms=("darwin",),
-            device=Device.UNMEASURED,
+            device=Device.OTHER,
         ),
     )
 }

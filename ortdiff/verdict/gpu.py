@@ -5,21 +5,21 @@ from bisect import bisect_left
 from msgspec.structs import replace
 
 from ortdiff.model.finding import Finding, GpuFigures, GpuReading
-from ortdiff.model.measurement import Device, Limits
+from ortdiff.model.measurement import Checks, Device, Limits
 from ortdiff.model.reasons import GpuUnreadable, Note, OtherSide, Plain
 from ortdiff.model.recording import Mark, Recording, Stop
-from ortdiff.model.signals import Signal
+from ortdiff.model.signals import GPU_OF_THE_TREE, Signal
 from ortdiff.model.verdict import Verdict
 from ortdiff.units import MIB
 from ortdiff.verdict.decide import decide, undecided
 from ortdiff.verdict.estimate.evidence import settled_level, weigh
 from ortdiff.verdict.estimate.pace import threshold_of
-from ortdiff.verdict.estimate.sides import gpu_side, gpu_signal
+from ortdiff.verdict.estimate.sides import gpu_side, gpu_signal, gpu_signals
 
 # Growth that keeps this much of its pace while the target rests is another program's.
 _OTHER_PROGRAMS_SHARE = 0.5
 _SPARE_BYTES = 256 * MIB
-_READINGS = {Signal.GPU: GpuReading.PROCESS, Signal.GPU_DEVICE: GpuReading.DEVICE, None: GpuReading.NONE}
+_READINGS = {Signal.GPU_DEVICE: GpuReading.DEVICE, None: GpuReading.NONE}
 _FROM_BEST_TO_WORST = (Verdict.CLEAN, Verdict.BOUNDED, Verdict.RETAINED, Verdict.INCONCLUSIVE, Verdict.LEAK)
 
 
@@ -27,8 +27,8 @@ def judge_gpu(recording: Recording, limits: Limits) -> Finding:
     signal = gpu_signal(recording)
     if signal is None:
         return replace(undecided(recording), reason=GpuUnreadable(recording.facts.gpu_fault))
-    found = decide(recording, gpu_side(recording, signal), limits)
-    found = replace(found, meter=recording.series[signal].meter)
+    found = decide(recording, gpu_side(recording, *gpu_signals(recording)), limits)
+    found = replace(found, meter=found.meter or recording.series[signal].meter)
     # A few samples are the host's matter to report; the GPU's side then just has no answer.
     if found.verdict is Verdict.TIMEOUT:
         return replace(found, verdict=Verdict.INCONCLUSIVE)
@@ -79,13 +79,15 @@ def is_filling_up(recording: Recording, limits: Limits) -> bool:
     return judge_gpu(replace(recording, stopped_by=Stop.GPU_MEMORY), limits).verdict is Verdict.LEAK
 
 
-def join_sides(host: Finding, gpu: Finding, recording: Recording, device: Device) -> Finding:
+def join_sides(host: Finding, gpu: Finding, recording: Recording, checks: Checks) -> Finding:
     """The worse side gives the verdict, and the other a caveat. `recording` is the one that `gpu` is from."""
-    if device is Device.UNMEASURED:
+    signal, device = gpu_signal(recording), checks.device
+    was_seen = any(any(recording.values(each)) for each in GPU_OF_THE_TREE)
+    if device is Device.UNMEASURED or (device is Device.OTHER and not was_seen):
         unmeasured = GpuFigures(reading=GpuReading.NONE, verdict=Verdict.INCONCLUSIVE)
-        return replace(host, gpu=unmeasured).with_caveat(Note.DEVICE_NOT_MEASURED)
-    signal = gpu_signal(recording)
-    if device is Device.HOST and signal is not Signal.GPU:
+        note = Note.DEVICE_IN_RSS if checks.rss_includes_device else Note.DEVICE_NOT_MEASURED
+        return replace(host, gpu=unmeasured).with_caveat(note)
+    if device is Device.HOST and signal not in GPU_OF_THE_TREE:
         return host
     if _rank(gpu) <= _rank(host):
         found = host.with_caveat(OtherSide(gpu, is_gpu=True) if signal else Note.GPU_UNREADABLE)
@@ -97,8 +99,10 @@ def join_sides(host: Finding, gpu: Finding, recording: Recording, device: Device
             )
     if signal is Signal.GPU_DEVICE:
         found = found.with_caveat(Note.WHOLE_DEVICE)
+    if checks.rss_includes_device and host.verdict is not Verdict.CLEAN:
+        found = found.with_caveat(Note.DEVICE_IN_RSS)
     figures = GpuFigures(
-        reading=_READINGS[signal],
+        reading=_READINGS.get(signal, GpuReading.PROCESS),
         verdict=gpu.verdict,
         byte_rate=gpu.byte_rate,
         interval=gpu.interval,

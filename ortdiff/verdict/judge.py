@@ -92,4 +92,4 @@ def _with_gpu(
     gpu, recording = judge_gpu(main, limits), main
     if check:
         gpu, recording = gpu_arena.with_exact_arena(gpu, main, check, limits)
-    return join_sides(host, gpu, recording, checks.device)
+    return join_sides(host, gpu, recording, checks)

@@ -12,7 +12,7 @@ from ortdiff.verdict.estimate.growth import State
 from ortdiff.verdict.estimate.lost import nothing_piles_up
 from ortdiff.verdict.estimate.pace import running_s, threshold_of
 from ortdiff.verdict.estimate.scales import FULL_RUN, is_full_run
-from ortdiff.verdict.estimate.sides import gpu_side, gpu_signal, host_side
+from ortdiff.verdict.estimate.sides import gpu_side, gpu_signals, host_side
 
 # Of the time limit. By default it outlasts a leak that starts after 10 s and then comes every 5 s.
 MIN_TIME_SHARE = 17 / 60
@@ -68,8 +68,7 @@ def is_enough(
         host := weigh(recording, host_side(recording), threshold_of(recording, limits))
     ):
         return False
-    signal = gpu_signal(recording)
-    gpu = weigh(recording, gpu_side(recording, signal), threshold_of(recording, limits)) if signal else None
+    gpu = weigh(recording, gpu_side(recording, *gpu_signals(recording)), threshold_of(recording, limits))
     sides = [host, gpu] if gpu else [host]
     if has_min_time and trusts_caps and _only_a_capped_cache_grows(recording, sides):
         return True

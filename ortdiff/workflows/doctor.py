@@ -1,5 +1,6 @@
 """`ortdiff doctor`: what can run on this machine, and the cure for what cannot. It downloads no build."""
 
+import os
 import platform
 import shutil
 import sys
@@ -25,7 +26,9 @@ from ortdiff.providers.table import PROVIDERS
 from ortdiff.providers.vulkan import find_vulkan
 from ortdiff.storage import cache_dir
 from ortdiff.system.gpu.driver import describe_gpus, visible_gpus
+from ortdiff.system.gpu.drm import DEVICE_FOLDERS
 from ortdiff.system.gpu.nvml import NoNvml, connect
+from ortdiff.system.gpu.wddm import connect_wddm
 from ortdiff.system.machine import describe_machine
 from ortdiff.system.processes.supervisor import Supervisor
 from ortdiff.units import GIB, format_size
@@ -55,6 +58,8 @@ def examine() -> Iterator[Check]:
     yield _index(catalog)
     yield from _toolchains()
     yield _gpu()
+    meters = _device_meters()
+    yield Check("other GPUs", bool(meters), ", ".join(meters) or "no meter for their memory")
     yield from (_provider(provider, catalog) for provider in PROVIDERS.values())
 
 
@@ -120,6 +125,16 @@ def _gpu() -> Check:
     return Check("NVML", False, f"{describe_gpus()}; its memory cannot be read ({fault})", cure)
 
 
+def _device_meters() -> list[str]:
+    """For a provider other than CUDA's. Whether one sees that provider's memory, only a run shows."""
+    found = {
+        "NVML's graphics processes": sys.platform == "linux" and visible_gpus(),
+        "DRM fdinfo": any(map(os.path.isdir, DEVICE_FOLDERS)),
+        "WDDM's video memory": connect_wddm(),
+    }
+    return [name for name, is_there in found.items() if is_there]
+
+
 def _provider(provider: Provider, catalog: Catalog) -> Check:
     if obstacle := find_obstacle(provider, None):
         return Check(provider.name, False, obstacle.reason.partition(";")[0].removesuffix("."), obstacle.cure)
@@ -155,8 +170,8 @@ def _provider(provider: Provider, catalog: Catalog) -> Check:
 
 def _remark(provider: Provider, version: str) -> str:
     device = set_up(provider, version).device
-    if device is Device.UNMEASURED:
-        return "; host memory only"
+    if device is Device.OTHER:
+        return "" if _device_meters() else "; host memory only"
     return "; on software Vulkan" if Need.VULKAN in provider.needs else ""
 
 

@@ -1,1 +1,1 @@
-"""NVIDIA GPUs, seen from outside through NVML."""
+"""GPUs and NPUs, seen from outside: through NVML, Linux's DRM fdinfo, and Windows's WDDM."""

@@ -98,11 +98,12 @@ class Nvml:
             for handle in handles
         ]
 
-    def read(self, gpu: Gpu) -> Reading:
+    def read(self, gpu: Gpu, graphics: bool = False) -> Reading:
+        """NVML lists CUDA's processes apart from those of Vulkan and OpenGL."""
         faults: list[str] = []
         memory = self._ask(self._api.nvmlDeviceGetMemoryInfo, gpu.handle, faults=faults)
-        listed = None
-        for name in ("nvmlDeviceGetComputeRunningProcesses", "nvmlDeviceGetComputeRunningProcesses_v2"):
+        listed, call = None, f"nvmlDeviceGet{'Graphics' if graphics else 'Compute'}RunningProcesses"
+        for name in (call, f"{call}_v2"):
             if listed is None and hasattr(self._api, name):
                 listed = self._ask(getattr(self._api, name), gpu.handle, faults=faults)
         return Reading(

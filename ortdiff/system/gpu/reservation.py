@@ -15,7 +15,7 @@ def reserve(device: Device, while_waiting: Callable[[], None]) -> Iterator[None]
     names = []
     if device is not Device.HOST:  # DirectML and WebGPU use NVIDIA's GPUs too
         names = [re.sub(r"\W", "-", gpu.uuid) for gpu in visible_gpus()]
-    if device is Device.UNMEASURED or (device is Device.NVIDIA and not names):
+    if device in (Device.OTHER, Device.UNMEASURED) or (device is Device.NVIDIA and not names):
         names.append("other")
     with contextlib.ExitStack() as stack:
         for name in sorted(names):  # one order, so that two cells cannot wait for each other

@@ -1,6 +1,5 @@
-"""Samples the GPU memory of one process tree."""
+"""Samples the memory of one process tree on NVIDIA's GPUs."""
 
-from collections import Counter
 from collections.abc import Collection
 
 from ortdiff.model.signals import Sample, Signal
@@ -11,8 +10,8 @@ from ortdiff.system.gpu.nvml import NoNvml, Reading, connect
 class GpuSampler:
     """Create it before the tree starts. A figure that cannot be read is left out, and never made up."""
 
-    def __init__(self) -> None:
-        self._nvml = connect()
+    def __init__(self, graphics: bool = False) -> None:
+        self._nvml, self._graphics = connect(), graphics
         self.fault = str(self._nvml) if isinstance(self._nvml, NoNvml) else None
         self._before = self._read()
         # In a container NVML may list the host's pids, and one of those may equal one of ours.
@@ -26,7 +25,7 @@ class GpuSampler:
     def _read(self) -> dict[str, Reading]:
         if isinstance(self._nvml, NoNvml):
             return {}
-        return {gpu.hex: self._nvml.read(gpu) for gpu in self._nvml.gpus}
+        return {gpu.hex: self._nvml.read(gpu, self._graphics) for gpu in self._nvml.gpus}
 
     def sample(self, pids: Collection[int], used_devices: Collection[str]) -> Sample:
         """`used_devices` are the UUIDs on which the worker itself has found a context."""
@@ -48,14 +47,6 @@ class GpuSampler:
             Signal.GPU_FREE: min((found.free for found in now if found.free is not None), default=None),
         }
         return {str(signal): value for signal, value in figures.items() if value is not None}
-
-
-def gpu_bytes_by_pid() -> Counter[int]:
-    """Over all devices, for the processes that NVML gives a figure for."""
-    nvml, sizes = connect(), Counter[int]()
-    for reading in () if isinstance(nvml, NoNvml) else map(nvml.read, nvml.gpus):
-        sizes.update({pid: size for pid, size in (reading.by_pid or {}).items() if size})
-    return sizes
 
 
 def _held(reading: Reading, pids: Collection[int]) -> int | None:

@@ -33,5 +33,8 @@ class Platform(Protocol):
     def sample(self, pid: int) -> Sample:
         """Raises OSError or psutil.Error if the process has ended."""
 
+    def mixes_in_gpu(self) -> bool:
+        """Whether the RSS of a sample includes what the process has on a GPU."""
+
     def crash(self, status: int) -> str | None:
         """The name of the signal or exception, if that is what the exit status stands for."""

@@ -45,6 +45,9 @@ class Linux:
             sample[Signal.DESCRIPTORS] = os.stat(folder).st_size or len(os.listdir(folder))
         return sample
 
+    def mixes_in_gpu(self) -> bool:
+        return False
+
     def crash(self, status: int) -> str | None:
         return signal_name(status)
 

@@ -55,5 +55,8 @@ class MacOS:
             Signal.DESCRIPTORS: process.num_fds(),
         }
 
+    def mixes_in_gpu(self) -> bool:
+        return True
+
     def crash(self, status: int) -> str | None:
         return signal_name(status)

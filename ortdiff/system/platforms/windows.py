@@ -1,4 +1,7 @@
-"""Windows: memory is private bytes, since the system trims working sets, and a job object is the tree."""
+"""Windows: memory is private bytes, since the system trims working sets, and a job object is the tree.
+
+Private bytes include the backing store that WDDM commits for video memory, so that is taken off.
+"""
 
 import contextlib
 import msvcrt
@@ -13,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from ortdiff.model.signals import Sample, Signal
+from ortdiff.system.gpu.wddm import connect_wddm, host_sample
 from ortdiff.system.platforms import job_object
 
 assert sys.platform == "win32"
@@ -94,11 +98,14 @@ class Windows:
         process = psutil.Process(pid)
         memory = process.memory_info()
         return {
-            Signal.RSS: memory.pagefile,  # the commit charge, which is the same figure as private bytes
-            Signal.RSS_PEAK: memory.peak_pagefile,
+            # The commit charge is the same figure as private bytes.
+            **host_sample(pid, memory.pagefile, memory.peak_pagefile),
             Signal.THREADS: process.num_threads(),
             Signal.DESCRIPTORS: process.num_handles(),
         }
+
+    def mixes_in_gpu(self) -> bool:
+        return connect_wddm() is None
 
     def crash(self, status: int) -> str | None:
         if status in _EXCEPTIONS:

@@ -8,17 +8,18 @@ from ortdiff.model.measurement import Limits
 from ortdiff.model.reasons import Note, Plain
 from ortdiff.model.recording import Recording
 from ortdiff.model.verdict import Verdict
+from ortdiff.units import MIB
 from ortdiff.verdict.estimate.scales import FULL_RUN
-from ortdiff.verdict.estimate.sides import gpu_signal
+from ortdiff.verdict.estimate.sides import gpu_signals
 from ortdiff.verdict.gpu import judge_gpu
 from ortdiff.verdict.host import failure_of
 
+_SMALLEST_BLOCK_BYTES = MIB  # of an arena
+
 
 def may_hide_growth(main: Recording, limits: Limits) -> bool:
-    signal = gpu_signal(main)
-    if signal is None or judge_gpu(main, limits).verdict is Verdict.LEAK:
-        return False
-    return main.values(signal)[-1] > main.values(signal)[0]
+    rise = max((main.values(each)[-1] - main.values(each)[0] for each in gpu_signals(main)), default=0)
+    return rise >= _SMALLEST_BLOCK_BYTES and judge_gpu(main, limits).verdict is not Verdict.LEAK
 
 
 def with_exact_arena(

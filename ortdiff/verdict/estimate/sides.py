@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ortdiff.model.finding import Memory
 from ortdiff.model.recording import Recording, Series, Stop
-from ortdiff.model.signals import METERS, Signal
+from ortdiff.model.signals import GPU_OF_THE_TREE, METERS, Signal
 
 HOST_LIMITS = (Stop.MEMORY, Stop.DESCRIPTORS, Stop.THREADS)
 
@@ -31,15 +31,28 @@ def host_side(recording: Recording) -> Side:
     return Side([each for each in series if each.meter.is_judged], HOST_LIMITS)
 
 
-def gpu_side(recording: Recording, signal: str) -> Side:
-    return Side([recording.series[signal]], (Stop.GPU_MEMORY,), (Stop.MEMORY,), Memory.GPU)
+def gpu_side(recording: Recording, *signals: str) -> Side:
+    return Side([recording.series[each] for each in signals], (Stop.GPU_MEMORY,), (Stop.MEMORY,), Memory.GPU)
+
+
+def gpu_signals(recording: Recording) -> list[Signal]:
+    """The process's own figures, from each meter that has seen it, or else the device's.
+
+    One failed reading rules them out. A zero rules out CUDA's, since a context takes memory.
+    """
+    own = [signal for signal in GPU_OF_THE_TREE if any(recording.values(signal))]
+    is_whole = all(map(recording.is_complete, own))
+    own = [signal for signal in own if signal is not Signal.GPU or all(recording.second_half(signal))]
+    if own and is_whole:
+        return own
+    return [Signal.GPU_DEVICE] if recording.is_complete(Signal.GPU_DEVICE) else []
 
 
 def gpu_signal(recording: Recording) -> Signal | None:
-    """The process's own figure if NVML gives one, or else the device's.
+    """Of those, the one that rose most, or else the largest."""
 
-    One failed reading rules a figure out. So does a zero for the process, since a CUDA context takes memory.
-    """
-    if recording.is_complete(Signal.GPU) and all(recording.second_half(Signal.GPU)):
-        return Signal.GPU
-    return Signal.GPU_DEVICE if recording.is_complete(Signal.GPU_DEVICE) else None
+    def weight(signal: Signal) -> tuple[int, int]:
+        values = recording.values(signal)
+        return values[-1] - values[0], values[-1]
+
+    return max(gpu_signals(recording), key=weight, default=None)

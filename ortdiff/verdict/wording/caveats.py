@@ -39,6 +39,7 @@ NOTES = {
     Note.LEAK_SEEN_FROM_OUTSIDE: "seen from outside, where memory that an allocator keeps counts too",
     Note.LIMIT_SEEN_FROM_OUTSIDE: "seen from outside, so nothing finer is claimed",
     Note.DEVICE_NOT_MEASURED: "this is host memory, and the device's is not measured",
+    Note.DEVICE_IN_RSS: "the host's figure may include the device's memory, which cannot be told apart here",
     Note.GPU_UNREADABLE: "GPU memory could not be read",
     Note.WHOLE_DEVICE: (
         "the GPU's figure is the whole device's, which is weaker evidence: NVML gave none for the process"
@@ -62,7 +63,7 @@ _WHY_INAPPLICABLE = {
     Role.PATTERN_OFF: ", where ORT turns it off itself",
     Role.GPU_ARENA_EXACT: ", whose arena always doubles",
 }
-_UNPROBED = {
+UNPROBED = {
     Unprobed.TURNED_OFF: "ORTDIFF_NO_PROBE is set",
     Unprobed.PLATFORM: "it needs Linux with glibc, on x86-64 or AArch64",
     Unprobed.NO_COMPILER: "there is no C compiler to build it: install cc, or ziglang beside ortdiff",
@@ -97,7 +98,7 @@ def word_caveat(caveat: Caveat, found: Finding) -> str:
                 workers=", ".join(map(_rate_of, found.workers)),
             )
         case Unprobed():
-            return f"the probe was not used, as {_UNPROBED[caveat]}"
+            return f"the probe was not used, as {UNPROBED[caveat]}"
         case reasons.Uncollected(runtime):
             name = _RUNTIMES.get(runtime, runtime)
             return f"no collection can be forced in {name}, so what waits for one counts too"

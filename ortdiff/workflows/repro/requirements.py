@@ -5,7 +5,8 @@ from pathlib import Path
 from ortdiff.builds.recipe import Recipe
 from ortdiff.model.build import Origin
 from ortdiff.model.cell import Cell
-from ortdiff.model.finding import GpuReading
+from ortdiff.model.signals import Signal
+from ortdiff.verdict.estimate.sides import gpu_signal
 from ortdiff.workflows.repro.folder import Folder
 
 
@@ -17,7 +18,8 @@ def local_code(recipe: Recipe) -> list[Path]:
 
 
 def reads_gpu(cell: Cell) -> bool:
-    return bool(cell.gpu and cell.gpu.reading is not GpuReading.NONE)
+    """Whether the cell was read through NVML, which the repro can do too."""
+    return gpu_signal(cell.recordings[0]) in (Signal.GPU, Signal.GPU_GRAPHICS, Signal.GPU_DEVICE)
 
 
 def is_complete(cell: Cell) -> bool:

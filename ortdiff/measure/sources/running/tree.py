@@ -9,7 +9,7 @@ import psutil
 
 from ortdiff.errors import InputError
 from ortdiff.model.signals import Sample, Signal
-from ortdiff.system.gpu.sampler import gpu_bytes_by_pid
+from ortdiff.system.gpu.any_device import gpu_bytes_by_pid
 from ortdiff.system.sampler import sample_tree
 
 _LEAST_AGE_S = 3.0  # a helper that is gone sooner, such as a health check, is only noise
@@ -62,7 +62,7 @@ class RunningTree:
             self._vacancies += gone
             return None
         total: Counter[str] = Counter()
-        on_gpu = gpu_bytes_by_pid()
+        on_gpu = gpu_bytes_by_pid(self.pids)
         for member, sample in readings.items():
             sample |= {Signal.GPU.value: on_gpu[member.pid]} if member.pid in on_gpu else {}
             total.update(sample)
