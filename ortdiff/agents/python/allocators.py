@@ -114,13 +114,18 @@ class MallocZones:
 
 
 class Ucrt:
-    """Windows, where private bytes stand in for the heap."""
+    """Windows, whose C runtime takes each block from the process's heap."""
 
     def __init__(self) -> None:
+        from .heap_walk import HeapWalk
+
         self.libc = ctypes.CDLL("ucrtbase")
+        self.libc._get_heap_handle.restype = ctypes.c_void_p
+        self._walk = HeapWalk(self.libc._get_heap_handle())
 
     def read(self) -> dict[str, int]:
-        return {}
+        totals = self._walk.totals()
+        return {"heap": totals[0], "heap_free": totals[1]} if totals else {}
 
     def trim(self) -> None:
         self.libc._heapmin()
