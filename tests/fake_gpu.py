@@ -38,7 +38,7 @@ class InferenceSession:
         return self.profile
 
 def get_available_providers():
-    return ["TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider"]
+    return [name + "ExecutionProvider" for name in ("Tensorrt", "CUDA", "Dml", "WebGpu", "CPU")]
 """
 
 
@@ -49,6 +49,11 @@ def fake_gpu_ort(folder, version="1.23.2", leak=0):
 
 def compile_standins(folder, *flags):
     for source, name in (("nvml.c", "libnvidia-ml.so.1"), ("cuda.c", "libcuda.so.1")):
-        command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{name}", *flags, "-o", folder / name]
-        subprocess.run([*command, _SOURCES / source], check=True)
+        compile_standin(source, folder / name, *flags)
     return folder
+
+
+def compile_standin(source, library, *flags):
+    command = ["cc", "-shared", "-fPIC", "-Wall", "-Werror", f"-Wl,-soname,{library.name}", *flags]
+    subprocess.run([*command, "-o", library, _SOURCES / source], check=True)
+    return library

@@ -142,6 +142,15 @@ def test_a_scenario_that_uses_the_gpu_by_itself_is_seen_on_the_cpu_provider(meas
     assert measure(LEAK, provider="cpu")["memory"] == "gpu"
 
 
+def test_a_provider_that_draws_is_judged_on_nvmls_graphics_processes(measure):
+    webgpu = {"provider": "webgpu", "mode": "graphics"}
+    leaking, flat = measure(LEAK, "--force", **webgpu), measure("pass", "--force", **webgpu)
+    assert (leaking["verdict"], leaking["signal"], leaking["memory"]) == ("leak", "gpu_graphics", "gpu")
+    assert leaking["bytes_per_iteration"] == pytest.approx(MIB, rel=0.03)
+    assert (flat["verdict"], flat["gpu"]["steady_bytes"]) == ("clean", 400 * MIB)
+    assert flat["attempts"][0]["checks"]["inapplicable_cross_checks"] == ["pattern_off"]
+
+
 def test_a_gpu_name_that_is_not_utf_8_is_only_shown_oddly(cli, measure):
     assert measure("pass", provider="cpu", mode="odd_name", iterations=100)["verdict"] == "clean"
     assert json.loads(cli.saved.read_text())["machine"]["gpu"] == "2 x Stand-in \ufffd, driver 580.1"

@@ -1,5 +1,6 @@
 /* A stand-in libnvidia-ml.so.1 with two GPUs. Processes publish their use of the second one in
- * $GPU_STATE/held as "PID BYTES MANAGED_BYTES", and $GPU_MODE picks a way to fail. */
+ * $GPU_STATE/held as "PID BYTES MANAGED_BYTES", and $GPU_MODE picks a way to fail. With
+ * "graphics" in it, they are listed as graphics processes. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,7 +31,7 @@ static Process held(void *device, Bytes *managed) {
     snprintf(path, sizeof path, "/proc/%u/status", found.pid);
     if (!(file = fopen(path, "r"))) return *managed = 0, (Process){0};
     fclose(file);
-    found.used = coarse(found.used);
+    found.used = coarse(mode("constant") ? 400 * MIB : found.used);
     return found;
 }
 
@@ -77,10 +78,11 @@ int nvmlDeviceGetMemoryInfo(void *device, Memory *memory) {
     return OK;
 }
 
-static int processes(void *device, unsigned *count, Process *list) {
+#ifndef WITHOUT_V3
+static int processes(void *device, int graphics, unsigned *count, Process *list) {
     Bytes managed;
     Process all[2] = {{STRANGER, stranger(device)}, held(device, &managed)};
-    unsigned found = all[1].pid ? 2 : 1, room = *count;
+    unsigned found = all[1].pid && graphics == mode("graphics") ? 2 : 1, room = *count;
     if (is_lost()) return LOST;
     if (mode("no_permission") || (mode("mig") && (intptr_t)device == SECOND)) return NO_PERMISSION;
     if (mode("wddm")) all[0].used = all[1].used = ~0ULL;
@@ -92,9 +94,11 @@ static int processes(void *device, unsigned *count, Process *list) {
     return OK;
 }
 
-#ifndef WITHOUT_V3
 int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, Process *list) {
-    return processes(device, count, list);
+    return processes(device, 0, count, list);
+}
+int nvmlDeviceGetGraphicsRunningProcesses_v3(void *device, unsigned *count, Process *list) {
+    return processes(device, 1, count, list);
 }
 int nvmlDeviceGetMigMode(void *device, unsigned *current, unsigned *pending) {
     return *current = *pending = mode("mig") && (intptr_t)device == SECOND, OK;

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from ortdiff.model.measurement import Device, IneffectiveSetting, Library, Loss, NoEffect, Placement
-from ortdiff.model.recording import Capability, Stop
+from ortdiff.model.recording import Capability, Role, Stop
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.units import MIB
 from synthetic import fixed_run, simulate, verdict_of, with_facts
@@ -74,3 +74,42 @@ def test_one_failed_reading_of_the_gpu_leaves_no_verdict():
     gpu = [None if n == 6000 else 400 * MIB for n in AT]
     found = verdict_of(fixed_run(AT, {"rss": [60 * MIB] * len(AT), "gpu": gpu}), device=Device.NVIDIA)
     assert (found.verdict, found.gpu.reading) == ("inconclusive", "none")
+
+
+def on_a_device(**formulas):
+    signals = {name: [formula(n) for n in AT] for name, formula in formulas.items()}
+    return fixed_run(AT, {"rss": [60 * MIB] * len(AT)} | signals)
+
+
+@pytest.mark.parametrize("signal", ["gpu_graphics", "gpu_drm", "gpu_wddm"])
+def test_each_meter_is_judged_though_another_has_risen_more(signal):
+    run = on_a_device(gpu=lambda n: (400 if n < 300 else 900) * MIB, **{signal: lambda n: 4096 * n})
+    found = verdict_of(run, device=Device.OTHER)
+    assert (found.verdict, found.signal, found.bytes_per_iteration) == ("leak", signal, 4096)
+
+
+@pytest.mark.parametrize(
+    ("formulas", "checks", "verdict", "words"),
+    [
+        ({"gpu_drm": lambda n: 0}, {}, "clean", "the device's is not measured"),
+        ({}, {"rss_includes_device": True}, "clean", "may include the device's memory"),
+        ({"gpu_drm": lambda n: MIB, "gpu_graphics": lambda n: 0}, {}, "clean", "GPU memory grew by under"),
+        (
+            {"gpu_drm": lambda n: MIB, "gpu_graphics": lambda n: MIB if n < 6000 else None},
+            {},
+            "inconclusive",
+            "could not be read",
+        ),
+    ],
+)
+def test_only_a_meter_that_saw_the_target_to_the_end_clears_its_device(formulas, checks, verdict, words):
+    found = verdict_of(on_a_device(**formulas), device=Device.OTHER, **checks)
+    assert found.verdict == verdict
+    assert words in found.reason
+
+
+def test_a_pattern_check_that_cannot_apply_is_named_and_explains_nothing():
+    run = with_facts(simulate(lambda n: 1000 * n, shapes=lambda n: n), pattern_used=True)
+    found = verdict_of(run, provider="directml", inapplicable_cross_checks=(Role.PATTERN_OFF,))
+    assert found.verdict == "leak"
+    assert "with the memory pattern off cannot be made on directml" in found.reason
