@@ -58,8 +58,31 @@ def envs(
         echo(f"No environments in {cache_root()}")
 
 
-def doctor() -> None:
+def doctor(
+    self_test: Annotated[
+        bool, Option("--self-test", help="Check each meter here with a planted leak and a clean loop.")
+    ] = False,
+    versions: Annotated[
+        str | None,
+        Option(
+            metavar="BUILD",
+            help="With --self-test: a release, a wheel, or a python that has onnxruntime, "
+            "which needs no network. The default is latest.",
+        ),
+    ] = None,
+) -> int:
     """Show what can run on this machine, and the cure for what cannot."""
+    if self_test:
+        from ortdiff.cli.self_test import run_self_test
+
+        return run_self_test("latest" if versions is None else versions)
+    if versions is not None:
+        raise InputError("--versions: it goes with --self-test")
+    _show_checks()
+    return 0
+
+
+def _show_checks() -> None:
     from ortdiff.cli.output import show_table
     from ortdiff.workflows.doctor import examine
 
