@@ -97,12 +97,12 @@ class Windows:
     def sample(self, pid: int) -> Sample:
         process = psutil.Process(pid)
         memory = process.memory_info()
-        return {
-            # The commit charge is the same figure as private bytes.
-            **host_sample(pid, memory.pagefile, memory.peak_pagefile),
-            Signal.THREADS: process.num_threads(),
-            Signal.DESCRIPTORS: process.num_handles(),
-        }
+        # The commit charge is the same figure as private bytes.
+        sample = host_sample(pid, memory.pagefile, memory.peak_pagefile)
+        sample[Signal.THREADS] = process.num_threads()
+        if handles := process.num_handles():  # every process has some, so Wine's zero is no reading
+            sample[Signal.DESCRIPTORS] = handles
+        return sample
 
     def mixes_in_gpu(self) -> bool:
         return connect_wddm() is None
