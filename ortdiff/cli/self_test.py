@@ -9,7 +9,8 @@ from ortdiff.cli.exit_codes import Exit
 from ortdiff.cli.output import show_table
 from ortdiff.cli.progress import LogProgress
 from ortdiff.model.signals import Signal
-from ortdiff.privacy import scrubbed, without_folders
+from ortdiff.privacy import scrubbed
+from ortdiff.privacy.folders import without_folders
 from ortdiff.reports.text import one_line
 from ortdiff.units import format_rate
 from ortdiff.workflows.self_test.grading import Grade, Outcome

@@ -31,13 +31,14 @@ def language_of_file(name: str) -> str | None:
 def literals_in(code: str, language: str) -> list[Span]:
     """In order, and apart from each other. What a string interpolates is code."""
     from pygments.lexers import get_lexer_by_name  # slow to import
-    from pygments.token import Comment, String
+    from pygments.token import Comment, String, is_token_subtype
 
     tokens = get_lexer_by_name(language).get_tokens_unprocessed(code + "\n")
     spans = [
         (start, start + len(text))
         for start, kind, text in tokens
-        if kind in Comment or (kind in String and not (kind is String.Interpol and text in ("{", "${")))
+        if is_token_subtype(kind, Comment)
+        or (is_token_subtype(kind, String) and not (kind is String.Interpol and text in ("{", "${")))
     ]
     return merged(spans + [line.span() for line in _NOT_PYTHON.finditer(code) if language == "python"])
 
