@@ -63,7 +63,8 @@ def entries(result: Result, column: Sequence[Cell]) -> list[str]:
         else:
             quiet.append(f"{span(cells)} ({', '.join(sorted({cell.verdict for cell in cells}))})")
     changes = [
-        f"{edge.kind.replace('_', ' ')} in {edge.after}" for edge in text.transitions_in(result, column)
+        text.describe_transition(result, edge).partition(" (")[0]
+        for edge in text.transitions_in(result, column)
     ]
     rest = [
         f"{span(list(cells))} ({verdict})"

@@ -119,10 +119,10 @@ _BUILDING = """
 
 @pytest.mark.linux
 def test_an_engine_is_built_once_and_versions_are_recorded(cli, machine, tmp_path):
-    scenario = cli.scenario("ort.hold(min(s.n, 20) * 4 * ort.MIB)", _BUILDING)
+    scenario = cli.scenario("ort.hold(80 * ort.MIB)", _BUILDING)
     flags = ("--providers", "tensorrt-fp16", "--iterations", 100)
     ran, other = cli.run(scenario, *flags, versions="1.23.2,1.27.0", BUILD_S="0").result["cells"]
-    assert (ran["verdict"], ran["placement"]["checked"]) == ("bounded", True), ran["reason"]
+    assert (ran["verdict"], ran["placement"]["checked"]) == ("clean", True), ran["reason"]
     log = (tmp_path / "log").read_text().split()
     assert log == ["built", "built", *["cached", "built"] * len(ran["traces"])]
     versions = {name: ran["build"][name] for name in ("cuda", "cudnn", "tensorrt", "driver")}
