@@ -1,6 +1,7 @@
 """The entry point: wires the commands, and turns every failure into one line and an exit code."""
 
 import errno
+import gc
 import os
 import re
 import sys
@@ -52,11 +53,13 @@ def _root(
 
 def main() -> None:
     guard_streams()
+    gc.set_threshold(50_000)  # the default spends a tenth of a short command on scanning fresh imports
     try:
         ours, theirs = _split(sys.argv[1:] or ["--help"])
         code = typer.main.get_command(app).main(ours, "ortdiff", standalone_mode=False, obj=theirs)
     except (Exception, KeyboardInterrupt) as error:
         code = _report(error)
+    gc.freeze()  # or they are scanned again at exit
     sys.exit(int(code or 0))
 
 
