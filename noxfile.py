@@ -32,7 +32,7 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def types(session: nox.Session) -> None:
-    session.install("-e", ".[dev]")
+    session.install("--no-compile", "-e", ".[dev]")
     session.run("lint-imports")
     session.run("mypy", "--platform", "linux")
     for platform in ("darwin", "win32"):  # the benchmarks in scripts/ are for Linux
@@ -41,7 +41,7 @@ def types(session: nox.Session) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    session.install("-e", ".[dev]")
+    session.install("--no-compile", "-e", ".[dev]")
     # Many tests wait on a clock, so there is one worker more than there are cores.
     workers = str(min(8, (os.cpu_count() or 1) + 1))
     session.run("pytest", "-n", workers, "--dist", "worksteal", *session.posargs, env=TEST_VARIABLES)

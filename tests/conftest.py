@@ -50,6 +50,8 @@ def _isolated(request, tmp_path, monkeypatch):
     monkeypatch.setenv("ORTDIFF_CACHE", str(shared if uses_wheels else tmp_path / "cache"))
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", "4")  # or its threads spin after each import of numpy
+    monkeypatch.setenv("MAVEN_OPTS", "-XX:TieredStopAtLevel=1", prepend=" ")  # halves a short build's work
     monkeypatch.setenv("ORTDIFF_NIGHTLY_INDEX", str(tmp_path / "no-nightlies"))
     for name in ("ORTDIFF_DEBUG", "FORCE_COLOR", "COLUMNS"):
         monkeypatch.delenv(name, raising=False)

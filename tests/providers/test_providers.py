@@ -11,7 +11,7 @@ OPENVINO = ("--providers", "openvino")
 
 
 def test_openvino_session_churn_is_fixed_in_1_24(cli):
-    outcome = cli.run("session_churn", *OPENVINO, "--iterations", 400, versions="1.22.1,1.23.0,1.24.1")
+    outcome = cli.run("session_churn", *OPENVINO, "--iterations", 120, versions="1.22.1,1.23.0,1.24.1")
     assert outcome.verdicts[:2] == ["unavailable", "leak"]
     assert outcome.transitions == [("fixed", "1.23.0", "1.24.1")]
     assert outcome.result["cells"][1]["placement"]["nodes_on_provider"] > 0

@@ -27,6 +27,7 @@ from synthetic import cell, measured, result_of, simulate
 ROOT = Path(__file__).parents[2]
 RELEASES = [Version(f"1.{minor}.{patch}") for minor in range(15, 33) for patch in range(minor % 3 + 1)]
 MEASUREMENTS = measured(simulate(lambda n: 100 * n, most=50))
+RESULT_SCHEMA = jsonschema.Draft202012Validator(schemas()["result"])
 
 
 @given(
@@ -80,7 +81,7 @@ def test_a_result_survives_its_file_and_fits_its_schema(tmp_path, outcomes, name
     save_result(result, tmp_path / "r.json")
     assert ortdiff.load_result(tmp_path / "r.json") == to_saved(result)
     assert from_saved(to_saved(result)) == result
-    jsonschema.validate(json.loads((tmp_path / "r.json").read_bytes()), schemas()["result"])
+    RESULT_SCHEMA.validate(json.loads((tmp_path / "r.json").read_bytes()))
 
 
 def test_the_shipped_schemas_are_current_and_accept_the_shipped_files():

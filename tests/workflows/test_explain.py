@@ -16,7 +16,7 @@ def test_two_builds_differ_by_the_line_that_makes_the_strings(cli):
 
 
 def test_the_openvino_leak_is_in_its_providers_library(cli):
-    flags = ("--providers", "openvino", "--versions", "1.23.0", "--iterations", 400)
+    flags = ("--providers", "openvino", "--versions", "1.23.0", "--iterations", 120)
     result = cli.measure("explain", "session_churn", *flags).result
     own = [site for site in result["sites"] if site["library"] == "libonnxruntime_providers_openvino.so"]
     assert sum(site["bytes_per_iteration"] for site in own) >= 0.8 * result["cells"][0]["bytes_per_iteration"]

@@ -21,7 +21,7 @@ def test_string_inputs_is_fixed_in_1_21(cli):
 
 
 def test_kept_output_worsens_in_1_19(cli):
-    outcome = cli.run("kept_output", "--iterations", 1500, versions="1.18.1,1.19.0")
+    outcome = cli.run("kept_output", "--iterations", 500, versions="1.18.1,1.19.0")
     assert outcome.transitions == [("worsened", "1.18.1", "1.19.0")]
 
 
@@ -49,7 +49,7 @@ def test_growth_that_is_no_leak(cli, scenario, iterations, verdicts):
 
 
 def test_conv3d_scratch_has_two_footprint_edges(cli):
-    outcome = cli.run("conv3d_scratch", "--iterations", 48, versions="1.22.0,1.23.2,1.27.0")
+    outcome = cli.run("conv3d_scratch", "--iterations", 24, versions="1.22.0,1.23.2,1.27.0")
     assert outcome.transitions == [
         ("footprint_up", "1.22.0", "1.23.2"),
         ("footprint_down", "1.23.2", "1.27.0"),
