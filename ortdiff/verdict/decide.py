@@ -126,6 +126,8 @@ def _doubt(growth: Growth, recording: Recording) -> Reason | None:
         return None if is_long or is_sharp or is_fixed or nothing_piles_up(recording) else Noisy(growth.limit)
     if growth.state is State.CREEPING:
         return Creeping(growth.trend.rate)
+    if growth.may_be_warm_up and nothing_piles_up(recording) is not False:
+        return None
     return Unsettled(growth.trend.spread) if growth.state is State.UNSETTLED else None
 
 

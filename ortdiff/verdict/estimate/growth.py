@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import pairwise
 
 from ortdiff.model.recording import Series
 from ortdiff.verdict.estimate.scales import Scale
@@ -32,6 +33,7 @@ class Growth:
     trend: Trend
     limit: float  # the rate that a leak would have to stay under, to have gone unseen
     needed_rise: float = 0  # for steady growth to be called a leak
+    may_be_warm_up: bool = False  # it moved by no more than its threads could explain, and then paused
 
 
 def classify(
@@ -58,7 +60,14 @@ def classify(
     for trend in steady:
         if trend.rate >= scale.least_rate and trend.rate > threshold and trend.spread > scale.jitter:
             return Growth(State.CREEPING, trend, limit, _needed_rise(trend, scale))
-    return Growth(_without_steady_growth(series, wide, tail, scale, threshold), tail, limit)
+    state = _without_steady_growth(series, wide, tail, scale, threshold)
+    return Growth(state, tail, limit, may_be_warm_up=_may_be_warm_up(tail, scale))
+
+
+def _may_be_warm_up(tail: Trend, scale: Scale) -> bool:
+    """A leak that has only just begun would rise at each of the last checkpoints."""
+    last_rates = ((b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(tail.samples[-3:]))
+    return tail.spread <= scale.warm_up_rise and min(last_rates) <= scale.least_rate
 
 
 def _is_a_trickle(series: Series, tail: Trend, scale: Scale) -> bool:
@@ -104,7 +113,8 @@ def _without_steady_growth(series: Series, wide: Trend, tail: Trend, scale: Scal
 def _needed_rise(trend: Trend, scale: Scale) -> float:
     if trend.rate < scale.least_rate:
         return scale.noisy_rise
-    return min(scale.noisy_rise, max(scale.least_rise, _CLEAR_OF_NOISE * trend.noise))
+    warm_up = scale.warm_up_rise if trend.noise > scale.jitter else 0  # which is never an even line
+    return min(scale.noisy_rise, max(scale.least_rise, _CLEAR_OF_NOISE * trend.noise, warm_up))
 
 
 def _is_steady(trend: Trend, scale: Scale) -> bool:

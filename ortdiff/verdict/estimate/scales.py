@@ -35,6 +35,7 @@ class Scale:
     flat_rate: float = 1  # slower growth is never a leak
     least_rate: float = 12  # slower growth must reach `noisy_rise`; one block in two steps is 16 B a step
     wander_rise: float = 0  # a smaller movement has a harmless cause, unless it is steady
+    warm_up_rise: float = 0  # how much the threads may allocate, once each and at any time
 
 
 _HEAP = Scale(0, 320, 64 * KIB, 320, 256 * KIB)
@@ -51,6 +52,8 @@ _BESIDE_A_COMPILER = Scale(0, 4 * KIB, 512 * KIB, 4 * KIB, 1 * MIB)
 _V8_HEAP = replace(_BESIDE_A_COMPILER, least_rise=64 * KIB, wander_rise=64 * KIB)
 _V8_WARM_UP = 100
 _RUNTIMES_OWN_BYTES = 8 * MIB
+# A thread of ORT's pool allocates this at its first job, which on a busy machine can be hundreds of Runs in.
+_THREAD_WARM_UP_BYTES = 512  # 464 in 1.15.0, and 48 in 1.32.0
 _COUNT = Scale(0, 0, 3, 5, 6, flat_rate=0, least_rate=0)
 
 
@@ -96,5 +99,8 @@ def scale_of(meter: Meter, recording: Recording, exhausted: bool) -> Scale:
             flat_rate=3,
             wander_rise=leak_rise,
         )
+    if meter.signal == Signal.HEAP:
+        other_threads = min(recording.second_half(Signal.THREADS), default=1) - 1
+        scale = replace(scale, warm_up_rise=scale.jitter + other_threads * _THREAD_WARM_UP_BYTES)
     # A second may hold any number of iterations, so on that axis no rate is too small to count.
     return replace(scale, flat_rate=0, least_rate=0) if recording.axis is Axis.SECOND else scale
