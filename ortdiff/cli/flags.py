@@ -65,6 +65,10 @@ def _options(
     export_repro: Annotated[
         str | None, _text("DIR", "Write a folder that shows the growth without ortdiff.")
     ] = None,
+    include_source: Annotated[
+        bool, Option("--include-source", help="Put the target's code into reports and the result.")
+    ] = False,
+    stdin: Annotated[str | None, _text("FILE", "The target's standard input (default: empty).")] = None,
     block: Annotated[
         list[str] | None, _text("N[,N]", "Which Python blocks of a Markdown file to run.")
     ] = None,
@@ -131,6 +135,8 @@ def _options(
     return Options(
         json=json,
         export_repro=export_repro,
+        include_source=include_source,
+        stdin=stdin,
         arguments=context.obj or (),
         block=joined(block),
         pattern=pattern or (),

@@ -55,8 +55,9 @@ _COMMANDS = {
 _FLAGS = {
     "What to compare": "--versions --broken --fixed --current --providers --set",
     "What to look for": "--metric --exhaustive --find-release --fail-on --threshold --host-only --exit-check",
-    "Reports and files": "--format --output --json --rejudge --export-repro",
+    "Reports and files": "--format --output --json --rejudge --include-source --export-repro",
     "Length and limits": "--iterations --duration --rate --timeout --max-memory",
+    "Any program": "--stdin",
     "A model": "--pattern --dim --range --inputs",
     "A Python script or project": "--with --requirements --project --block --seed",
     "A command or a server": "--prepare --count --load --ready",

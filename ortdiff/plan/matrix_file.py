@@ -22,7 +22,7 @@ LISTS: tuple[str, ...] = (
     "range",
 )
 LISTS += ("prepare", "inputs")
-TEXTS = ("command", "block", "count", "load", "ready", "project")
+TEXTS = ("command", "block", "count", "load", "ready", "project", "stdin")
 KEYS = (*LISTS, *TEXTS, "exit_check", "settings", *PARSERS)
 
 

@@ -17,6 +17,7 @@ class Options:
     requirements: Sequence[str | Path] = ()
     project: str | Path | None = None
     arguments: Sequence[str] = ()
+    stdin: str | Path | None = None
     block: str | None = None
     pattern: str | Sequence[str] = ()
     dim: Sequence[str] = ()
@@ -39,6 +40,7 @@ class Options:
     scheduler: str | None = None
     json: str | Path | None = None
     export_repro: str | Path | None = None
+    include_source: bool = False
     fresh: bool = False
     force: bool = False
     host_only: bool = False

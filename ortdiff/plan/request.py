@@ -105,7 +105,8 @@ def make_request(
         flags["arguments"], place=flags["arguments"].place.replace("--arguments", "--")
     )
     targets = find_targets(matrix.get("scenarios", _NOTHING), matrix.get("command", _NOTHING), flags)
-    targets = [structs.replace(each, name=readable(each.name)) for each in targets]
+    stdin = _stdin(given("stdin", options.stdin))
+    targets = [structs.replace(each, name=readable(each.name), stdin=stdin) for each in targets]
     spec = given("versions", versions, default_versions or _versions_named_by(targets))
     exit_check = given("exit_check", options.exit_check or None)
     chosen = _providers(given("providers", providers, "cpu"))
@@ -127,6 +128,7 @@ def make_request(
             *(name for found in targets for name in (found.original or found.path, *found.files)),
             *(found.command.source for found in targets if found.command and found.command.source),
             *_listed(options.requirements),
+            *_listed(stdin or ()),
         ],
         targets=targets,
         versions=parse_spec(spec.value, spec.place, spec.base, pin.build if pin else None),
@@ -145,6 +147,19 @@ def make_request(
         cuda_wheels=options.cuda_wheels,
         jobs=default_jobs(limits) if options.jobs is None else parse_count(options.jobs, "--jobs"),
     )
+
+
+def _stdin(given: FlagValue) -> str | None:
+    if given.value is None:
+        return None
+    path = given.base / os.path.expanduser(given.value)
+    if not os.path.exists(path):
+        raise InputError(f"{given.place}: no such file: {given.value}")
+    if not os.path.isfile(path):
+        raise InputError(
+            f"{given.place}: {given.value} is not a regular file, which each start could read anew"
+        )
+    return os.path.abspath(path)
 
 
 def _versions_named_by(targets: Sequence[Target]) -> list[str]:

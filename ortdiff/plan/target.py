@@ -61,6 +61,7 @@ class Target(Struct, frozen=True):
     is_builtin: bool = False
     files: dict[str, str] = field(default_factory=dict)  # a model and its data: path to SHA-256
     arguments: tuple[str, ...] = ()  # of a script
+    stdin: str | None = None  # the path of the file that each start reads
     extras: tuple[Extra, ...] = ()  # that the file asks for itself
     command: Command | None = None
     folder: str | None = None  # to run in: for a notebook, or on a machine that does not have the user's

@@ -19,6 +19,7 @@ def command_line(name: str, target: What, flags: Mapping[str, object], options: 
             for key in (
                 *PARSERS,
                 "project",
+                "stdin",
                 "block",
                 "pattern",
                 "inputs",
@@ -27,6 +28,7 @@ def command_line(name: str, target: What, flags: Mapping[str, object], options: 
                 "shard",
                 "force",
                 "host_only",
+                "include_source",
             )
         ),
     ]
