@@ -4,6 +4,8 @@ import contextlib
 import errno
 import hashlib
 import os
+import stat
+import sys
 import uuid
 from pathlib import Path
 
@@ -31,17 +33,33 @@ def cache_dir(name: str) -> Path:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    if path.exists() and not path.is_file():
-        with contextlib.suppress(BrokenPipeError):  # its reader has seen enough
-            path.write_bytes(content)  # a device or a pipe, such as /dev/null, must not be replaced
+    """A file that is there keeps its mode and its owner, and one that is read-only is not replaced."""
+    is_stream = path.as_posix().startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+    if is_stream or (path.exists() and not path.is_file()):  # such as /dev/null, or a pipe
+        with contextlib.suppress(BrokenPipeError), path.open("ab") as stream:  # its reader may have left
+            stream.write(content)
         return
     path = path.resolve()
     partial = path.with_name(f".ortdiff-{uuid.uuid4().hex}.tmp")
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                _take_permissions(path, partial)
+            file.write(content)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _take_permissions(old: Path, new: Path) -> None:
+    status = old.stat()
+    if not os.access(old, os.W_OK):
+        raise PermissionError(errno.EACCES, "it is read-only", str(old))
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):  # only root may give a file away
+            os.chown(new, status.st_uid, status.st_gid)
+    with contextlib.suppress(OSError):  # some file systems have no modes
+        new.chmod(stat.S_IMODE(status.st_mode))
 
 
 def file_sha256(path: Path) -> str:

@@ -11,6 +11,7 @@ from elftools.elf.elffile import ELFFile
 
 from fake_builds import LEAKS_AS_TOLD, fake_ort, serve_index, write_wheel
 from ortdiff.builds.environments.execstack import clear_executable_stacks
+from programs import needs
 from support import RELEASE, Cli, wait_until
 
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
@@ -106,6 +107,7 @@ def test_old_releases_never_get_numpy_2(cli):
     assert "numpy differs" in outcome.out
 
 
+@needs("cc")
 def test_the_executable_stack_is_cleared_in_a_copy(cli, tmp_path):
     assert cli.run("run_loop", *SHORT, versions="1.15.0").verdicts == ["clean"]
     (patched,) = environment_of("1.15.0").glob("lib/*/site-packages/onnxruntime/capi/*pybind11_state*.so")

@@ -13,6 +13,7 @@ from ortdiff.builds.index.pages import parse_page
 from ortdiff.builds.index.pip_config import PipConfig
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.errors import OrtdiffError
+from programs import needs
 
 
 def versions_at(index, **settings):
@@ -77,6 +78,7 @@ def test_credentials_come_from_the_url_or_else_from_netrc(tmp_path, monkeypatch)
 
 
 @pytest.mark.linux
+@needs("openssl")
 def test_an_unknown_certificate_needs_pips_cert_or_a_trusted_host(tmp_path):
     fake_ort(tmp_path, "1.20.0")
     command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=index"

@@ -21,6 +21,7 @@ from ortdiff.builds.specs import parse_spec
 from ortdiff.errors import InputError, OrtdiffError
 from ortdiff.model.build import Origin
 from ortdiff.system.processes.supervisor import Supervisor
+from programs import needs
 
 pytestmark = pytest.mark.linux
 
@@ -107,6 +108,7 @@ def test_an_index_is_reached_through_the_proxy_in_pip_conf(wheels, pip_conf, mon
     assert (direct, "hunter2" in str(raised.value)) == ([], False)
 
 
+@needs("openssl")
 def test_a_folder_of_authorities_and_a_client_certificate_are_used(wheels, pip_conf, tmp_path):
     def make(name, *more):
         command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}"

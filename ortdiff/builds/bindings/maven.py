@@ -56,7 +56,7 @@ def list_versions(supervisor: Supervisor, package: str) -> list[str]:
 def run_maven(supervisor: Supervisor, folder: Path, *arguments: str) -> Finished:
     command = [find_tool(PROGRAM), "--batch-mode", "--no-transfer-progress", *arguments]
     with held("maven.lock", supervisor.check):  # before 3.9, two at once can damage the local repository
-        finished = supervisor.run(command, os.environ, _TIMEOUT_S, folder)
+        finished = supervisor.run(command, os.environ | {"PWD": str(folder)}, _TIMEOUT_S, folder)
     return Finished(finished.status, without_credentials(re.sub(r"\x1b\[[\d;]*m", "", finished.output)))
 
 

@@ -51,6 +51,7 @@ def list_versions(supervisor: Supervisor, package: str) -> list[str]:
 
 def run_install(supervisor: Supervisor, folder: Path, *arguments: str, **variables: str) -> Finished:
     command = [find_tool(PROGRAM), "install", "--prefix", str(folder), "--no-audit", "--no-fund", *_QUIET]
+    variables["PWD"] = str(folder)
     finished = supervisor.run([*command, *arguments], os.environ | variables, _INSTALL_TIMEOUT_S, folder)
     return Finished(finished.status, without_credentials(finished.output))
 

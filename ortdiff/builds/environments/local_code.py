@@ -10,9 +10,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ortdiff.builds.environments.uv import Uv, cause_of_failure
+from ortdiff.builds.folder_copy import FolderCopy, place_in
 from ortdiff.builds.recipe import BuildError
 from ortdiff.builds.requirements import Extra
-from ortdiff.builds.source_tree import copy_tree
+from ortdiff.builds.source_tree import is_source
 from ortdiff.storage import cache_dir, short_hash, write_atomically
 
 Members = dict[str, tuple[bytes, int]]  # of a wheel, by name: the content, and the file's attributes
@@ -58,8 +59,7 @@ class LocalCode:
 
     def _build(self, folder: Path, interpreter: Path) -> tuple[str, Members]:
         with tempfile.TemporaryDirectory(prefix="ortdiff-", ignore_cleanup_errors=True) as scratch:
-            copy, out = Path(scratch, "source"), Path(scratch, "out")
-            copy_tree(folder, copy)
+            copy, out = copy_tree(folder, Path(scratch, "source")), Path(scratch, "out")
             finished = self._uv.build_wheel(copy, interpreter, out)
             if finished.status != 0:
                 cause = cause_of_failure(finished).replace(str(copy), str(folder))
@@ -68,6 +68,16 @@ class LocalCode:
             with zipfile.ZipFile(wheel) as archive:
                 files = (each for each in archive.infolist() if not each.is_dir())
                 return wheel.name, {each.filename: (archive.read(each), each.external_attr) for each in files}
+
+
+def copy_tree(root: Path, scratch: Path) -> Path:
+    """A build backend writes into the folder that it builds, and reuses what it finds there."""
+    root = root.resolve()
+    # Git's files are for a version that is taken from a tag.
+    copy = FolderCopy(lambda path: ".git" not in path.parts and path.is_dir() and not is_source(path, root))
+    copy.add(root)
+    copy.make(scratch)
+    return place_in(scratch, root)
 
 
 def _is_a_package(folder: Path) -> bool:

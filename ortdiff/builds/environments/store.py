@@ -7,6 +7,7 @@ and pruning skips every environment that has one.
 
 import contextlib
 import os
+import re
 import shutil
 import threading
 import uuid
@@ -23,6 +24,7 @@ from ortdiff.model.build import Origin
 from ortdiff.storage import cache_dir, write_atomically
 
 _MANIFEST = "ortdiff.json"
+_NAME = re.compile(r".+-py[\w.]+-[0-9a-f]{16}|(onnxruntime-(cpp|node)|com\.microsoft\.onnxruntime\.\w+)-\d.+")
 _UNCHECKED = {"__pycache__", "tests"}
 # A check makes thousands of short system calls. Several at once are slower, as they contend for the GIL.
 _ONE_CHECK_AT_A_TIME = threading.Lock()
@@ -118,7 +120,9 @@ class CacheEntry:
 
 
 def all_entries() -> list[CacheEntry]:
-    return [CacheEntry(folder) for folder in cache_dir("envs").iterdir() if folder.is_dir()]
+    """ORTDIFF_CACHE may name a folder that has an `envs` of the user's own."""
+    folders = cache_dir("envs").iterdir()
+    return [CacheEntry(folder) for folder in folders if _NAME.fullmatch(folder.name) and folder.is_dir()]
 
 
 def disk_bytes(*folders: Path) -> int:

@@ -13,6 +13,7 @@ from ortdiff.privacy import without_credentials
 from ortdiff.storage import cache_dir
 from ortdiff.system.processes.supervisor import Finished, Supervisor, describe_exit
 
+CACHE_FOLDER = "ortdiff-uv"  # pruning empties it, so it must be no folder of the user's
 TIMEOUT_S = 3600  # GPU wheels are large, and uv gives up on a stalled download by itself
 # These variables would redirect the installation, or change its contents without changing its cache key.
 _NOT_INHERITED = {
@@ -75,7 +76,7 @@ class Uv:
         env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         env |= {name: value for name, value in variables.items() if value}
         # Keep uv's cache on the same file system as the environments, so that it can hard-link files.
-        env["UV_CACHE_DIR"] = str(cache_dir("uv"))
+        env["UV_CACHE_DIR"] = str(cache_dir(CACHE_FOLDER))
         env = _with_network_settings(env, self._config)
         command = [find_uv_bin(), "--no-config", "--color", "never", "--no-progress", *arguments]
         finished = self._supervisor.run(command, env, TIMEOUT_S)

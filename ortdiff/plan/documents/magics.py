@@ -25,7 +25,8 @@ def parse(code: str) -> ast.Module:
 
 def as_python(code: str) -> str:
     """Raises SyntaxError."""
-    code = textwrap.dedent(code)
+    if not code.lstrip("\n").startswith("%%"):  # dedent would empty the blank lines of a file to write
+        code = textwrap.dedent(code)
     if magic := _CELL_MAGIC.match(code):
         above, body = "\n" * magic[1].count("\n"), code[magic.end() :]
         if WATCHERS.fullmatch(magic[2]):

@@ -34,8 +34,9 @@ def document_target(path: Path, document: Document, arguments: tuple[str, ...]) 
     place = cache_dir(f"scenarios/script-{short_hash(content + helper)}")
     write_atomically(place / NOTEBOOK_HELPER, helper)
     write_atomically(place / original.name, content)  # reports then name the user's file
-    written = {Path(name).stem for name in translator.written_files}
+    written = {Path(name).stem for name in (*translator.written_files, *translator.appended_files)}
     asked = (extra for line in translator.shell_lines for extra in packages_in(line, original.parent))
+    notes = (*document.notes, *_written(translator), *_not_run(translator))
     return Target(
         path.stem,
         str(place / original.name),
@@ -46,7 +47,7 @@ def document_target(path: Path, document: Document, arguments: tuple[str, ...]) 
         folder=str(folder),
         original=str(original),
         imports=tuple(each for each in imports_of(trees, original.parent) if each.module not in written),
-        notes=tuple(f"{path.name}: {note}" for note in (*document.notes, *_not_run(translator))),
+        notes=tuple(f"{path.name}: {note}" for note in notes),
         versions=document.versions,
     )
 
@@ -109,6 +110,12 @@ def _with_prologue(code: str, original: Path) -> str:
     first, _, rest = _FUTURE.sub("pass", code).partition("\n")
     shared = "; ".join([*statements, first]) + "\n" + rest
     return shared if _tree_if_python(shared) else "; ".join(statements) + f"\n{first}\n{rest}"
+
+
+def _written(translator: Translator) -> tuple[str, ...]:
+    kinds = {"writes": translator.written_files, "appends to": translator.appended_files}
+    deeds = [f"{verb} {', '.join(dict.fromkeys(names))}" for verb, names in kinds.items() if names]
+    return (f"each time that it runs, %%writefile {', and '.join(deeds)}.",) if deeds else ()
 
 
 def _not_run(translator: Translator) -> tuple[str, ...]:

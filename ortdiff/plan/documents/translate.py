@@ -11,6 +11,7 @@ SHELL = "_notebook"  # the variable that holds the stand-in, of scenarios/for_no
 _METHODS = ("run_line_magic", "run_cell_magic", "magic", "system", "getoutput")
 _RUN_ONCE = ("time", "memit", "prun", "lprun", "mprun")
 _OPTIONS = re.compile(r"(?:-[nrfplsTDti]\s*\S+\s+|-[a-zA-Z]\s+)*")
+_APPEND = re.compile(r"^(-a|--append)\s|\s(-a|--append)$")
 _IN_A_SHELL = ("bash", "sh", "sx", "system", "script")
 _PACKAGE_MANAGERS = ("pip", "pip3", "uv", "conda", "mamba")
 
@@ -25,6 +26,7 @@ class Translator:
     skipped_cells: list[str] = field(default_factory=list)  # their magics
     inner_code: list[str] = field(default_factory=list)
     written_files: list[str] = field(default_factory=list)
+    appended_files: list[str] = field(default_factory=list)
 
     def translate(self, code: str) -> str:
         """Raises SyntaxError."""
@@ -62,10 +64,13 @@ class Translator:
             return f"time({self._inner(statement if cell is None else cell)!r})"
         if name in ("cd", "env", "set_env", "run") and cell is None:
             return f"{name.removeprefix('set_')}({line!r})"
-        if name in ("writefile", "file") and cell is not None and not line.startswith("-a"):
-            self.written_files.append(line.strip("'\""))
-            self.inner_code += [cell] * line.endswith(".py")
-            return f"writefile({self.written_files[-1]!r}, {cell!r})"
+        if name in ("writefile", "file") and cell is not None:
+            path, appends = _APPEND.subn("", line)
+            path = path.strip().strip("'\"")
+            (self.appended_files if appends else self.written_files).append(path)
+            self.inner_code += [cell] * path.endswith(".py")
+            text = cell.removesuffix("\n") + "\n" * bool(cell)  # IPython ends every cell with a newline
+            return f"writefile({path!r}, {text!r}, append={bool(appends)})"
         if name in _IN_A_SHELL:
             self.shell_lines += (line if cell is None else cell).replace("\\\n", " ").splitlines()
         elif name in _PACKAGE_MANAGERS:

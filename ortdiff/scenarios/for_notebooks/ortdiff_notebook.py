@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import functools
 import os
 import re
@@ -11,7 +12,6 @@ import runpy
 import shlex
 import sys
 import timeit
-from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, Awaitable, Callable
 
@@ -25,6 +25,7 @@ class Shell:
         """`path` is that of the user's file."""
         self.file = os.path.abspath(path)
         self._loop: Any = None
+        self._missing_folder: str | None = None
         sys.path.insert(0, os.path.dirname(self.file))
         os.environ.setdefault("MPLBACKEND", "Agg")  # a plot's window would stop the run
         vars(builtins).update(get_ipython=lambda: self, display=lambda *shown, **_: print(*shown))  # noqa: T201
@@ -48,9 +49,11 @@ class Shell:
         return self._loop.run_until_complete(awaited())
 
     def cd(self, line: str) -> None:
-        folder = os.path.expanduser(line.strip("'\""))
-        if os.path.isdir(folder):  # IPython too goes on without it
+        folder = _path(line.strip("'\""), sys._getframe(1))
+        if os.path.isdir(folder):
             os.chdir(folder)
+        else:  # IPython too goes on without it
+            self._missing_folder = folder
 
     def env(self, line: str) -> None:
         if setting := re.fullmatch(r"(\w+)(?:\s*=\s*|\s+)(.*)", line):
@@ -66,17 +69,40 @@ class Shell:
             sys.argv[:] = arguments
         names.update({name: value for name, value in made.items() if not name.startswith("__")})
 
-    def writefile(self, name: str, text: str) -> None:
-        """In one step, since the same notebook may be reading the file on another build."""
-        partial = Path(f"{name}.{os.getpid()}")
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(name)
+    def writefile(self, name: str, text: str, append: bool) -> None:
+        """In place, so that the file keeps its mode, its owner and its links."""
+        path, content = _path(name, sys._getframe(1)), text.replace("\n", os.linesep).encode()
+        if os.path.isfile(path) and self._missing_folder and not os.path.isabs(path):
+            # A shell line that was skipped may have made the folder, and then another file was meant.
+            with open(path, "rb") as old:
+                if append or old.read() not in (content, b""):
+                    raise FileExistsError(f"%cd found no {self._missing_folder}, so {path} is left as it is")
+        with open(path, "ab" if append else "wb", opener=_without_emptying) as file:
+            file.write(content)
+            if os.path.isfile(path) and not append:
+                file.truncate()
 
     def skip(self, *_: Any, **__: Any) -> list[str]:
         """A shell command that was not run has no lines of output."""
         return []
 
     run_line_magic = run_cell_magic = magic = system = getoutput = skip
+
+
+def _without_emptying(path: str, flags: int) -> int:
+    """The same notebook may be reading the file on another build."""
+    return os.open(path, flags & ~os.O_TRUNC, 0o666)
+
+
+def _path(text: str, caller: FrameType) -> str:
+    """With $name and {expression} filled in, unless one cannot be, as in IPython."""
+
+    def value(found: re.Match[str]) -> str:
+        return str(eval(found[1] or found[2], caller.f_globals, caller.f_locals))
+
+    with contextlib.suppress(Exception):
+        text = re.sub(r"\$([\w.]+)|\{([^{}]+)\}", value, text)
+    return os.path.expanduser(text)
 
 
 def _runner(code: str, caller: FrameType) -> Callable[[], Any]:

@@ -1,6 +1,7 @@
 """Where a command runs for one build: its placeholders, its variables, and its prepared folder."""
 
 import contextlib
+import dataclasses
 import re
 import socket
 import sys
@@ -18,12 +19,10 @@ from ortdiff.agents.excerpts import ending
 from ortdiff.builds.environments.cache import Environment
 from ortdiff.builds.environments.native import linkable
 from ortdiff.builds.recipe import BuildError
-from ortdiff.measure.sources.command.folder_copy import changed_through_a_link, copy_folder
 from ortdiff.measure.sources.command.prepare.java import prepare_java
 from ortdiff.measure.sources.command.prepare.job import Job, Prepared
 from ortdiff.measure.sources.command.prepare.native import compile_native
 from ortdiff.measure.sources.command.prepare.node import install_project, lay_out
-from ortdiff.measure.sources.command.prepare.shadow import ShadowTree
 from ortdiff.model.build import Binding
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec
@@ -88,25 +87,25 @@ class Workspaces:
         _check_needs(command, environment)
         job = Job(self._supervisor, command, environment, Path(spec.target.path), self._scratch())
         if command.binding is Binding.NODE:
-            return lay_out(job, self._npm_project(Path(command.project)) if command.project else None)
+            return lay_out(job, self._npm_project(job) if command.project else None)
         if command.binding is Binding.JAVA:
             return prepare_java(job)
         if command.source:
             return compile_native(job)
         return _run_steps(job, partial(_workspace, spec, environment, setup))
 
-    def _npm_project(self, project: Path) -> ShadowTree:
-        return self._once(project, lambda: install_project(self._supervisor, project, self._scratch()))
+    def _npm_project(self, job: Job) -> Path:
+        shared = partial(dataclasses.replace, job)
+        return self._once((job.command, job.folder), lambda: install_project(shared(scratch=self._scratch())))
 
 
 def _run_steps(job: Job, workspace_for: Callable[[Prepared], Workspace]) -> Prepared:
     """Runs the user's --prepare steps, in a copy of the working directory if there are any."""
     command, library = job.command, job.environment.native.library
     library = linkable(library, job.scratch / "lib") if library and command.mentions("ort_lib") else None
-    prepared = Prepared(job.scratch / "work" if command.prepare else job.folder, library)
-    links: dict[Path, int] = {}
+    prepared = Prepared(job.copy_of(job.folder) if command.prepare else job.folder, library)
     if command.prepare:
-        copy_folder(job.folder, prepared.folder, links)
+        job.copy_files()
     place = workspace_for(prepared)
     for step in command.prepare:
         finished = job.supervisor.run(place.fill(step), place.variables, _PREPARE_TIMEOUT_S, place.folder)
@@ -115,9 +114,6 @@ def _run_steps(job: Job, workspace_for: Callable[[Prepared], Workspace]) -> Prep
             last = ending(" ".join(finished.output.split()).rstrip("."), 300)
             reason = f"--prepare: {step[0]} {describe_exit(finished.status)}{': ' * bool(last)}{last}."
             raise BuildError(reason, verdict, finished.output)
-    if shared := changed_through_a_link(links):
-        cause = f"{shared.name} changed, and is too large for each build to have a copy"
-        raise BuildError(f"--prepare: {cause}; write to a name that does not exist yet.")
     return prepared
 
 
@@ -135,7 +131,7 @@ def _check_needs(command: Command, environment: Environment) -> None:
 def _workspace(spec: CellSpec, environment: Environment, setup: Setup, prepared: Prepared) -> Workspace:
     folder, library = prepared.folder, prepared.library
     variables = environment.variables([*([library.parent] if library else []), *setup.library_folders])
-    variables |= setup.variables | {"PYTHONUNBUFFERED": "1"}
+    variables |= setup.variables | {"PYTHONUNBUFFERED": "1", "PWD": str(folder)}
     del variables["PYTHONMALLOC"]  # it only serves the heap signal, which a command does not have
     if (folder / "node_modules").is_dir():  # for a program that lies outside the folder
         variables["NODE_PATH"] = str(folder / "node_modules")

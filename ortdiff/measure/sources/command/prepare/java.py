@@ -12,7 +12,6 @@ from ortdiff.builds.bindings import maven
 from ortdiff.builds.recipe import BuildError
 from ortdiff.measure.sources.command.prepare.job import Job, Prepared
 from ortdiff.measure.sources.command.prepare.pom import pin_ort
-from ortdiff.measure.sources.command.prepare.shadow import ShadowTree
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.java_source import names_in
 from ortdiff.plan.projects import poms_of
@@ -53,9 +52,10 @@ def _compile_file(job: Job, class_path: Sequence[str]) -> str:
     return os.pathsep.join([str(classes), *class_path, str(root)])  # the last is for its resources
 
 
-def _pinned_copy(job: Job, tree: ShadowTree) -> Path:
+def _pinned_copy(job: Job) -> Path:
     assert job.command.project
-    copy, build = tree.copy_project(Path(job.command.project)), job.environment.contents
+    job.copy_files()
+    copy, build = job.copy_of(job.command.project), job.environment.contents
     for pom in poms_of(copy):
         pin_ort(pom, build.package.partition(":")[2], build.version)
     return copy
@@ -72,29 +72,26 @@ def _build(job: Job, copy: Path, *goals: str) -> None:
 def _class_path_of_project(job: Job) -> list[str]:
     if job.command.project is None:
         return []
-    tree = ShadowTree(job.scratch)
-    copy = _pinned_copy(job, tree)
+    copy = _pinned_copy(job)
     listing = f"{maven.DEPENDENCY_PLUGIN}:build-classpath"
     _build(job, copy, "compile", listing, f"-Dmdep.outputFile={_CLASS_PATH_FILE}")
-    module = next(each for each in tree.place_of(job.source).parents if (each / _CLASS_PATH_FILE).is_file())
+    module = next(each for each in job.copy_of(job.source).parents if (each / _CLASS_PATH_FILE).is_file())
     listed = (module / _CLASS_PATH_FILE).read_text(errors="replace").strip()
     return [str(module / "target" / "classes"), *filter(None, listed.split(os.pathsep))]
 
 
 def _package_project(job: Job) -> Path:
     """Returns the folder to run in."""
-    tree, words = ShadowTree(job.scratch), job.command.words
-    copy = _pinned_copy(job, tree)
+    copy, words = _pinned_copy(job), job.command.words
     is_maven = Path(words[0]).stem in ("mvn", "mvnw")
     wants_jars = any("target/dependency" in word for word in words)
     goals = [f"{maven.DEPENDENCY_PLUGIN}:copy-dependencies"] * wants_jars
     _build(job, copy, "compile" if is_maven else "package", *goals)
-    folder = tree.open_folder(job.folder.resolve())
     # Download the command's plugins now, and not within the time limit of a cell.
     plugins = [found[1] for word in words[1:] if is_maven and (found := _PLUGIN_GOAL.fullmatch(word))]
     if plugins:
         maven.run_maven(job.supervisor, copy, "--quiet", "-N", *(f"{plugin}:help" for plugin in plugins))
-    return folder
+    return job.copy_of(job.folder)
 
 
 def _refuse_other_ort(job: Job, jar: Path) -> None:

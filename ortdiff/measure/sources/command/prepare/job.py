@@ -7,7 +7,9 @@ from pathlib import Path
 
 from ortdiff.agents.excerpts import beginning
 from ortdiff.builds.environments.cache import Environment
+from ortdiff.builds.folder_copy import place_in
 from ortdiff.builds.recipe import BuildError
+from ortdiff.measure.sources.command.prepare.copies import files_to_copy
 from ortdiff.plan.target import Command
 from ortdiff.system.processes.supervisor import Supervisor, describe_exit
 
@@ -35,6 +37,17 @@ class Job:
     def source(self) -> Path:
         assert self.command.source
         return Path(self.command.source)
+
+    @property
+    def tree(self) -> Path:
+        return self.scratch / "tree"
+
+    def copy_files(self) -> None:
+        """Raises BuildError."""
+        files_to_copy(self.command, self.folder).make(self.tree)
+
+    def copy_of(self, path: str | Path) -> Path:
+        return place_in(self.tree, Path(path).resolve())
 
     def compile(self, words: Sequence[str]) -> None:
         """Raises BuildError, with the compiler's first error as the reason and all of them as the output."""

@@ -22,7 +22,7 @@ def pin_ort(pom: Path, artifact: str, version: str) -> None:
     own = _add(_child(project, "dependencies"), "dependency")
     # The scope is given, since one that a parent manages would apply otherwise.
     _fill(own, groupId=JAVA_GROUP, artifactId=artifact, version=version, scope="compile")
-    pom.unlink()  # it may be a link to the user's file
+    pom.unlink()  # it may be read-only, or a link that two modules share
     pom.write_bytes(document.toxml(encoding="UTF-8"))
 
 
