@@ -1,6 +1,7 @@
 """The commands that measure. Each imports its workflow when it runs, to keep `--help` quick."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -135,11 +136,10 @@ def _perform(
     from ortdiff.cli.output import Destinations
     from ortdiff.cli.progress import showing_progress
 
-    destinations = Destinations.checked(
-        format, outputs or (), filter(None, [target if isinstance(target, str) else None, options.json])
-    )
+    named = target if isinstance(target, str) else None
+    destinations = Destinations.checked(format, outputs or (), options.json, filter(None, [named]))
     with showing_progress() as progress:
-        result = workflow(options, progress)
+        result = workflow(replace(options, reports=tuple(destinations.files)), progress)
     try:
         destinations.show(result, progress.result_path)
     finally:

@@ -1,5 +1,6 @@
 """What commands print on standard output, and the report files that they write."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -8,10 +9,13 @@ from pathlib import Path
 
 from ortdiff.errors import InputError, OrtdiffError
 from ortdiff.model.result import Result
-from ortdiff.plan.outputs import writable_file
+from ortdiff.plan.outputs import is_same_file, writable_file
+from ortdiff.privacy.literals import language_of_file
 from ortdiff.reports.formats import FORMATS, TERMINAL, find_format, format_of_suffix, render_result
 from ortdiff.reports.text import one_line
 from ortdiff.storage import write_atomically
+
+_OF_INPUTS = (".onnx", ".ort", ".sh", ".toml", ".yaml", ".yml", ".ini", ".cfg")
 
 
 @dataclass(frozen=True)
@@ -21,18 +25,24 @@ class Destinations:
 
     @classmethod
     def checked(
-        cls, format: str | None, outputs: Sequence[str], inputs: Iterable[str | Path]
+        cls,
+        format: str | None,
+        outputs: Sequence[str],
+        json: str | Path | None,
+        inputs: Iterable[str | Path] = (),
     ) -> "Destinations":
         chosen = find_format(format, "--format") if format is not None else None
         inputs, files = list(inputs), {}
         for output in (name for name in outputs if name != "-"):
             path = writable_file(output, "--output", inputs)
-            if any(os.path.abspath(path) == os.path.abspath(other) for other in inputs):
+            if json is not None and is_same_file(path, json):
                 raise InputError(f"--output: {output} is also the result file")
             name = chosen or format_of_suffix(path.suffix)
             if name is None:
                 endings = ", ".join(known.suffixes[0] for known in FORMATS.values())
                 raise InputError(f"--output: end {output} in one of {endings}, or give --format")
+            if _is_no_report(path):
+                raise InputError(f"--output: {output} exists and is not a report; name another file")
             files[path] = name
         return cls(TERMINAL if files else chosen or TERMINAL, files)
 
@@ -53,6 +63,18 @@ class Destinations:
             sys.stdout.buffer.write(render_result(result, self.on_stdout).encode())
             sys.stderr.write(saved)
         sys.stdout.flush()
+
+
+def _is_no_report(path: Path) -> bool:
+    """A model, code or settings, which a program may read by a name that it computes."""
+    if not (path.is_file() and path.stat().st_size):
+        return False
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        if b"\0" in file.read(8192):
+            return True
+    return any(
+        language_of_file(each.name) or each.suffix.lower() in _OF_INPUTS for each in (path, path.resolve())
+    )
 
 
 def _show_terminal(result: Result) -> None:

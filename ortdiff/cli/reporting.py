@@ -30,7 +30,7 @@ def report(
     from ortdiff.workflows.merge import join_results
     from ortdiff.workflows.rejudge import rejudge_and_join
 
-    destinations = Destinations.checked(format, output or (), results)
+    destinations = Destinations.checked(format, output or (), json, results)
     saved = None if json is None else replaceable(writable_file(json, "--json", results))
     loaded = [from_saved(load_result(path)) for path in results]
     result = rejudge_and_join(results, loaded) if rejudge else join_results(results, loaded)

@@ -1,6 +1,7 @@
 """`ortdiff watch`."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -29,7 +30,7 @@ def watch(
     from ortdiff.cli.progress import showing_progress
     from ortdiff.workflows.watch import watch as workflow
 
-    destinations = Destinations.checked(format, output or (), filter(None, [json]))
+    destinations = Destinations.checked(format, output or (), json, _files_of(pid))
     with _interruption() as interrupted, showing_progress() as progress:
         result = workflow(pid, duration, json, progress, interrupted.is_set)
     try:
@@ -37,6 +38,16 @@ def watch(
     finally:
         destinations.write_files(result)
     return Exit.INTERRUPTED if interrupted.is_set() else exit_code(result)
+
+
+def _files_of(pid: int) -> Iterator[str]:
+    """Those that its command names, and those that it has open."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error, ValueError, OverflowError):  # the workflow says what is wrong
+        process = psutil.Process(pid)
+        yield from (os.path.join(process.cwd(), word.rpartition("=")[2]) for word in process.cmdline())
+        yield from (file.path for file in process.open_files())
 
 
 @contextlib.contextmanager

@@ -95,6 +95,7 @@ def unpack(spec: CellSpec, manifest: Manifest) -> tuple[CellSpec, dict[str, str]
         target,
         path=str(here.get(target.path, folder)),
         folder=str(folder),
+        stdin=target.stdin and str(here[target.stdin]),
         files={str(here[path]): sha256 for path, sha256 in target.files.items()},
     )
     if target.command and target.command.source:

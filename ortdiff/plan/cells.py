@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -23,6 +24,7 @@ from ortdiff.plan.imports import packages_for
 from ortdiff.plan.limits import check_cell_count
 from ortdiff.plan.request import Request
 from ortdiff.plan.target import Command, Target
+from ortdiff.privacy.secrets import shown_value
 from ortdiff.providers.model import Provider
 
 
@@ -140,5 +142,10 @@ def _recipes(
 
 
 def _cell_id(target: Target, recipe: Recipe, provider: str, settings: Settings) -> str:
+    """It is printed everywhere, so it never has the secret of an option or a setting."""
     build = recipe.label or recipe.version + (" (nightly)" if recipe.source is Origin.NIGHTLY else "")
-    return "/".join(filter(None, [target.name, build, provider, format_settings(settings)]))
+    name, *options = re.split(r":(?=\w+=)", provider)
+    pairs = (option.split("=", 1) for option in options)
+    provider = ":".join([name, *(f"{key}={shown_value(key, value)}" for key, value in pairs)])
+    shown = {key: shown_value(key, each) if isinstance(each, str) else each for key, each in settings.items()}
+    return "/".join(filter(None, [target.name, build, provider, format_settings(shown)]))

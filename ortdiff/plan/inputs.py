@@ -45,7 +45,10 @@ def files_of(target: Target, models: Sequence[str] = ()) -> dict[Path, Path]:
     own = [Path(path) for path in target.files]
     homes = [home, *(model.parent for model in own[:1])]
     homes += [Path(target.command.source).parent] if target.command and target.command.source else []
-    return {_place(path, homes): path for path in (*found, *own)}
+    files = {_place(path, homes): path for path in (*found, *own)}
+    if target.stdin and (stdin := Path(target.stdin)) not in files.values():
+        files[Path("ortdiff_stdin", stdin.name)] = stdin
+    return files
 
 
 def sources_of(source: Path, home: Path) -> list[Path]:

@@ -40,6 +40,7 @@ class Options:
     scheduler: str | None = None
     json: str | Path | None = None
     export_repro: str | Path | None = None
+    reports: Sequence[str | Path] = ()  # of --output: the caller writes them, and they must be no input
     include_source: bool = False
     fresh: bool = False
     force: bool = False

@@ -45,7 +45,7 @@ def with_project(command: Command, folder: Path) -> Command:
             return _in_project(command, Binding.JAVA, root, folder)
     if script and any(_mentions(path, NODE_PACKAGE) for path in sources_of(script, folder)):
         words = [PROGRAM if script in _paths_in(word, folder) else word for word in command.words]
-        return replace(command, words=node_words(words, None), binding=Binding.NODE, source=str(script))
+        return replace(command, words=tuple(words), binding=Binding.NODE, source=str(script))
     return command
 
 
@@ -65,11 +65,6 @@ def project_of_source(source: Path, binding: Binding) -> Path | None:
         return root if is_part else None
     root = _npm_root(source)
     return root if root and _other_dependencies(root) and _npm_depends(root, if_unknown=True) else None
-
-
-def node_words(words: Sequence[str], project: Path | None) -> tuple[str, ...]:
-    """Outside a project, the script is run through links, beside which Node must look for its packages."""
-    return (words[0], *(() if project else ("--preserve-symlinks", "--preserve-symlinks-main")), *words[1:])
 
 
 def read_package_json(folder: Path) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Sequence, Sized
+import re
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,19 +20,23 @@ from ortdiff.plan.limits import PARSERS, check_cell_count, default_jobs, make_li
 from ortdiff.plan.matrix_file import read_matrix
 from ortdiff.plan.options import Options
 from ortdiff.plan.pins import Pin, find_pin
+from ortdiff.plan.projects import project_files
 from ortdiff.plan.python_project import Project, read_project
 from ortdiff.plan.shipped import find_shipped
+from ortdiff.plan.subject import files_read_by
 from ortdiff.plan.target import Target
 from ortdiff.plan.targets import KEYS as TARGET_KEYS
 from ortdiff.plan.targets import find_targets
 from ortdiff.providers.model import Provider
 from ortdiff.providers.naming import find_provider
 from ortdiff.settings.parse import combinations, parse_settings
+from ortdiff.text_files import read_text
 
 Names = str | Sequence[str]
 What = str | Path | Sequence[str]  # a TARGET: a name, a path, or the words of a command
 
 _NOTHING = FlagValue((), "")
+_INCLUDE = re.compile(r"^\s*(?:-r|-c|--requirement|--constraint)[ \t=]*(.+?)(?:\s+#.*)?\s*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Request:
     force: bool
     host_only: bool
     cuda_wheels: bool
-    input_files: list[str | Path]
+    input_files: list[Path]
     pin: Pin | None = None  # the user's own, on ORT
     has_project: bool = False
     pythons: str = ""  # that the project allows
@@ -122,16 +127,21 @@ def make_request(
         flag = folder.place if project.extras else "--with"
         raise InputError(f"{flag}: it installs Python packages, but this is a {targets[0].binding} program")
     check_cell_count(len(targets) * len(chosen) * math.prod(map(len, axes.values())))
+    terms = parse_spec(spec.value, spec.place, spec.base, pin.build if pin else None)
     return Request(
         input_files=[
             path,
-            *(name for found in targets for name in (found.original or found.path, *found.files)),
-            *(found.command.source for found in targets if found.command and found.command.source),
-            *_listed(options.requirements),
-            *_listed(stdin or ()),
+            *(file for found in targets for file in _files_of(found)),
+            *(
+                file
+                for given, name in _requirement_files(matrix, options)
+                for file in _included(given.base / name)
+            ),
+            *(file for each in listed if each.content_hash for file in _files_of_package(each)),
+            *(term for term in terms if isinstance(term, Path)),
         ],
         targets=targets,
-        versions=parse_spec(spec.value, spec.place, spec.base, pin.build if pin else None),
+        versions=terms,
         versions_place=spec.place,
         providers=chosen,
         settings=combinations(axes),
@@ -159,7 +169,7 @@ def _stdin(given: FlagValue) -> str | None:
         raise InputError(
             f"{given.place}: {given.value} is not a regular file, which each start could read anew"
         )
-    return os.path.abspath(path)
+    return str(os.path.abspath(path))
 
 
 def _versions_named_by(targets: Sequence[Target]) -> list[str]:
@@ -187,13 +197,43 @@ def _extras(matrix: dict[str, FlagValue], options: Options) -> list[Extra]:
     extras = []
     for given in (matrix.get("with", _NOTHING), FlagValue(options.with_packages, "--with")):
         extras += [parse_requirement(text, given.place, given.base) for text in _listed(given.value)]
-    for given in (
-        matrix.get("requirements", _NOTHING),
-        replace(_NOTHING, value=options.requirements, place="-r"),
-    ):
-        for name in _listed(given.value):
-            extras += read_requirements(given.base / name, given.place)
+    for given, name in _requirement_files(matrix, options):
+        extras += read_requirements(given.base / name, given.place)
     return extras
+
+
+def _requirement_files(matrix: dict[str, FlagValue], options: Options) -> list[tuple[FlagValue, str]]:
+    both = matrix.get("requirements", _NOTHING), FlagValue(options.requirements, "-r")
+    return [(given, name) for given in both for name in _listed(given.value)]
+
+
+def _included(requirements: Path) -> list[Path]:
+    found = [requirements]
+    for path in filter(os.path.isfile, found):
+        named = (path.parent / name for name in _INCLUDE.findall(read_text(path, "-r")))
+        found += [each.resolve() for each in named if each.resolve() not in found]
+    return found
+
+
+def _files_of(target: Target) -> Iterator[Path]:
+    yield from files_read_by(target)
+    yield from (
+        project_files(Path(target.command.project)) if target.command and target.command.project else ()
+    )
+
+
+def _files_of_package(local: Extra) -> list[Path]:
+    """An archive, or the files that say what a project needs."""
+    from ortdiff.builds.index.listing import local_path  # slow to import
+
+    path = local_path(local.requirement)
+    lists = (
+        each for pattern in ("requirements.txt", "pyproject.toml", "*.lock") for each in path.glob(pattern)
+    )
+    return [
+        path,
+        *(file for each in lists for file in (_included(each) if each.suffix == ".txt" else [each])),
+    ]
 
 
 def _to_install(extras: Sequence[Extra]) -> tuple[Extra, ...]:

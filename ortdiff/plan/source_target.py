@@ -11,7 +11,7 @@ from ortdiff.plan.command_target import as_target, check_placeholders, with_flag
 from ortdiff.plan.flag_value import Flags, FlagValue
 from ortdiff.plan.java_source import names_in
 from ortdiff.plan.language import BY_SUFFIX
-from ortdiff.plan.projects import node_words, project_of_source
+from ortdiff.plan.projects import project_of_source
 from ortdiff.plan.target import CLASS_PATH, PROGRAM, Command, Target
 from ortdiff.text_files import read_at_most
 from ortdiff.units import MIB
@@ -31,7 +31,7 @@ def source_target(path: Path, given: FlagValue, flags: Flags) -> Target:
     project = project_of_source(source, binding) if binding else None
     words: tuple[str, ...] = (PROGRAM,)
     if binding is Binding.NODE:
-        words = node_words(("node", PROGRAM), project)
+        words = ("node", PROGRAM)
     elif binding is Binding.JAVA:
         main_class = names_in(content, path.stem).main_class
         if main_class is None:

@@ -32,6 +32,7 @@ _EXPRESSION = re.compile(
 )
 _AFTER_A_STRING = re.compile(r" ?[+,%] |\)|\+\w+\+|\.format")
 
+_PROVIDER_OPTION = re.compile(r":\s*(\w+)\s*=(.*?)(?=:\s*\w+\s*=|,|$)")
 _URL_LOGIN = re.compile(
     r"""(?<=://)(?:[^/\s"'?#]*|[^/\s"':@]+:(?!\d+[/?#]|\{\w*\}|\$)[^\s"'@]{1,200})(?=@[\w\[{$])"""
 )
@@ -90,13 +91,15 @@ def secrets_in_command(words: Sequence[str]) -> list[list[Span]]:
         if equals and _NAME.fullmatch(name) and not is_a_command:
             own = value if name.startswith("-") or name.isupper() else re.split(_NEXT_PARAMETER, value)[0]
             end = len(name) + 1 + len(own)
-            spans += _if_secret(word, (len(name) + 1, end), suspicion_of(name))
+            spans += if_secret(word, (len(name) + 1, end), suspicion_of(name))
+        for option in _PROVIDER_OPTION.finditer(word) if before == "--providers" else ():
+            spans += if_secret(word, option.span(2), suspicion_of(option[1]))
         if _NAME.fullmatch(before) and not re.fullmatch(r"--?[a-zA-Z][a-z\d-]*(=.*)?|--", word):
-            spans += _if_secret(word, (0, len(word)), _after_a_space(before, suspicion_of(before)))
+            spans += if_secret(word, (0, len(word)), _after_a_space(before, suspicion_of(before)))
     return found
 
 
-def _if_secret(text: str, span: Span, suspicion: Suspicion) -> list[Span]:
+def if_secret(text: str, span: Span, suspicion: Suspicion) -> list[Span]:
     start, end = span
     if suspicion and (scheme := _SCHEME.match(text, start, end)):
         start = scheme.end()
@@ -134,7 +137,7 @@ def _quoted_value(text: str, name: re.Match[str], suspicion: Suspicion) -> list[
         suspicion = suspicion if is_macro else _after_a_space(name[0], suspicion)
     if suspicion is Suspicion.LIKELY and re.fullmatch(r"[ #]*[A-Za-z]{1,7}", value):
         return []  # as in token = "hello"
-    return _if_secret(text, closed.span(1), suspicion)
+    return if_secret(text, closed.span(1), suspicion)
 
 
 def _bare_value(text: str, name: re.Match[str], suspicion: Suspicion) -> list[Span]:
@@ -147,7 +150,7 @@ def _bare_value(text: str, name: re.Match[str], suspicion: Suspicion) -> list[Sp
         is_login = name[0].lower() in ("sig", "key") or name[0].lower().endswith("signature")
         if is_login or suspicion is Suspicion.LIKELY:
             suspicion = Suspicion.UNLESS_A_NUMBER
-        return _if_secret(text, query.span(), suspicion) if query else []
+        return if_secret(text, query.span(), suspicion) if query else []
     if lead["loose"] and name[0].lower().endswith("cookie") and (line := _REST_OF_LINE.match(text, start)):
         return [line.span()] if "=" in line[0] else []
     scheme = _SCHEME.match(text, start) if lead["tight"] or lead["loose"] else None
@@ -155,25 +158,21 @@ def _bare_value(text: str, name: re.Match[str], suspicion: Suspicion) -> list[Sp
     if word is None or _EXPRESSION.fullmatch(word[0]) or (lead["tag"] and not before.endswith("<")):
         return []
     value = word[0].rstrip(",;.:)]}")
-    if lead["tight"]:
-        is_argument = before.endswith(("(", ", ")) and word[0].endswith((",", ")"))
-        if is_argument and value.isidentifier():  # a line of code in a traceback
-            suspicion = min(suspicion, Suspicion.IF_RANDOM)
-    elif lead["loose"]:
+    if lead["loose"]:
         is_sentence = value.isalpha() and re.match(r" [a-z]", text[word.end() : word.end() + 2])
         if not scheme and (is_sentence or (suspicion is Suspicion.LIKELY and name[0].isalpha())):
             suspicion = min(suspicion, Suspicion.IF_RANDOM)
-    elif not lead["tag"]:
+    elif not (lead["tight"] or lead["tag"]):
         if re.fullmatch(r"--?[a-zA-Z][a-z\d-]*(=.*)?", value):
             return []
         suspicion = _after_a_space(name[0], suspicion if name[0][0] == "-" else Suspicion.IF_RANDOM)
-    return _if_secret(text, (word.start(), word.start() + len(value)), suspicion)
+    return if_secret(text, (word.start(), word.start() + len(value)), suspicion)
 
 
 def _password_options(text: str) -> Iterator[Span]:
     """Of programs and calls that take a password under no name of its own."""
     for found in _PASSWORD_OPTIONS.finditer(text):
-        yield from _if_secret(text, found.span(found.lastindex or 0), Suspicion.CERTAIN)
+        yield from if_secret(text, found.span(found.lastindex or 0), Suspicion.CERTAIN)
 
 
 def _private_keys(text: str) -> Iterator[Span]:

@@ -1,27 +1,48 @@
-"""Tells the files that exist to hold credentials."""
+"""Tells the files that a repro may hold. Any other could be configuration, which has secrets in any form."""
 
+import contextlib
 import re
+import tomllib
 from pathlib import Path
 
-_NAMES = re.compile(
-    r"\.env(\..*|rc)?|.*\.env|[._]netrc|\.(npmrc|pypirc|pgpass|htpasswd|git-credentials|dockercfg|s3cfg|boto)"
-    r"|id_(rsa|dsa|ecdsa|ed25519)\w*|kubeconfig|pip\.(conf|ini)|.*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)"
-    r"|.*\.(tfvars|tfstate|keytab|token|secret)"
-    # Not code, which has its secrets taken out and is needed; nor tokens.txt, which is a vocabulary.
-    r"|(.*[._-])?(secrets?|credentials?|creds|passwords?|passwd|cookies|api[_-]?keys?|service[_-]?account)"
-    r"([_-][\w-]*)?(\.\w+)??(\.(json|ya?ml|toml|ini|cfg|conf|txt|csv|xml|properties|pickle))"
-    r"|(.*[._-])?(secrets?|credentials|password|token|auth)(\.(json|txt|pickle))?",
+from ortdiff.privacy.literals import language_of_file
+from ortdiff.privacy.names import suspicion_of
+
+_NEEDED = re.compile(
+    r".+\.(onnx|ort|onnx[._]data|safetensors|np[yz]|pb|bin|raw|model"  # models and tensors
+    r"|png|jpe?g|bmp|gif|tiff?|webp|wav|flac|mp[34]|ogg|avi|mkv|mov"
+    r"|sh|pyx|pxd|inc|cmake|csproj|so(\.\d+)*|dylib|dll|pyd|node|wasm|jar|class|whl)"
+    r"|package(-lock)?\.json|tsconfig\.json|pom\.xml|go\.(mod|sum)|Cargo\.(toml|lock)|CMakeLists\.txt|Makefile"
+    r"|(README|LICEN[CS]E)(\.(md|rst|txt))?|py\.typed"
+    r"|([\w-]*[_-])?(labels|classes|synset|vocab|merges|tokenizer|special_tokens_map)\.(txt|json)",
     re.IGNORECASE,
 )
-_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube", ".docker", ".azure", "secrets", ".secrets"}
-_PRIVATE_KEY = re.compile(
-    rb"\A\s*(-----BEGIN [A-Z\d ]*PRIVATE KEY|PuTTY-User-Key-File)|\A\s*\{[^{]*\"private_key\"\s*:"
+_TYPED_INPUT = ("", ".txt", ".in", ".csv", ".tsv", ".jsonl")
+_PROGRAM_STARTS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"MZ\x90")
+# The tables of a pyproject.toml that are not the program's own settings.
+_DEVELOPMENT_TOOLS = re.compile(
+    r"setuptools(_scm)?|hatch|poetry|flit|pdm|uv|maturin|scikit-build|ruff|black|isort|mypy|pytest|coverage"
 )
 
 
-def holds_credentials(path: Path) -> bool:
-    """By its name, its folder, or a private key at its start. Raises OSError."""
-    if _NAMES.fullmatch(path.name) or (path.parent.name in _FOLDERS and path.suffix != ".py"):
+def may_be_shared(path: Path, is_stdin: bool = False) -> bool:
+    """Code, what builds it, models, tensors, media and vocabularies. A link goes by both its names."""
+    real = path.resolve()
+    return all(_may_be_shared(each, is_stdin) for each in (path, real if "." in real.name else path))
+
+
+def _may_be_shared(path: Path, is_stdin: bool) -> bool:
+    if path.name.startswith("."):
+        return False
+    if language_of_file(path.name) not in (None, "json"):
+        return path.suffix != ".ipynb"  # which has its outputs
+    is_suspect = suspicion_of(path.stem.removesuffix("s")) or path.stem.lower().endswith(("env", "pass"))
+    if is_suspect and path.suffix.lower() in (*_TYPED_INPUT, ".sh", ".bin", ".raw"):
+        return False
+    if _NEEDED.fullmatch(path.name) or (is_stdin and path.suffix.lower() in _TYPED_INPUT):
         return True
-    with path.open("rb") as file:
-        return bool(_PRIVATE_KEY.search(file.read(4096)))
+    with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
+        if path.name == "pyproject.toml":
+            return all(map(_DEVELOPMENT_TOOLS.fullmatch, tomllib.load(file).get("tool", {})))
+        return path.suffix in ("", ".exe", ".out") and file.read(4).startswith(_PROGRAM_STARTS)
+    return False

@@ -46,13 +46,14 @@ _SWITCHES = _one_of("no use ask with without require enable disable skip show pr
 
 _NOT_A_VALUE = re.compile(
     r"(?i:true|false|none|null|nil|undefined|yes|no|on|off|auto|required|basic|bearer|str|string|[01]?)"
+    r"|\*{3}(#[\da-f]{4})+"  # already hidden
     r"|\W+|\$[A-Z_][A-Z\d_]*|\$[a-z_]+|\$?\{\{? ?[\w.:\[\]'\"-]* ?\}?\}?|\$\(.*|%\w+%|%(\(\w+\))?s"
     r"|</?\|?[\w -]+\|?>|\[[A-Z]+\]"  # a placeholder, or a special token of a vocabulary
     r"|\(?(\\[dwS]|\[\^?[\w-]+\]|\.)[+*].*"  # a regular expression
     r"|[~^<>= ]*v?\d+(\.(\d+|x))+([-+ ,][\w.<>=|^ ,]+)?"  # the version of a package such as "cookie"
     r"|[\w./~\\:-]*\.(json|ya?ml|toml|txt|pem|key|env|ini|cfg|onnx|ort|py|js)|(~|\.\.?)?(/[a-z_.-]+)+/?"
 )
-_IDENTIFIER = re.compile(r"[a-z]{1,12}(_[a-z]{1,12})+")
+_IDENTIFIER = re.compile(r"[a-z]{1,12}(_[a-z]{1,12})+(_v\d)?")
 _SMALL_NUMBER = re.compile(r"-?\d{1,6}(\.\d+)?")
 _READABLE = re.compile(r"([A-Z]?[a-z]{2,14}){1,5}|[A-Z]{1,14}|(?=.{1,8}$)[A-Za-z]*\d{0,5}[A-Za-z]?")
 _SHORTEST_RANDOM = 8

@@ -255,4 +255,9 @@ def remarks_on(result: Result) -> list[str]:
         ]
     elif result.not_measured is not None:
         searched = ["Every build was measured."]
-    return [*unfinished, *result.notes, *searched]
+    starts = (
+        f"ortdiff started {each.name} {'once' if each.starts == 1 else f'{each.starts:,} times'}."
+        for each in result.scenarios
+        if each.starts
+    )
+    return [*unfinished, *result.notes, *searched, *starts]

@@ -76,8 +76,60 @@ def test_magics_do_their_work_and_shell_lines_do_none():
     )
     assert not Path("nb/made").exists()
     assert request_for("nb/all.ipynb").targets[0].imports == ()
-    (note,) = request_for("nb/all.ipynb").targets[0].notes
+    written, note = request_for("nb/all.ipynb").targets[0].notes
+    assert written == "all.ipynb: each time that it runs, %%writefile writes written.py."
     assert note == "all.ipynb: lines that are not Python were not run (!touch, !ls)."
+
+
+@pytest.mark.wheels
+@pytest.mark.linux
+def test_writefile_keeps_the_mode_and_is_reported(cli):
+    cells = (
+        "%%writefile helper.py\nOLD = 1\n",
+        "%%writefile creds.yaml\nuser: x\n",
+        "%%writefile -a notes.txt\nappended\n",
+    )
+    write(
+        {
+            "n.ipynb": notebook(*cells, "open('starts', 'a').write('x')", LOOP),
+            "strings.onnx": build_model("strings.onnx"),
+        }
+    )
+    write({"helper.py": "NEW = 2\n", "notes.txt": "first\n", "creds.yaml": "user: real\n"})
+    Path("creds.yaml").chmod(0o600)
+    out = " ".join(cli.run("n.ipynb").out.split())
+    assert "%%writefile writes helper.py, creds.yaml, and appends to notes.txt." in out
+    assert "were not run" not in out
+    assert (Path("creds.yaml").read_text(), Path("creds.yaml").stat().st_mode & 0o777) == ("user: x\n", 0o600)
+    assert Path("helper.py").read_text() == "OLD = 1\n"
+    assert Path("notes.txt").read_text() == "first\n" + "appended\n" * len(Path("starts").read_text())
+
+
+@pytest.mark.linux
+def test_writefile_does_as_ipython_does(tmp_path, monkeypatch):
+    cells = (
+        "%%writefile link\na\n  \nb",
+        "name = 'n'",
+        "%%writefile '~/{name} $name'\nc",
+        "%%file log --append\nd",
+    )
+    write({"a.ipynb": notebook(*cells), "real": "a much longer text", "log": "old\n", "home/other": ""})
+    Path("link").symlink_to("real")
+    Path("twin").hardlink_to("real")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    assert run_script("a.ipynb").stderr == ""
+    assert Path("link").is_symlink()
+    assert [Path(name).read_text() for name in ("twin", "home/n n", "log")] == [
+        "a\n  \nb\n",
+        "c\n",
+        "old\nd\n",
+    ]
+
+
+def test_a_skipped_mkdir_does_not_turn_writefile_on_another_file():
+    write({"a.ipynb": notebook("!mkdir out\n%cd out", "%%writefile app.py\nnew = 1"), "app.py": "mine = 1"})
+    assert "%cd found no out, so app.py is left as it is" in run_script("a.ipynb").stderr
+    assert Path("app.py").read_text() == "mine = 1"
 
 
 def test_an_error_is_placed_in_the_users_file():

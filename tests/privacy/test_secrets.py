@@ -19,7 +19,7 @@ from ortdiff.model.result import Result, Scenario
 from ortdiff.plan.request import make_request
 from ortdiff.plan.subject import listings_of
 from ortdiff.privacy import scrubbed, without_secret_arguments
-from ortdiff.privacy.files import holds_credentials
+from ortdiff.privacy.files import may_be_shared
 from ortdiff.privacy.folders import portable, without_folders
 from ortdiff.privacy.secrets import Secrets
 from ortdiff.reports.formats import FORMATS
@@ -28,6 +28,7 @@ from ortdiff.results.file import save_result
 from ortdiff.results.privacy import fit_to_save
 from ortdiff.workflows.command_line import command_line
 from ortdiff.workflows.known_secrets import secrets_of
+from programs import write
 from synthetic import cell, result_of
 
 # In each, @@ stands for the secret.
@@ -53,6 +54,8 @@ IN_PYTHON = [
     "# the password is @@", 'self.client_secret = (\n    "@@"\n)', 'SECRET = """@@"""',
     'config = "{\\"password\\": \\"@@\\"}"', 'y = """\ndb:\n  password: @@\n"""', 'c.set_password("@@")',
     'os.system("curl -u ann:@@ h.example")', 'assert token == "@@"',
+    'password, n = "@@", "ten"', 'API_KEYS = [\n    "@@",  # é\n    "@@",\n]', 'SECRET_KEY = ("@@"\n  "@@")',
+    'f("é", passwords=("@@", "@@"))', 'h = {"api_keys": ["@@"]}', 'self.secret = "@@" + "@@"',
 ]  # fmt: skip
 IN_OTHER_FILES = [
     ("cpp", '#define API_TOKEN "@@"'), ("c", 'static const char secret[] = "@@";'),
@@ -94,6 +97,7 @@ api_key=os.environ["API_KEY"]
 password = getpass("Password: ") or input("token: ")
 print("token=" + token + " and", f"Bearer {token}", f"https://{user}:{password}@host/", "secret=%s" % secret)
 connect(password=pw, key=k2, secret=None)
+second_pass, keys = "beam_search_v2", ["input_ids"]
 rows.sort(key=lambda row: row["key"])
 for key in ("token", "mask", "input_token_ids"): feed[key] = past_key_values["past_key_values.0.key"]
 LABEL_KEY, token, next_token = "pixel_values", "hello", "world"
@@ -146,16 +150,16 @@ def test_only_the_secret_is_hidden():
     ("language", "template"), [*(("python", each) for each in IN_PYTHON), *IN_OTHER_FILES]
 )
 def test_code_loses_its_secret_and_nothing_else(language, template):
-    assert Secrets().hidden(template.replace("@@", SECRET), language) == template.replace("@@", "***")
+    assert Secrets().hidden_in_file(template.replace("@@", SECRET), language) == template.replace("@@", "***")
 
 
 def test_harmless_code_is_unchanged():
     ast.parse(HARMLESS_CODE)
-    assert without_folders(Secrets().hidden(HARMLESS_CODE, "python")) == HARMLESS_CODE
+    assert without_folders(Secrets().hidden_in_file(HARMLESS_CODE, "python")) == HARMLESS_CODE
     manifest = json.dumps(
         {"cookie": "0.5.0", "jsonwebtoken": "^9.0.0", "password": 20786, "unk_token": "<unk>"}
     )
-    assert Secrets().hidden(manifest, "json") == manifest
+    assert Secrets().hidden_in_file(manifest, "json") == manifest
 
 
 def test_tokens_are_known_by_their_shapes():
@@ -180,7 +184,7 @@ def test_a_private_key_is_hidden_however_it_is_written_or_cut():
         (json.dumps("\n".join(lines)), "json"),
         (joined, "python"),
     ):
-        shown = Secrets().hidden(text, language)
+        shown = Secrets().hidden_in_file(text, language)
         assert not any(line[1:9] in shown for line in body)
         assert shown.count("\n") == text.count("\n")
     ast.parse(shown)
@@ -229,21 +233,39 @@ def test_a_command_keeps_working_where_it_was_typed(tmp_path, monkeypatch):
     assert list(map(portable, words)) == ["a.py", "--in=./m/b.onnx", ".../c.onnx", "/data/a/b"]
 
 
-def test_files_of_credentials_are_told_by_name_and_by_content(tmp_path):
-    private = [".env", ".env.local", "id_rsa", "tls.pem", "credentials.json", "secrets.yaml", "hf_token.txt"]
-    private += [".npmrc", "client_secret_123.json", "service-account.json"]
-    harmless = [
-        "tokens.txt",
-        "tokenizer.json",
-        "special_tokens_map.json",
-        "secrets.py",
-        "keys.txt",
-        "auth.js",
-    ]
-    for name in private + harmless:
+def test_only_the_kinds_of_file_that_a_repro_needs_may_be_shared(tmp_path):
+    private = """.env .env.local prod.env id_rsa tls.pem credentials.json app.json config.yaml a.yml a.ini
+        a.toml app.properties app.conf settings.xml hf_token.txt db.txt users.csv .npmrc a.sqlite a.log a.pkl
+        Dockerfile secrets.sh env.sh key.bin a.ipynb unheard.of"""
+    needed = """a.py secrets.py auth.js a.cc a.h A.java run.sh m.onnx m.onnx.data m.ort tokens.npy cat.JPG
+        labels.txt tokenizer.json special_tokens_map.json package.json pom.xml pyproject.toml"""
+    for name in (private + " " + needed).split():
         (tmp_path / name).touch()
-    (tmp_path / "deploy").write_text("-----BEGIN " + "OPENSSH PRIVATE KEY-----\n")
-    assert {path.name for path in tmp_path.iterdir() if holds_credentials(path)} == {*private, "deploy"}
+    (tmp_path / "serve").write_text("#!/bin/sh\n")
+    (tmp_path / "vocab.txt").symlink_to(".env")
+    assert {path.name for path in tmp_path.iterdir() if may_be_shared(path)} == {*needed.split(), "serve"}
+    (tmp_path / "pyproject.toml").write_text("[tool.app]\nlogin = 'x'")
+    assert not may_be_shared(tmp_path / "pyproject.toml")
+    assert may_be_shared(tmp_path / "db.txt", is_stdin=True)
+    assert not any(may_be_shared(tmp_path / name, is_stdin=True) for name in ("hf_token.txt", "a.ini"))
+
+
+@pytest.mark.parametrize("name", [".env", ".env.local", ".envrc", "../.env.test", "deploy/eu/prod.env"])
+def test_every_value_of_every_env_file_is_hidden(tmp_path, monkeypatch, name):
+    lines = ["A=plainword", "export B='two words'", 'C="one line\nother line"', "D=db.internal # ours"]
+    lines += ["DB_PASS=x1y2", "E F=not parsed", "TAG=latest", "ORT=1.22.0", "DEBUG=true", "PORT=8000"]
+    write(
+        {
+            "app/a.py": "import onnxruntime\nonnxruntime.InferenceSession('m').run()",
+            f"app/{name}": "\n".join(lines),
+        }
+    )
+    monkeypatch.chdir("app")
+    secrets = secrets_of(make_request("a.py", "1.0", None, ortdiff.Options()))
+    printed = "plainword, two words, other line, db.internal, x1y2, not parsed"
+    assert secrets.hidden(printed) == ", ".join(["***"] * 6)
+    assert secrets.hidden("latest 1.22.0 true 8000") == "latest 1.22.0 true 8000"
+    assert secrets.hidden_in_file("feed['plainword']", "python") == "feed['plainword']"
 
 
 def test_settings_that_differ_only_in_a_secret_stay_two_columns():

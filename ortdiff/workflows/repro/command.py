@@ -22,6 +22,11 @@ from ortdiff.workflows.repro.folder import Folder
 from ortdiff.workflows.repro.layout import Layout
 
 _LEAST_SECONDS, _MOST_SECONDS = 10, 60
+# Of a package.json. Any other field may be the settings of the program or of a tool.
+_PACKAGE_FIELDS = {
+    *NPM_SECTIONS, "name", "version", "private", "type", "main", "module", "bin", "exports", "imports",
+    "scripts", "workspaces", "overrides", "engines",
+}  # fmt: skip
 _MAVEN = ("mvn", "--batch-mode", "--quiet", "-Dmaven.test.skip=true")
 
 
@@ -103,6 +108,7 @@ def _node(folder: Folder, layout: Layout, command: Command, cell: Cell) -> _Buil
     root = layout.place_of(Path(command.project)) if command.project else Path()
     if command.project:
         manifest = read_package_json(folder.path / root)
+        manifest = {key: value for key, value in manifest.items() if key in _PACKAGE_FIELDS}
     else:
         above = (each for each in Path(command.source or "").parents if (each / "package.json").is_file())
         kind = next((read_package_json(each).get("type") for each in above), None)

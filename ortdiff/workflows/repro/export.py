@@ -1,6 +1,5 @@
 """Puts an export together, and tells the user and its reader what is in it."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +13,6 @@ from ortdiff.model.cell import Cell
 from ortdiff.model.result import Result
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec
-from ortdiff.plan.outputs import writable_file
 from ortdiff.plan.target import Kind
 from ortdiff.privacy.folders import portable
 from ortdiff.privacy.secrets import Secrets
@@ -23,28 +21,16 @@ from ortdiff.settings.apply import variables_of
 from ortdiff.settings.table import ALLOCATOR
 from ortdiff.verdict.wording import describe
 from ortdiff.workflows.repro.command import set_up_command
-from ortdiff.workflows.repro.folder import Folder
+from ortdiff.workflows.repro.folder import Folder, replacing
 from ortdiff.workflows.repro.layout import Layout
 from ortdiff.workflows.repro.python import set_up_python
 from ortdiff.workflows.repro.requirements import is_complete, local_code, reads_gpu, write_requirements
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MARK = "# Written by ortdiff --export-repro.\n"
+_HELPER = "repro_program.py"
 _MOST_NAMED = 12  # of the files that were written
 _TOOLS = {Binding.NODE: "Node and npm", Binding.JAVA: "a JDK and Maven"}
-
-
-def repro_folder(given: str | Path) -> Path:
-    """Checked before measuring. An earlier export may be replaced, but nobody's own files."""
-    folder = Path(given).expanduser()
-    if not os.path.exists(folder):
-        return writable_file(folder, "--export-repro")
-    if not folder.is_dir():
-        raise InputError(f"--export-repro: {given} is a file; name a new or empty folder")
-    script = writable_file(folder / "repro.py", "--export-repro")
-    if any(folder.iterdir()) and not (script.is_file() and _MARK.encode() in script.read_bytes()):
-        raise InputError(f"--export-repro: {given} has other files in it; name a new or empty folder")
-    return folder
 
 
 def cell_to_reproduce(result: Result) -> Cell | None:
@@ -67,39 +53,53 @@ def export_repro(
     environments: Environments,
 ) -> list[str]:
     """Returns what to tell the user. A failure is only told, so that the reports are still written."""
+    projects = [each for each in local_code(spec.recipe) if each.is_dir()]
     try:
-        projects = [each for each in local_code(spec.recipe) if each.is_dir()]
-        layout = Layout(spec.target, models, projects, path)
-        folder = Folder(path, secrets, layout.renamed)
-        # A script that leaves its work to other processes was measured as a command.
-        has_workers = spec.target.kind is Kind.SCRIPT and not cell.recordings[0].facts.script
-        is_command = has_workers or spec.target.kind is Kind.COMMAND
-        folder.write(Path("repro.py"), _MARK)  # at once, so that a half-written export may be replaced
-        write_requirements(folder, spec.recipe, cell)
-        for place, source in layout.files.items():
-            folder.copy(source, place)
-        places = [layout.place_of(each) for each in projects]
-        constants = {
-            "FOLDER": layout.folder.as_posix(),
-            "PATHS": [
-                each.as_posix() for top in places for each in (top / "src", top) if (path / each).is_dir()
-            ],
-            "OWN_VARIABLES": dict(spec.provider.variables) | variables_of(spec.settings),
-            "READ_GPU": reads_gpu(cell),
-        }
-        if is_command:
-            own = set_up_command(folder, layout, spec, cell, environments)
-        else:
-            own = set_up_python(folder, layout, spec, cell)
-        _write_program(folder, layout, "from_outside.py" if is_command else "in_process.py", constants | own)
-        remarks = [*_remarks(folder, layout), *(_limits_of_a_command(spec) if is_command else ())]
-        folder.write(Path("README.md"), _readme(folder, spec, cell, places, remarks))
-    except (OSError, BuildError) as error:
+        with replacing(path) as written:
+            layout = Layout(spec.target, models, projects, path)
+            folder = Folder(path, secrets, layout.renamed, written)
+            remarks = _write(folder, layout, spec, cell, projects, environments)
+    except (OSError, BuildError, InputError) as error:
         return [f"--export-repro: {path} is incomplete: {error}"]
     return [
         f"wrote {_listed(list(folder.written))} in {path}, to reproduce {secrets.hidden(cell.id)}",
         *remarks,
     ]
+
+
+def _write(
+    folder: Folder,
+    layout: Layout,
+    spec: CellSpec,
+    cell: Cell,
+    projects: Sequence[Path],
+    environments: Environments,
+) -> list[str]:
+    """Returns the remarks of its README."""
+    # A script that leaves its work to other processes was measured as a command.
+    has_workers = spec.target.kind is Kind.SCRIPT and not cell.recordings[0].facts.script
+    is_command = has_workers or spec.target.kind is Kind.COMMAND
+    write_requirements(folder, spec.recipe, cell)
+    for place, source in layout.files.items():
+        folder.copy(source, place)
+    places = [layout.place_of(each) for each in projects]
+    constants = {
+        "STDIN": layout.place_of(Path(spec.target.stdin)).as_posix() if spec.target.stdin else "",
+        "FOLDER": layout.folder.as_posix(),
+        "PATHS": [
+            each.as_posix() for top in places for each in (top / "src", top) if (folder.path / each).is_dir()
+        ],
+        "OWN_VARIABLES": dict(spec.provider.variables) | variables_of(spec.settings),
+        "READ_GPU": reads_gpu(cell),
+    }
+    if is_command:
+        own = set_up_command(folder, layout, spec, cell, environments)
+    else:
+        own = set_up_python(folder, layout, spec, cell)
+    _write_program(folder, layout, "from_outside.py" if is_command else "in_process.py", constants | own)
+    remarks = [*_remarks(folder, layout), *(_limits_of_a_command(spec) if is_command else ())]
+    folder.write(Path("README.md"), _readme(folder, spec, cell, places, remarks))
+    return remarks
 
 
 def _write_program(folder: Folder, layout: Layout, template: str, constants: Mapping[str, object]) -> None:
@@ -118,15 +118,16 @@ def _write_program(folder: Folder, layout: Layout, template: str, constants: Map
 
         return _MARK + re.sub(rf"(?m)^(({'|'.join(constants)})\b[^=]*= ).*?(  #.*)?$", fill, text)
 
-    safe = folder.secrets.hidden(program(hides=True), "python")
+    safe = folder.secrets.hidden_in_file(program(hides=True), "python")
     folder.write(Path("repro.py"), safe)
+    folder.write(Path(_HELPER), (_TEMPLATES / _HELPER).read_text(encoding="utf-8"))
     folder.note_marks(Path("repro.py"), program(hides=False), safe)
 
 
 def _remarks(folder: Folder, layout: Layout) -> Iterator[str]:
     for reason in dict.fromkeys(layout.left_out.values()):
         names = (layout.place_of(path).as_posix() for path, why in layout.left_out.items() if why == reason)
-        yield f"Left out, since {reason}: {', '.join(names)}."
+        yield folder.secrets.hidden_in_file(f"Left out, since {reason}: {', '.join(names)}.")
     if folder.to_fill_in:
         places = (
             f"{place.as_posix()}:{','.join(map(str, lines[:9]))}"

@@ -1,32 +1,89 @@
 """Writes the files of an export, each without its secrets and private folders."""
 
 import codecs
+import contextlib
+import json
+import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from ortdiff.errors import InputError
 from ortdiff.plan.model_target import SUFFIXES as MODEL_SUFFIXES
+from ortdiff.plan.outputs import is_same_file, writable_file
 from ortdiff.privacy.folders import CUT, without_folders
 from ortdiff.privacy.literals import language_of_file
 from ortdiff.privacy.secrets import HIDDEN, Secrets
+from ortdiff.storage import file_sha256
 from ortdiff.units import MIB
 
 _LARGEST_TEXT_BYTES = 16 * MIB  # a larger file would take long to search
+_CONTENTS = ".ortdiff-repro.json"  # the SHA-256 of each file that was written
+_CURE = "name a new or empty folder"
+
+
+def repro_folder(given: str | Path, used: Iterable[str | Path]) -> Path:
+    """Checked before measuring. `used` are the command's inputs and its other outputs."""
+    folder = Path(given).expanduser()
+    for path in used:
+        if any(is_same_file(folder, each) for each in (path, *Path(os.path.realpath(path)).parents)):
+            raise InputError(f"--export-repro: this command uses {path}, in {given}; {_CURE}")
+    if not os.path.exists(folder):
+        return writable_file(folder, "--export-repro")
+    if not folder.is_dir():
+        raise InputError(f"--export-repro: {given} is a file; {_CURE}")
+    writable_file(folder / _CONTENTS, "--export-repro")
+    if other := _other_file_in(folder):
+        raise InputError(f"--export-repro: {given} has other files in it, such as {other}; {_CURE}")
+    return folder
+
+
+@contextlib.contextmanager
+def replacing(folder: Path) -> Iterator[dict[Path, None]]:
+    """Empties an earlier export, and afterwards records the files that are entered as written."""
+    if other := _other_file_in(folder):
+        raise InputError(f"{other} was put there meanwhile; {_CURE}")
+    folder.mkdir(exist_ok=True)
+    for path in [*filter(Path.is_file, folder.rglob("*"))]:
+        path.unlink()
+        with contextlib.suppress(OSError):  # until a folder is not empty
+            for emptied in path.relative_to(folder).parents[:-1]:
+                (folder / emptied).rmdir()
+    written: dict[Path, None] = {}
+    try:
+        yield written
+    finally:
+        hashes = {each.as_posix(): file_sha256(folder / each) for each in written if (folder / each).exists()}
+        (folder / _CONTENTS).write_text(json.dumps(hashes, indent=1) + "\n", encoding="utf-8")
+
+
+def _other_file_in(folder: Path) -> str | None:
+    """One that ortdiff did not write, or that was changed. It may be neither deleted nor passed on."""
+    hashes: dict[str, str] = {}
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        hashes = dict(json.loads((folder / _CONTENTS).read_bytes()))
+    for path in folder.rglob("*"):
+        name = path.relative_to(folder).as_posix()
+        with contextlib.suppress(OSError):
+            is_ours = name in hashes and path.is_file() and hashes[name] == file_sha256(path)
+            if not path.is_symlink() and (is_ours or path.is_dir() or name == _CONTENTS):
+                continue
+        return name
+    return None
 
 
 class Folder:
-    def __init__(self, path: Path, secrets: Secrets, renamed: Mapping[str, str]) -> None:
+    def __init__(
+        self, path: Path, secrets: Secrets, renamed: Mapping[str, str], written: dict[Path, None]
+    ) -> None:
         """`renamed` gives the export's own path for each one of this machine."""
-        self.path, self.secrets, self._renamed = path, secrets, renamed
-        self.written: dict[Path, None] = {}
+        self.path, self.secrets, self._renamed, self.written = path, secrets, renamed, written
         self.not_searched: list[Path] = []
         self.to_fill_in: dict[Path, list[int]] = {}  # the lines that have a mark
 
     def copy(self, source: Path, place: Path) -> None:
         destination = self._opened(place)
-        if destination.exists() and destination.samefile(source):  # an export is being measured again
-            return
         with source.open("rb") as file:
             start = file.read(8192)
         is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and len(start) % 2 == 0
@@ -62,6 +119,6 @@ class Folder:
     def _cleaned(self, text: str, place: Path) -> str:
         for old, new in self._renamed.items():
             text = re.sub(rf"""(?<=["'`]){re.escape(old)}(?=["'`])""", new.replace("\\", r"\\"), text)
-        shown = without_folders(self.secrets.hidden(text, language_of_file(place.name)))
+        shown = without_folders(self.secrets.hidden_in_file(text, language_of_file(place.name)))
         self.note_marks(place, text, shown)
         return shown

@@ -1,6 +1,5 @@
 """Chooses the user's files that go into an export, and the place of each."""
 
-import contextlib
 import os
 import re
 from collections import Counter
@@ -14,9 +13,9 @@ from ortdiff.model.build import Binding
 from ortdiff.plan.inputs import NOTEBOOK_HELPER, files_of
 from ortdiff.plan.model_target import SUFFIXES as MODEL_SUFFIXES
 from ortdiff.plan.projects import NPM_SECTIONS, read_package_json
-from ortdiff.plan.signature import read_signature
+from ortdiff.plan.subject import external_data
 from ortdiff.plan.target import Kind, Target
-from ortdiff.privacy.files import holds_credentials
+from ortdiff.privacy.files import may_be_shared
 from ortdiff.privacy.literals import language_of_file
 from ortdiff.units import MIB
 
@@ -24,6 +23,7 @@ _QUOTED = re.compile(r"""(?=(["'`])([^"'`\n]{1,300})\1)""")
 _UPWARDS = re.compile(r"(\.\.[/\\])+")
 _LARGEST_UNNAMED_BYTES = 4 * MIB  # of a project's files, and of code that is searched for names
 _MOST_DATA_FILES = 200  # in one folder; more are a data set
+_MAY_HOLD_SECRETS = "configuration and data may hold secrets (add by hand what the program needs)"
 _SYSTEM_FOLDERS = ("usr", "bin", "sbin", "lib", "lib64", "etc", "dev", "proc", "sys")
 
 
@@ -35,7 +35,7 @@ class Layout:
         self.left_out: dict[Path, str] = {}  # with the reason
         self._target, self._export, self._cwd = target, export.resolve(), target.working_directory
         self._projects = [*projects, *_own_projects(target)]
-        self._home = _home_of(target)
+        self._home, self._models = _home_of(target), set(map(Path, models))  # with their data
         self._roots = [self._home, *self._projects]
         self._above: list[Path] = []  # that a path leads through, as "../models" does
         self._absolute: dict[str, Path] = {}  # by the text that names it
@@ -137,8 +137,9 @@ class Layout:
         code = "\n".join(map(_code_in, files))
         data_files = Counter(path.parent for path in files if not language_of_file(path.name))
         for path in files:
-            if any(part.startswith(".") for part in path.relative_to(folder).parts):
-                yield from [path] * holds_credentials(path)  # which is then named as left out
+            inner = path.relative_to(folder)
+            if hidden := [each for each in (inner, *inner.parents) if each.name.startswith(".")]:
+                self.left_out[folder / hidden[-1]] = _MAY_HOLD_SECRETS
             elif data_files[path.parent] > _MOST_DATA_FILES and not language_of_file(path.name):
                 self.left_out[path.parent] = f"it has {data_files[path.parent]:,} files of data"
             elif path.stat().st_size > _LARGEST_UNNAMED_BYTES and path.name not in code:
@@ -160,12 +161,15 @@ class Layout:
             place = self.place_of(self._home) / name
             is_free = self.files.get(place, path) == path
             self._elsewhere[path] = place if is_free else place.parent / str(len(self.files)) / name
-        is_main = str(path) in (self._target.path, self._target.command and self._target.command.source)
-        if not is_main and (holds_credentials(path) or holds_credentials(path.resolve())):
-            self.left_out[path] = "it looks like credentials"
+        main = (self._target.path, self._target.command and self._target.command.source)
+        is_needed = str(path) in (*main, *self._target.files) or path in self._models
+        if not (is_needed or may_be_shared(path, is_stdin=str(path) == self._target.stdin)):
+            self.left_out[path] = _MAY_HOLD_SECRETS
             return
         self.files[self.place_of(path)] = path
-        for data in _external_data(path):
+        for data in external_data(path):
+            self._models.add(path.parent / data)
+            self.left_out.pop(path.parent / data, None)
             self.files[self.place_of(path).parent / data] = path.parent / data
 
 
@@ -191,11 +195,3 @@ def _code_in(path: Path) -> str:
     if not is_code or path.stat().st_size > _LARGEST_UNNAMED_BYTES:
         return ""
     return path.read_text(encoding="utf-8", errors="replace")
-
-
-def _external_data(model: Path) -> Iterator[Path]:
-    with contextlib.suppress(ValueError):
-        for name in sorted(read_signature(model).external_data) if model.suffix.lower() == ".onnx" else ():
-            data = Path(os.path.normpath(name))
-            if not data.is_absolute() and ".." not in data.parts and (model.parent / data).is_file():
-                yield data

@@ -1,9 +1,7 @@
 """Sets up the repro of a scenario, a model or a script, which runs in the process that reads its memory."""
 
-import inspect
 from pathlib import Path
 
-from ortdiff.agents.protocol import Repeat
 from ortdiff.model.cell import Cell
 from ortdiff.model.finding import Memory
 from ortdiff.model.verdict import Verdict
@@ -32,11 +30,6 @@ def set_up_python(folder: Folder, layout: Layout, spec: CellSpec, cell: Cell) ->
     before, turn = (loop.first - 1, loop.calls_per_turn) if loop else (0, 1)
     step_s = main.seconds[-1] / main.length if script else cell.footprint and cell.footprint.step_seconds
     most = min(end - before, _MOST_SECONDS / (step_s or 1e-6), _MOST_GROWTH_BYTES / (cell.byte_rate or 1))
-    repeated = script.repeated if script else ()
-    if repeated:
-        source = (_AGENT / "repeats.py").read_text(encoding="utf-8")
-        own_class = f"from typing import NamedTuple\n\n\n{inspect.getsource(Repeat)}"
-        folder.write(Path("repeats.py"), source.replace("\nfrom ..protocol import Repeat\n", own_class))
     return {
         "PROGRAM": layout.place_of(Path(spec.target.path)).as_posix(),
         "IS_SCRIPT": spec.target.kind is Kind.SCRIPT,
@@ -46,7 +39,6 @@ def set_up_python(folder: Folder, layout: Layout, spec: CellSpec, cell: Cell) ->
         "SETTINGS": dict(session_config(settings)) if settings else {},
         "BEFORE": before,
         "ITERATIONS": max(1, int(most) // (10 * turn)) * 10 * turn,
-        "REPEATS": [[each.line, each.column, each.passes, each.passes, 0] for each in repeated],
         "SEED": spec.seed,
         "TIDY": cell.verdict is not Verdict.RETAINED,
     }

@@ -52,5 +52,5 @@ def write_requirements(folder: Folder, recipe: Recipe, cell: Cell) -> None:
     for name in ("psutil", *["nvidia-ml-py"] * reads_gpu(cell)):
         lines += [] if any(line.startswith(f"{name}==") for line in lines) else [name]
     text, place = "\n".join(dict.fromkeys(lines)) + "\n", Path("requirements.txt")
-    folder.write(place, shown := folder.secrets.hidden(text))
+    folder.write(place, shown := folder.secrets.hidden_in_file(text))
     folder.note_marks(place, text, shown)

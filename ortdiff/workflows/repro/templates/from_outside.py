@@ -15,7 +15,6 @@ import re
 import shlex
 import shutil
 import socket
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -26,11 +25,14 @@ import psutil
 BUILD: list[Any] = []  # the steps, each with the folder that it runs in
 COMMAND: list[str] = []
 LOAD: list[str] = []  # is run again and again, if the program is a server
+STDIN = ""  # the file that COMMAND reads; without one, its input is empty
 FOLDER = "scenario"  # to run in
 PATHS: list[str] = []  # of the project's own Python modules
 OWN_VARIABLES: dict[str, str] = {}
 READ_GPU = False
 SECONDS = 10
+
+programs = importlib.import_module("repro_program")
 
 HERE = Path(__file__).resolve().parent
 OUTPUT = HERE / "build" / "output.txt"
@@ -74,27 +76,22 @@ def variables() -> dict[str, str]:
     return found
 
 
-def start(words: list[str], folder: str, port: int, output: Any = None) -> psutil.Popen:
+def start(words: list[str], folder: str, port: int, output: Any = None, stdin: str = "") -> psutil.Popen:
     values = {"here": HERE, "python": sys.executable, "port": port}
     values.update({"ort_lib": library()} if any("{ort_lib}" in word for word in words) else {})
     words = [re.sub(r"\{(\w+)\}", lambda name: str(values.get(name[1], name[0])), word) for word in words]
     env = variables()
     if not os.path.dirname(words[0]):
         words[0] = shutil.which(words[0], path=env["PATH"]) or sys.exit(f"{words[0]} is not installed.")
-    return psutil.Popen(
-        words, cwd=HERE / folder, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+    started: psutil.Popen = programs.start(
+        words, stdin, cwd=HERE / folder, env=env, stdout=output, stderr=output
     )
-
-
-def tree_of(program: psutil.Popen) -> list[psutil.Process]:
-    with contextlib.suppress(psutil.Error):
-        return [program, *program.children(recursive=True)]
-    return []
+    return started
 
 
 def read_memory(program: psutil.Popen) -> dict[str, int]:
     reading = {"RSS": 0, "descriptors": 0, "threads": 0}
-    for process in tree_of(program):
+    for process in programs.tree_of(program):
         with contextlib.suppress(psutil.Error):
             reading["RSS"] += process.memory_info().rss
             reading["descriptors"] += getattr(process, "num_handles" if os.name == "nt" else "num_fds")()
@@ -108,6 +105,16 @@ def read_memory(program: psutil.Popen) -> dict[str, int]:
     return reading
 
 
+def run(words: list[str], folder: str, port: int, output: Any = None) -> bool:
+    """Whether it succeeded."""
+    step = start(words, folder, port, output)
+    try:
+        return bool(step.wait() == 0)
+    except KeyboardInterrupt:
+        programs.stop(step)
+        raise
+
+
 def fail(what: str) -> None:
     sys.exit(f"{OUTPUT.read_text(errors='replace')[-2000:]}\n{what}")
 
@@ -117,26 +124,28 @@ def watch(
 ) -> list[tuple[float, dict[str, int]]]:
     """Until time is up, the program ends, or it has grown by a GiB."""
     deadline = time.monotonic() + START_SECONDS
-    while LOAD and start(LOAD, FOLDER, port, output).wait() != 0:
+    while LOAD and not run(LOAD, FOLDER, port, output):
         if program.poll() is not None or time.monotonic() > deadline:
             fail("The load never succeeded.")
         time.sleep(0.5)
     readings: list[tuple[float, dict[str, int]]] = []
     began, shown, load = time.monotonic(), 0, None
-    while (now := time.monotonic() - began) < seconds and program.poll() is None:
-        if LOAD and (load is None or load.poll() == 0):
-            load = start(LOAD, FOLDER, port, output)
-        elif load and load.poll():
-            fail("The load failed.")
-        readings.append((now, read_memory(program)))
-        if now >= shown * seconds / 10:
-            shown += 1
-            print(f"{now:7.1f} s:", ", ".join(f"{name} {value:,}" for name, value in readings[-1][1].items()))
-        if readings[-1][1]["RSS"] - readings[len(readings) // 2][1]["RSS"] > MOST_GROWTH_BYTES / 2:
-            break
-        time.sleep(0.02)
-    if load and load.poll() is None:
-        load.kill()
+    try:
+        while (now := time.monotonic() - began) < seconds and program.poll() is None:
+            if LOAD and (load is None or load.poll() == 0):
+                load = start(LOAD, FOLDER, port, output)
+            elif load and load.poll():
+                fail("The load failed.")
+            readings.append((now, reading := read_memory(program)))
+            if now >= shown * seconds / 10:
+                shown += 1
+                print(f"{now:7.1f} s:", ", ".join(f"{name} {value:,}" for name, value in reading.items()))
+            if reading["RSS"] - readings[len(readings) // 2][1]["RSS"] > MOST_GROWTH_BYTES / 2:
+                break
+            time.sleep(0.02)
+    finally:
+        if load:
+            programs.stop(load)
     if program.poll():
         fail(f"The program ended with status {program.poll()}.")
     # A program that has ended gave its memory back in its last moments.
@@ -160,17 +169,15 @@ def main() -> None:
         port = free.getsockname()[1]
     for folder, words in BUILD:
         print("+", shlex.join(words), flush=True)
-        if start(words, folder, port).wait() != 0:
+        if not run(words, folder, port):
             sys.exit("The build failed.")
     print("+", shlex.join(COMMAND), flush=True)
     with OUTPUT.open("wb") as output:
-        program = start(COMMAND, FOLDER, port, output)
+        program = start(COMMAND, FOLDER, port, output, STDIN)
         try:
             readings = watch(program, float(sys.argv[1]) if len(sys.argv) > 1 else SECONDS, port, output)
         finally:
-            for process in tree_of(program):
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
+            programs.stop(program)
     print_growth(readings)
 
 

@@ -8,16 +8,19 @@ handed out and not got back, so unlike RSS it does not count freed memory that t
 
 from __future__ import annotations
 
+import atexit
 import builtins
+import contextlib
 import ctypes
 import gc
 import importlib
 import os
 import random
 import runpy
-import subprocess
 import sys
+import tempfile
 import threading
+import time
 import types
 from pathlib import Path
 from typing import Any
@@ -25,6 +28,7 @@ from typing import Any
 PROGRAM = "scenario/scenario.py"
 IS_SCRIPT = False  # or else it has setup() and step()
 ARGUMENTS: list[str] = []
+STDIN = ""  # the file that it reads; without one, its input is empty
 FOLDER = "scenario"  # to run in
 PATHS: list[str] = []  # of the project's own modules
 PROVIDERS: list[Any] = []
@@ -34,11 +38,13 @@ READ_GPU = False
 SETTINGS: dict[str, Any] = {}
 BEFORE = 0  # the iterations before the loop that is looked at
 ITERATIONS = 1000
-REPEATS: list[Any] = []  # loops too short to show growth, which are run again: line, column and passes
 SEED = 0
 TIDY = True  # collect garbage and trim the heap before each reading
 
 HERE = Path(__file__).resolve().parent
+DONE = "REPRO_DONE"  # names the file by which the measured process says that it has all its readings
+# A script that is about to end is left to do so, within these:
+FINISH_SECONDS, FINISH_BYTES = 3, 2**28
 VARIABLES = {
     "PYTHONMALLOC": "malloc",  # puts Python's small objects in the heap that is measured
     "ORT_DISABLE_TELEMETRY": "1",
@@ -122,6 +128,10 @@ class Readings:
         self.every, self.done = max(1, iterations // 10), -BEFORE
         self.taken: list[dict[str, int]] = []
 
+    @property
+    def is_complete(self) -> bool:
+        return len(self.taken) == 10
+
     def count(self) -> bool:
         """Call it after each iteration. True after the last."""
         self.done += 1
@@ -129,7 +139,7 @@ class Readings:
             self.taken.append(read_memory())
             figures = ", ".join(f"{name} {value:,}" for name, value in self.taken[-1].items())
             print(f"{self.done:9,} iterations: {figures}", file=sys.__stdout__, flush=True)
-        return len(self.taken) == 10
+        return self.is_complete
 
     def summary(self) -> str:
         if not (half := len(self.taken) // 2):
@@ -147,11 +157,16 @@ def run_scenario(path: str, readings: Readings) -> None:
     scenario["step"](state)
     while not readings.count():
         scenario["step"](state)
+    if "teardown" in scenario:
+        scenario["teardown"](state)
+    print(readings.summary())
 
 
-def run_script(path: str, readings: Readings, session_class: Any) -> None:
-    """The script is ended from inside the call of ORT that is its last iteration."""
+def run_script(path: str, readings: Readings, session_class: Any, done: Path) -> None:
     lock, pid = threading.Lock(), os.getpid()
+
+    def is_counting() -> bool:
+        return os.getpid() == pid and not readings.is_complete
 
     def counting(call: Any) -> Any:
         def counted(*args: Any, **kw: Any) -> Any:
@@ -159,42 +174,54 @@ def run_script(path: str, readings: Readings, session_class: Any) -> None:
                 return call(*args, **kw)
             finally:
                 with lock:
-                    if os.getpid() == pid and readings.count():
-                        sys.stdout.flush()
+                    if is_counting() and readings.count():
                         print(readings.summary(), file=sys.__stdout__, flush=True)
-                        os._exit(0)
+                        done.touch()
 
         return counted
 
     for name in dir(session_class):
         if name == "__init__" or name.startswith("run"):
             setattr(session_class, name, counting(getattr(session_class, name)))
-    # Press Enter at each prompt, and stand in for memory_profiler's decorator.
-    vars(builtins).update(
-        input=lambda prompt="": "", profile=lambda function=None, **_: function or (lambda f: f)
-    )
+    # At exit, since its threads may outlast its last line.
+    atexit.register(lambda: print(readings.summary(), file=sys.__stdout__) if is_counting() else None)
+    vars(builtins).update(profile=lambda function=None, **_: function or (lambda f: f))  # of memory_profiler
     this_module, script = sys.modules["__main__"], types.ModuleType("__main__")
     vars(script).update(__file__=path, _repro=this_module)
     sys.modules["__main__"] = script
-    code = compile(Path(path).read_bytes(), path, "exec", dont_inherit=True)
-    if REPEATS:
-        repeats = importlib.import_module("repeats")
-        repeater = repeats.Repeater(REPEATS)
-        code, vars(script)[repeats.PASSES] = repeater.compiled(path), repeater.count_passes
-    try:
-        exec(code, vars(script))
-    except SystemExit as ending:
-        if ending.code:
-            raise
-    threading._shutdown()  # type: ignore[attr-defined]  # waits for its threads, as an exit would
+    with contextlib.suppress(KeyboardInterrupt):
+        exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), vars(script))
+
+
+def supervise() -> int:
+    """Runs this file again to measure, and stops that process once it has its readings."""
+    programs = importlib.import_module("repro_program")
+    with tempfile.TemporaryDirectory() as folder:
+        done = Path(folder, "done")
+        program = programs.start([sys.executable, *sys.argv], STDIN, env={**variables(), DONE: str(done)})
+        try:
+            while program.poll() is None and not done.exists():
+                time.sleep(0.02)
+            if program.poll() is None:
+                deadline, most = time.monotonic() + FINISH_SECONDS, program.memory_info().rss + FINISH_BYTES
+                while (
+                    program.poll() is None
+                    and time.monotonic() < deadline
+                    and program.memory_info().rss < most
+                ):
+                    time.sleep(0.02)
+            return program.poll() or 0
+        finally:
+            programs.stop(program)
 
 
 def main() -> None:
-    if any(os.environ.get(name) != value for name, value in VARIABLES.items()):
-        sys.exit(subprocess.call([sys.executable, *sys.argv], env=variables()))
+    if DONE not in os.environ:
+        sys.exit(supervise())
     import numpy
     import onnxruntime
 
+    done = Path(os.environ.pop(DONE))
     readings, path = Readings(int(sys.argv[1]) if len(sys.argv) > 1 else ITERATIONS), HERE / PROGRAM
     adapt_sessions(onnxruntime)
     random.seed(SEED)
@@ -204,10 +231,9 @@ def main() -> None:
     sys.argv = [str(path), *ARGUMENTS]
     print(f"onnxruntime {onnxruntime.__version__}, {path.name}")
     if IS_SCRIPT:
-        run_script(str(path), readings, onnxruntime.InferenceSession)
+        run_script(str(path), readings, onnxruntime.InferenceSession, done)
     else:
         run_scenario(str(path), readings)
-    print(readings.summary())
 
 
 if __name__ == "__main__":
