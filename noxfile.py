@@ -18,6 +18,7 @@ from importlib.resources import files
 for name in (
     "py.typed", "schemas/result.schema.json", "matrices/ort_env.cc", "matrices/image.onnx",
     "reports/page/report.js", "agents/native/probe.h", "agents/python/site/sitecustomize.py",
+    "measure/sources/command/prepare/own_ort.cjs",
 ):
     assert files("ortdiff").joinpath(name).is_file(), name
 """

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 from fake_builds import write_wheel
+from programs import require
 
 _SOURCES = Path(__file__).with_name("standins")
 
@@ -54,6 +55,7 @@ def compile_standins(folder, *flags):
 
 
 def compile_standin(source, library, *flags):
+    require("cc")
     command = ["cc", "-shared", "-fPIC", "-Wall", "-Werror", f"-Wl,-soname,{library.name}", *flags]
     subprocess.run([*command, "-o", library, _SOURCES / source], check=True)
     return library

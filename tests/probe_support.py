@@ -3,16 +3,9 @@
 import shutil
 from pathlib import Path
 
-import pytest
-
 from ortdiff.scenarios.models import build_model
 
 ROOT = Path(__file__).parents[1]
-
-
-def needs(*programs):
-    missing = [name for name in programs if not shutil.which(name)]
-    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
 
 
 def lay_out(folder):

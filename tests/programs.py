@@ -1,5 +1,6 @@
 """Helps to test targets that are several files, or that need a toolchain."""
 
+import ctypes.util
 import os
 import re
 import shutil
@@ -8,12 +9,28 @@ from pathlib import Path
 
 import pytest
 
+from ortdiff.settings.apply import find_allocator
+from ortdiff.settings.table import ALLOCATORS
+
 NODE = ("1.21.0", "1.22.0")  # the releases of onnxruntime-node that tests share
 JAVA = "1.20.0"
 
 
-def needs(*programs):
-    return pytest.mark.skipif(not all(map(shutil.which, programs)), reason=f"needs {' and '.join(programs)}")
+def _lacking(tools):
+    """Of programs, allocators and LeakSanitizer."""
+    libraries = dict.fromkeys(ALLOCATORS, find_allocator) | {"lsan": ctypes.util.find_library}
+    return " and ".join(name for name in tools if not libraries.get(name, shutil.which)(name))
+
+
+def needs(*tools):
+    missing = _lacking(tools)
+    return pytest.mark.skipif(bool(missing), reason=f"needs {missing}")
+
+
+def require(*tools):
+    """As `needs`, for a fixture or a helper."""
+    if missing := _lacking(tools):
+        pytest.skip(f"needs {missing}")
 
 
 def write(files):

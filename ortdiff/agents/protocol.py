@@ -78,16 +78,6 @@ class Site(NamedTuple):
     births: list[int]  # the iterations that made the oldest and the newest session that it ran
 
 
-class Repeat(NamedTuple):
-    """A statement of a script, to run again and again."""
-
-    line: int
-    column: int
-    least_passes: int
-    most_passes: int
-    seconds: float  # after which the least will do
-
-
 class Frame(NamedTuple):
     line: int
     numbers: dict[str, int]  # its integer variables, and the script's global ones
@@ -96,8 +86,7 @@ class Frame(NamedTuple):
 class ScriptState(NamedTuple):
     sites: list[Site]
     frames: list[Frame]  # of the script: the main thread's, and then those of the thread that is paused
-    passes: list[int]  # for each `Repeat`
-    presses: int  # of Enter, for input()
+    lacks_input: bool  # it ended at a prompt, where its frames then are
     first_bytes: list[
         int
     ]  # of heap, taken by the first session and by its first run; and of that run's outputs
@@ -142,9 +131,12 @@ class ContainerSize(NamedTuple):
     number_bytes: int | None  # of heap for each entry, in a list of plain numbers
 
 
-class Emptied(NamedTuple):
-    entries: int
-    freed_bytes: int
+class Weight(NamedTuple):
+    """Of one entry of a container."""
+
+    heap_bytes: float
+    holds_native: bool  # an extension's objects too, whose own memory cannot be read
+    holds_outputs: bool  # that lie in the arena, and may keep more of it than their size
 
 
 class Activity(NamedTuple):
@@ -174,8 +166,8 @@ class Inspected(Protocol):
 
     def container_name(self, address: int) -> str | None: ...
 
-    def empty_container(self, address: int, least_entries: int) -> Emptied | None:
-        """None if it is gone, or the heap cannot be read. The target must not run again."""
+    def container_weights(self, wanted: list[tuple[int, int]]) -> list[Weight | None]:
+        """By each one's address, and a number of its newest entries. None for one that is gone."""
 
 
 class Attached(Inspected, Protocol):
@@ -183,6 +175,9 @@ class Attached(Inspected, Protocol):
 
     def resume(self, steps: int, milliseconds: int, tidy: bool) -> None:
         """Has no reply. At either limit, unless it is negative, the agent holds and sends the line `held`."""
+
+    def stopping(self) -> None:
+        """Has no reply, and is only for an agent in Python. The command has been sent Ctrl-C."""
 
     def activity(self) -> Activity: ...
 
@@ -215,7 +210,6 @@ class Agent(Inspected, Protocol):
         rate_per_s: float | None,
         files: dict[str, str],
         script_arguments: list[str] | None,
-        repeats: list[Repeat],
     ) -> None:
         """Load the scenario and run its setup(), or get a script ready to start."""
 

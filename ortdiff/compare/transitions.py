@@ -59,6 +59,7 @@ def on_the_rest(one: Finding, other: Finding) -> tuple[Finding, Finding]:
         (small.held_share or 0) < ALL_HELD
         or held > _SAME_CONTAINERS * rate
         or (large.held_share or 0) >= ALL_HELD
+        or (large.held_by and large.held_share is None)  # which could not be weighed
     ):
         return one, other
     if (limit := (1 - ALL_HELD) * rate) > RULED_OUT_SHARE * rest:

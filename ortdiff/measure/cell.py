@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 
 from ortdiff.builds.environments.packages import packages_of
 from ortdiff.builds.recipe import BuildError
+from ortdiff.measure.folder_state import folder_state
 from ortdiff.measure.host import Host
 from ortdiff.measure.measurement import take_measurement
 from ortdiff.measure.missing_modules import with_missing_modules
@@ -46,8 +47,14 @@ def measure_cell(spec: CellSpec, host: Host, required: Requirement, on_progress:
             )
             return Measured(replace(cell, install_failed=fault.verdict is Verdict.ERROR))
         versions = _library_versions(source)
-        began = time.monotonic()
+        began, habits = time.monotonic(), host.habits[spec.target.name]
+        is_unknown = habits.writes_files is None and host.may_write_files(spec.target)
+        before = folder_state(spec.target) if is_unknown else None
         measurement, found = take_measurement(source, required, on_progress, spec.exit_check)
+        if is_unknown and (before is None or folder_state(spec.target) != before):
+            habits.writes_files = True
+        elif is_unknown and found.was_judged:
+            habits.writes_files = False
         if isinstance(source, ScriptSource) and source.has_workers and sys.platform == "linux":
             host.scripts_with_workers.add(spec.target.sha256)
             stack.close()
@@ -64,6 +71,7 @@ def measure_cell(spec: CellSpec, host: Host, required: Requirement, on_progress:
         placement=checks.placement,
         ineffective_settings=tuple(setting.name for setting in checks.ineffective_settings),
         exit_losses=checks.exit_losses,
+        starts=host.starts.pop((spec.target.name, spec.id)),
         seconds=round(time.monotonic() - began, 2),
     )
     return Measured(cell, source.model_paths)

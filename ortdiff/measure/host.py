@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from ortdiff.measure.sources.command.workspace import Workspaces
 from ortdiff.measure.sources.script.source import ScriptSource
 from ortdiff.measure.sources.worker.engines import EngineCache
 from ortdiff.measure.sources.worker.source import WorkerSource
+from ortdiff.measure.starter import Habits, Starter
 from ortdiff.model.machine import Machine
 from ortdiff.model.measurement import Device
 from ortdiff.model.verdict import Verdict
@@ -49,10 +51,16 @@ class Host:
         self.environments, self._inherited = environments, inherited
         self.supervisor = environments.supervisor
         self.scripts_with_workers: set[str] = set()  # by SHA-256; only a command has agents in its children
+        self.starts: Counter[tuple[str, str]] = Counter()  # by target and cell, that no cell has counted
+        self.habits: defaultdict[str, Habits] = defaultdict(Habits)
         self._workspaces = Workspaces(self.supervisor)
 
     def close(self) -> None:
         self._workspaces.close()
+
+    def may_write_files(self, target: Target) -> bool:
+        is_ours = target.is_builtin or target.kind is Kind.MODEL
+        return not is_ours and self.habits[target.name].writes_files is not False
 
     def tuning_of(self, spec: CellSpec) -> dict[str, str]:
         """The user's variables that steer the cell's allocator or threads, with those of its settings."""
@@ -71,16 +79,18 @@ class Host:
             environment = dataclasses.replace(provided, inherited=self._inherited)
             setup = set_up(spec.provider, environment.contents.version)
             device = Device.UNMEASURED if spec.host_only and setup.device is not Device.HOST else setup.device
+            starter = Starter(self.supervisor, spec.target, spec.limits, self.habits[spec.target.name])
+            cleanup.callback(lambda: self.starts.update({(spec.target.name, spec.id): starter.count}))
             source: CellSource
             if spec.target.command:
                 workspace = self._workspaces.provide(spec, environment, setup)
                 workspace = dataclasses.replace(workspace, variables=workspace.variables | variables)
-                source = CommandSource(self.supervisor, environment, spec, device, workspace)
+                source = CommandSource(starter, environment, spec, device, workspace)
             else:
                 variables = environment.variables(setup.library_folders) | setup.variables | variables
                 kind = ScriptSource if spec.target.kind is Kind.SCRIPT else WorkerSource
                 builds_engines = Need.TENSORRT in spec.provider.needs
                 engines = cleanup.enter_context(contextlib.closing(EngineCache())) if builds_engines else None
-                source = kind(self.supervisor, environment, spec, device, variables, engines)
+                source = kind(starter, environment, spec, device, variables, engines)
             with reserve(setup.device, self.supervisor.check):
                 yield source

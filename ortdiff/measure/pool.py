@@ -30,7 +30,11 @@ class Pool(Protocol):
 
 
 class LocalPool:
-    def __init__(self, host: Host, jobs: int, on_progress: Callable[[str, Progress], None]) -> None:
+    def __init__(
+        self, host: Host, jobs: int, on_progress: Callable[[str, Progress], None], takes_turns: bool
+    ) -> None:
+        """With `takes_turns`, a program that may write files never runs beside itself."""
+        self._takes_turns = takes_turns
         self._host = host
         self._environments = host.environments
         self._jobs = jobs
@@ -49,7 +53,15 @@ class LocalPool:
         recipes = [recipe for recipe in dict.fromkeys(runnable) if recipe.source is not Origin.ENVIRONMENT]
         self._environments.announce_downloads(recipes)
         self._each([partial(self._install, recipe) for recipe in recipes], PARALLEL_INSTALLS, lambda _: None)
+        while job := next((job for job in jobs if self._must_run_alone(job[0])), None):
+            jobs.remove(job)
+            self._each([partial(self._measure, *job)], 1, on_done)
         self._each([partial(self._measure, *job) for job in jobs], self._jobs, on_done)
+
+    def _must_run_alone(self, spec: CellSpec) -> bool:
+        command = spec.target.command
+        has_a_copy = command and (command.prepare or command.project)
+        return self._takes_turns and not has_a_copy and self._host.may_write_files(spec.target)
 
     def _each(
         self, tasks: Sequence[Callable[[], T]], at_once: int, on_done: Callable[[list[T]], None]
@@ -64,7 +76,10 @@ class LocalPool:
                         on_done([future.result() for future in done])
             except BaseException:
                 self._environments.supervisor.cancel()
-                executor.shutdown(cancel_futures=True)
+                try:
+                    executor.shutdown(cancel_futures=True)
+                finally:  # at a second Ctrl-C, they get no more time to clean up
+                    self._environments.supervisor.cancel()
                 raise
 
     def _install(self, recipe: Recipe) -> None:

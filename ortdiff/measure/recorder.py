@@ -51,8 +51,8 @@ def record(source: Source, plan: RunPlan, on_progress: OnProgress = lambda progr
                 recording, stopped_by=halted.stop, failure=halted.failure, facts=process.facts
             )
             recording = process.after_halt(recording)
-    facts = replace(process.facts, gpu_fault=gpu.fault)
-    return replace(recording, facts=facts, output=ending(process.output, _KEPT_OUTPUT_CHARS))
+        facts = replace(process.facts, gpu_fault=gpu.fault)
+        return replace(recording, facts=facts, output=ending(process.output, _KEPT_OUTPUT_CHARS))
 
 
 def _sample_until_stop(

@@ -15,7 +15,7 @@ from ortdiff.model.verdict import Verdict
 from ortdiff.plan.limits import DEFAULT_TIMEOUT_S
 from ortdiff.verdict.cross_checks import arena, choose, retention
 from ortdiff.verdict.cross_checks.stop import has_answer
-from ortdiff.verdict.estimate.scales import FULL_RUN, is_full_run
+from ortdiff.verdict.estimate.scales import FULL_RUN
 from ortdiff.verdict.host import judge_host
 from ortdiff.verdict.parts import parts_of
 from ortdiff.verdict.stop import MIN_TIME_SHARE, Requirement, is_enough
@@ -41,10 +41,10 @@ def record_runs(
     if required.byte_rates:  # it may end as soon as it can be compared
         earliest_end = min(earliest_end, max(1, round(required.length)))
 
-    def record_main(afresh: bool, trusts_caps: bool = True) -> Recording:
+    def record_main(afresh: bool) -> Recording:
         nonlocal deadline
         deadline = time.monotonic() + limits.timeout_s if afresh else deadline
-        rule = _main_rule(limits, deadline, required, trusts_caps, on_progress)
+        rule = _main_rule(limits, deadline, required, on_progress)
         plan = RunPlan(
             Role.MAIN,
             deadline,
@@ -53,15 +53,12 @@ def record_runs(
             limits.iterations,
             limits.duration_s,
             limits.rate_per_s,
-            compares=bool(required.length),
         )
         return record(
             source, _with_overtime(plan, limits, required) if required.overtime else plan, on_progress
         )
 
     main = source.record_main(record_main)
-    if _stopped_for_a_cap_in_vain(main, limits) and deadline - time.monotonic() > main.seconds[-1]:
-        main = record_main(False, trusts_caps=False)
     # A fixed length stretches the time limit for the main run, not for the cross-checks.
     budget_s = DEFAULT_TIMEOUT_S if limits.stall_s else limits.timeout_s
     left_s = min(deadline - time.monotonic(), budget_s)
@@ -82,20 +79,21 @@ def record_runs(
     return tuple(recordings)
 
 
-def _stopped_for_a_cap_in_vain(main: Recording, limits: Limits) -> bool:
-    """Whether the run ended early for a container with a cap, which then did not explain its growth."""
-    has_cap = any(container.cap for container in main.facts.containers)
-    if main.stopped_by is not Stop.EVIDENCE or is_full_run(main) or not has_cap:
-        return False
+def _is_explained(so_far: Recording, limits: Limits) -> bool:
+    """Whether a container with a cap accounts for the growth."""
     # Outputs lie in the arena, where only the cross-check can weigh them.
-    return not (judge_host(main, limits).verdict.rules_out_leak or arena.may_keep_outputs(main))
+    return judge_host(so_far, limits).verdict.rules_out_leak or arena.may_keep_outputs(so_far)
 
 
-def _main_rule(
-    limits: Limits, deadline: float, required: Requirement, trusts_caps: bool, on_progress: OnProgress
-) -> StopRule:
-    min_time_s = MIN_TIME_SHARE * limits.timeout_s
-    on_evidence = _now_and_then(lambda so_far: is_enough(so_far, limits, min_time_s, required, trusts_caps))
+def _main_rule(limits: Limits, deadline: float, required: Requirement, on_progress: OnProgress) -> StopRule:
+    def is_done(so_far: Recording) -> bool:
+        min_time_s = MIN_TIME_SHARE * limits.timeout_s
+        return is_enough(so_far, limits, min_time_s, required) and (
+            is_enough(so_far, limits, min_time_s, required, trusts_caps=False)
+            or _is_explained(so_far, limits)
+        )
+
+    on_evidence = _now_and_then(is_done)
     show_at_s = SHOW_EVERY_S
     hand_over_at = deadline - (1 - MAIN_SHARE) * limits.timeout_s
 

@@ -34,6 +34,7 @@ class Cell(Finding, frozen=True, kw_only=True):
     exit_losses: tuple[Loss, ...] = ()
     repeats: tuple[Finding, ...] = ()
     measurements: tuple[Measurement, ...] = ()  # the first, and then one for each repeat
+    starts: int = 0  # of the target, in all of them
     seconds: float = 0.0
     machine: Machine | None = None  # if it may not be the result's
     # The user's, that steer its allocator or its threads. None if it never ran, or in an older result file.

@@ -15,8 +15,10 @@ class Container(Struct, frozen=True, kw_only=True):
     added: int
     window: tuple[float, float]  # in which they were added
     cap: int | None = None  # a deque's maxlen, or an lru_cache's maxsize
-    bytes_per_entry: float | None = None  # of heap, from emptying it after the run
+    bytes_per_entry: float | None = None  # of heap, that its newest entries alone keep alive
     holds_numbers: bool = False  # as a list of readings or timings does
+    holds_native: bool = False  # its entries also have native memory, whose size cannot be read
+    holds_outputs: bool = False  # that lie in the arena, and may keep more of it than their size
 
     @property
     def byte_rate(self) -> float:
@@ -38,7 +40,7 @@ class Phase(Struct, frozen=True, kw_only=True):
 
 
 class Repeated(Struct, frozen=True, kw_only=True):
-    """A statement that ortdiff ran again and again, since the script as written gave too little evidence."""
+    """Only in older result files: a statement that was run again and again, for more evidence."""
 
     line: int
     column: int
@@ -52,8 +54,9 @@ class ScriptFacts(Struct, frozen=True, kw_only=True):
     repeated: tuple[Repeated, ...] = ()
     is_finite: bool = False  # its main run ended by itself, though this cross-check may not have
     stopped_at: int | None = None  # the line, if ortdiff ended it
+    lacks_input: bool = False  # that line asked for input, and there was none left
     has_more: bool = False  # after that line, which might have called ORT
-    presses: int = 0  # of Enter, for input()
+    presses: int = 0  # of Enter; only in older result files
     # Of heap, for a script that made one run:
     session_bytes: int | None = None
     arena_bytes: int | None = None

@@ -64,6 +64,24 @@ class CapsGrowth(Struct, frozen=True):
     others: tuple[Container, ...] = ()
 
 
+class Unweighed(Struct, frozen=True):
+    """A cache that is still filling holds native memory, so it may be all that grows."""
+
+    container: Container
+
+
+class EndedEarly(Struct, frozen=True):
+    """With how far a signal moved from one position to the end."""
+
+    meter: Meter
+    since: float
+    change_bytes: int
+
+
+class LacksInput(Struct, frozen=True):
+    place: str
+
+
 class Retained(Struct, frozen=True):
     size_bytes: float
     by_collection: bool  # and not by a trim
@@ -165,6 +183,9 @@ Reason = (
     | LevelledOff
     | UnderThreshold
     | CapsGrowth
+    | Unweighed
+    | EndedEarly
+    | LacksInput
     | CheckIncomplete
     | CheckInapplicable
     | Retained

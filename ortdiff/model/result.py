@@ -46,6 +46,7 @@ class Scenario(Struct, frozen=True, kw_only=True):
     kind: str = "scenario"
     language: str | None = None  # of a command, where that can be told
     models: dict[str, str] = field(default_factory=dict)  # file name to SHA-256
+    starts: int = 0  # in all its cells, and for advice or a trace
     listings: tuple[Listing, ...] = ()
     model_summaries: tuple[ModelSummary, ...] = ()
 

@@ -3,21 +3,21 @@
 import functools
 import os
 import re
-import zlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from ortdiff.model.advice import Site
 from ortdiff.model.cell import Cell
 from ortdiff.model.recording import Series
 from ortdiff.model.result import Result
 from ortdiff.model.signals import Meter
 from ortdiff.model.subject import Listing
 from ortdiff.privacy.folders import without_folders, without_homes
-from ortdiff.privacy.names import is_secret, suspicion_of
-from ortdiff.privacy.secrets import HIDDEN, Secrets
+from ortdiff.privacy.secrets import Secrets, distinct, shown_value
+from ortdiff.privacy.source import Source
 
 _T = TypeVar("_T")
 _IMPERSONAL_USERS = ("root", "user", "admin", "runner", "ubuntu", "debian", "test", "python", "ort", "onnx")
@@ -25,11 +25,20 @@ _IMPERSONAL_USERS = ("root", "user", "admin", "runner", "ubuntu", "debian", "tes
 _IDENTIFIES = re.compile(r"id|(\w+_)?cell")
 
 
-def without_secrets(cell: Cell, secrets: Secrets | None = None) -> Cell:
-    """Its errors and its output may quote a secret. It keeps its id, by which it is still looked up."""
-    hide = functools.cache((secrets or Secrets()).hidden)
-    finding, measurements = _with_text((cell.finding, cell.measurements), hide)
+def without_secrets(cell: Cell, secrets: Secrets | None = None, source: Source | None = None) -> Cell:
+    """Its errors and its output may quote a secret or `source`. It keeps the id by which it is looked up."""
+    finding, measurements = cell.finding, cell.measurements
+    if source:
+        finding, measurements = without_source((finding, measurements), source)
+    finding, measurements = _with_text(
+        (finding, measurements), functools.cache((secrets or Secrets()).hidden)
+    )
     return replace(cell.with_finding(finding), measurements=measurements)
+
+
+def without_source(whole: _T, source: Source) -> _T:
+    """The places in the code are kept."""
+    return _with_text(whole, functools.cache(source.removed_from), keeps_code=False)
 
 
 def fit_to_save(result: Result, secrets: Secrets, hide: Callable[[str], str] | None = None) -> Result:
@@ -57,7 +66,7 @@ def shareable(result: Result) -> Result:
     return replace(result, command=tuple(map(without_homes, result.command)), scenarios=tuple(scenarios))
 
 
-def _with_text(whole: _T, change: Callable[[str], str]) -> _T:
+def _with_text(whole: _T, change: Callable[[str], str], keeps_code: bool = True) -> _T:
     """A copy in which `change` has been applied to every string, however deep it lies.
 
     A listing is left alone: it is code, and its secrets were taken out when it was read.
@@ -66,28 +75,22 @@ def _with_text(whole: _T, change: Callable[[str], str]) -> _T:
     def changed(value: Any) -> Any:
         if type(value) is str:
             return change(value)
+        if isinstance(value, Site) and not keeps_code:
+            return replace(value, code=None)
         if isinstance(value, Struct) and not isinstance(value, Meter | Series | Listing):
             return replace(value, **{name: of_field(name, each) for name, each in asdict(value).items()})
         if isinstance(value, tuple):
             return tuple(map(changed, value))
         if isinstance(value, dict):
-            return {name: _distinct(of_entry(name, each), each) for name, each in value.items()}
+            return {name: of_entry(name, each) for name, each in value.items()}
         return value
 
     def of_field(name: str, value: Any) -> Any:
         is_id = type(value) is str and _IDENTIFIES.fullmatch(name)
-        return _distinct(changed(value), value) if is_id else changed(value)
+        return distinct(changed(value), value) if is_id else changed(value)
 
     def of_entry(name: str, value: Any) -> Any:
-        is_named = (
-            type(value) is str and not value.startswith(HIDDEN) and is_secret(value, suspicion_of(name))
-        )
-        return HIDDEN if is_named else changed(value)
+        return shown_value(name, value, change) if type(value) is str else changed(value)
 
     copy: _T = changed(whole)
     return copy
-
-
-def _distinct(shown: object, value: object) -> object:
-    """Adds a checksum to a changed value, so that two settings cannot become the same column."""
-    return value if shown == value else f"{shown}#{zlib.crc32(ascii(value).encode()) % 65536:04x}"

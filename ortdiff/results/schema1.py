@@ -165,6 +165,7 @@ class Cell(Finding, frozen=True, kw_only=True):
     repeats: tuple[Finding, ...] = ()
     traces: tuple[Trace, ...] = ()
     attempts: tuple[Attempt, ...] = ()
+    starts: int = 0
     seconds: float = 0.0
     machine: Machine | None = None
     variables: dict[str, str] | None = None

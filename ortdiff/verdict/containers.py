@@ -5,16 +5,17 @@ from msgspec.structs import replace
 from ortdiff.model.facts import Container
 from ortdiff.model.finding import Finding, Memory
 from ortdiff.model.measurement import Limits
-from ortdiff.model.reasons import CapsGrowth, Grows, Noisy, Note, Unsettled
+from ortdiff.model.reasons import CapsGrowth, Grows, Noisy, Note, Unsettled, Unweighed
 from ortdiff.model.recording import Recording, Stop
 from ortdiff.model.signals import METERS, Signal
 from ortdiff.model.verdict import Verdict
+from ortdiff.verdict.decide import with_suggestion
 from ortdiff.verdict.estimate import rss
 from ortdiff.verdict.estimate.evidence import Evidence, weigh
 from ortdiff.verdict.estimate.growth import State
 from ortdiff.verdict.estimate.lost import lost_rate_since
 from ortdiff.verdict.estimate.pace import threshold_of
-from ortdiff.verdict.estimate.sides import host_side
+from ortdiff.verdict.estimate.sides import HOST_LIMITS, host_side
 from ortdiff.verdict.leak import with_doubt_of_a_cache
 
 # An entry's size is an average, and a table that doubles makes the heap rise unevenly.
@@ -41,10 +42,20 @@ def with_containers(found: Finding, recording: Recording, limits: Limits) -> Fin
         found = _under_the_noise(found, recording, limits)
     if found.verdict is not Verdict.LEAK:
         return found
+    # Only lost blocks can show a leak beside a cache of unknown weight that is still filling.
+    filling = [each for each in containers if each.holds_native and each.entries < (each.cap or 0)]
+    if filling and not (
+        found.count_rate or Note.IS_LOST in found.caveats or recording.stopped_by in HOST_LIMITS
+    ):
+        unsure = found.without_figures(Verdict.INCONCLUSIVE, Unweighed(filling[0]))
+        return with_suggestion(unsure, limits, 2 * (filling[0].cap or 0) / filling[0].entries)
     own = [each for each in containers if each.name and not each.cap]
-    if found.byte_rate and found.signal == Signal.HEAP and (held := sum(each.byte_rate for each in own)):
+    held = 0 if any(each.holds_native for each in own) else sum(each.byte_rate for each in own)
+    if found.byte_rate and found.signal == Signal.HEAP and held:
         found = replace(found, held_share=round(min(1, held / found.byte_rate), 2))
     holder = _holder(found, own)
+    if holder and holder.holds_outputs and (found.held_share or 0) < _HOLDER_SHARE[0]:
+        found = replace(found, held_share=None)
     return replace(found, held_by=holder.name).with_caveat(Note.IS_HELD) if holder else found
 
 
@@ -89,9 +100,13 @@ def _holder(leak: Finding, containers: list[Container]) -> Container | None:
     low, high = (share * (leak.byte_rate or 0) for share in _HOLDER_SHARE)
     if holders := [each for each in named if each.byte_rate and low <= each.byte_rate <= high]:
         return max(holders, key=lambda each: each.byte_rate)
-    # Files, threads and mappings are not in the heap, and a script's local variables are gone at its end.
+    # Files, threads and mappings are not in the heap.
     is_outside = leak.count_rate or leak.memory is Memory.MAPPINGS
-    unweighed = [each for each in named if is_outside or each.bytes_per_entry is None]
+    unweighed = [
+        each
+        for each in named
+        if is_outside or each.holds_native or each.holds_outputs or each.bytes_per_entry is None
+    ]
     return unweighed[0] if len(unweighed) == 1 and Note.IS_LOST not in leak.caveats else None
 
 

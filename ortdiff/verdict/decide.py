@@ -6,7 +6,16 @@ from msgspec.structs import replace
 
 from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Limits
-from ortdiff.model.reasons import Creeping, LevelledOff, Noisy, Plain, Reason, UnderThreshold, Unsettled
+from ortdiff.model.reasons import (
+    Creeping,
+    EndedEarly,
+    LevelledOff,
+    Noisy,
+    Plain,
+    Reason,
+    UnderThreshold,
+    Unsettled,
+)
 from ortdiff.model.recording import Axis, Capability, Recording, Stop
 from ortdiff.model.signals import METERS, Signal
 from ortdiff.model.verdict import Verdict
@@ -21,7 +30,7 @@ from ortdiff.verdict.leak import as_leak
 
 _FEWEST_STEPS = 12  # in fewer, warm-up cannot be told from growth
 # For a target that ends by itself, at a length that nobody chose for measuring.
-_FEWEST_SECONDS, _FEWEST_STEPS_TO_END = 5, 64
+_FEWEST_SECONDS, FEWEST_STEPS_TO_END = 5, 64
 _STEPS_TO_CLEAR, _SECONDS_TO_CLEAR = 900, 20  # a loop of 1,000 has its last checkpoint before its end
 _BOUNDED_RISE_BYTES = 3.8 * MIB  # "about 4 MiB": 4 MB counts
 _WARM_UP_BYTES, _EVEN_WARM_UP_BYTES = MIB, 4 * KIB
@@ -45,8 +54,7 @@ def undecided(recording: Recording) -> Finding:
 def decide(recording: Recording, side: Side, limits: Limits) -> Finding:
     base, evidence = undecided(recording), weigh(recording, side, threshold_of(recording, limits))
     if _ended_too_soon(recording, evidence):
-        is_watched = recording.can(Capability.WATCH_SESSIONS)
-        return replace(base, reason=Plain.SCRIPT_ENDED_EARLY if is_watched else Plain.COMMAND_ENDED_EARLY)
+        return replace(base, reason=_seen_before_the_end(recording))
     is_short = recording.axis is not Axis.SECOND and recording.length < _FEWEST_STEPS
     is_short &= not is_whole_loop(recording)
     if evidence is None or (is_short and not side.is_exhausted(recording)):
@@ -79,6 +87,23 @@ def with_suggestion(found: Finding, limits: Limits, factor: float = _LONGER) -> 
     return replace(found, suggested_limit=math.ceil(wanted / unit) * unit)
 
 
+def unless_too_brief(found: Finding, part: Recording) -> Finding:
+    """A few turns rule out a leak only if they were very even."""
+    is_brief = is_whole_loop(part) and part.length < FEWEST_STEPS_TO_END
+    if is_brief and found.verdict.rules_out_leak and (found.byte_limit or 0) > _SHARP_LIMIT_BYTES:
+        return found.without_figures(Verdict.INCONCLUSIVE, _seen_before_the_end(part))
+    return found
+
+
+def _seen_before_the_end(recording: Recording) -> Reason:
+    if not recording.can(Capability.WATCH_SESSIONS):
+        return Plain.COMMAND_ENDED_EARLY
+    series = recording.series.get(Signal.HEAP) or recording.series.get(Signal.RSS)
+    if series is None or len(series.at) < 2:
+        return Plain.SCRIPT_ENDED_EARLY
+    return EndedEarly(series.meter, series.at[0], series.values[-1] - series.values[0])
+
+
 def _ended_too_soon(recording: Recording, evidence: Evidence | None) -> bool:
     if recording.stopped_by is not Stop.ENDED:
         return False
@@ -88,11 +113,9 @@ def _ended_too_soon(recording: Recording, evidence: Evidence | None) -> bool:
     if recording.axis is Axis.SECOND:
         return seconds < _FEWEST_SECONDS
     if is_whole_loop(recording):
-        return (
-            length < _FEWEST_STEPS_TO_END and evidence.leaks and not _is_beyond_warm_up(evidence, recording)
-        )
+        return length < FEWEST_STEPS_TO_END and evidence.leaks and not _is_beyond_warm_up(evidence, recording)
     is_long = evidence.leaks or length >= _STEPS_TO_CLEAR or seconds >= _SECONDS_TO_CLEAR
-    return length < _FEWEST_STEPS_TO_END or not is_long
+    return length < FEWEST_STEPS_TO_END or not is_long
 
 
 def _is_beyond_warm_up(evidence: Evidence, recording: Recording) -> bool:

@@ -101,7 +101,7 @@ def _matches(side: Evidence, required: Requirement) -> bool:
 
 
 def _only_a_capped_cache_grows(recording: Recording, sides: list[Evidence]) -> bool:
-    """Whether the cache explains all of the heap's growth is measured once the run has ended."""
+    """Whether the cache explains all of the heap's growth is left to the caller."""
     containers = recording.facts.containers
     if (
         not containers

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from ortdiff.builds.environments.store import Manifest, all_entries, disk_bytes
-from ortdiff.builds.environments.uv import Uv
+from ortdiff.builds.environments.uv import CACHE_FOLDER, Uv
 from ortdiff.builds.index.pip_config import PipConfig
 from ortdiff.storage import cache_dir
 from ortdiff.system.processes.supervisor import Supervisor
@@ -43,7 +43,7 @@ def _order(environment: CachedEnvironment) -> tuple[bool, str, Version]:
 
 def total_bytes() -> int:
     """Less than the sum of the sizes, because environments share their files."""
-    return disk_bytes(cache_dir("envs"), cache_dir("uv"))
+    return disk_bytes(cache_dir("envs"), cache_dir(CACHE_FOLDER))
 
 
 def prune_environments(unused_for_s: float) -> Pruned:
@@ -51,8 +51,10 @@ def prune_environments(unused_for_s: float) -> Pruned:
     old = [entry for entry in all_entries() if time.time() - (entry.last_used() or 0) >= unused_for_s]
     removed = sum(entry.discard_unless_in_use() for entry in old)
     if not all_entries():  # no cell is running, here or for a cluster
-        shutil.rmtree(cache_dir("parcels"), ignore_errors=True)
-        shutil.rmtree(cache_dir("projects"), ignore_errors=True)
+        for name in ("parcels", "projects"):  # ORTDIFF_CACHE may name a folder where the user has these too
+            for folder in cache_dir(name).glob("[0-9a-f]" * 16):
+                shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(cache_dir("parcels/files"), ignore_errors=True)
     if removed or not all_entries():
         # uv's cache holds a hard link to every file, so nothing is freed until that goes too.
         Uv(Supervisor(), PipConfig()).run("cache", "clean")

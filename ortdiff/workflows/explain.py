@@ -95,10 +95,13 @@ def _clues_to(spec: CellSpec, traced: Explanation, runner: Runner) -> Clues:
     def control(changed: CellSpec, how: str) -> Cell:
         runner.observer.say(f"running {spec.id} again, {how}")
         required = dataclasses.replace(requirement_against(cell), may_match=True)
-        return measure_cell(replace(changed, exit_check=False), runner.host, required, lambda _: None).cell
+        found = measure_cell(replace(changed, exit_check=False), runner.host, required, lambda _: None).cell
+        runner.host.starts[spec.target.name, spec.id] += found.starts
+        return found
 
     clues = Clues(cell, traced, language, other)
-    if wants_replay(clues):
+    # A program would store replayed answers as if they were true.
+    if wants_replay(clues) and not runner.host.may_write_files(spec.target):
         replayed = control(replace(spec, replays=True), "with ORT's answers replayed")
         clues = dataclasses.replace(clues, replayed=replayed)
     if wants_cpu_run(clues, spec.provider.ort_name == CPU):

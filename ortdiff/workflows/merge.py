@@ -23,7 +23,8 @@ def join_results(paths: Sequence[str], results: Sequence[Result]) -> Result:
     chosen: dict[str, Cell] = {}
     for path, result in zip(paths, results, strict=True):
         for scenario in result.scenarios:
-            scenarios[scenario.name] = _same_scenario(scenarios.get(scenario.name, scenario), scenario, path)
+            earlier = scenarios.get(scenario.name) or replace(scenario, starts=0)
+            scenarios[scenario.name] = _same_scenario(earlier, scenario, path)
     placed = [replace(c, machine=c.machine or result.machine) for result in results for c in result.cells]
     placed, unlike = _split_by_variables(placed)
     for cell in placed:
@@ -87,6 +88,7 @@ def _same_scenario(earlier: Scenario, later: Scenario, path: str) -> Scenario:
     return replace(
         earlier,
         models=earlier.models | later.models,
+        starts=earlier.starts + later.starts,
         listings=earlier.listings or later.listings,
         model_summaries=tuple(summaries.values()),
     )

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,12 @@ from ortdiff.builds.recipe import BuildError
 from ortdiff.compare.outputs import compare_outputs
 from ortdiff.measure.host import Host
 from ortdiff.measure.sources.base import Halted
+from ortdiff.measure.sources.endings import WATCH_S
 from ortdiff.plan.cells import CellSpec
 from ortdiff.plan.target import Kind
 from ortdiff.providers.readiness import set_up
 from ortdiff.settings.apply import providers_with
+from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.processes.launch import worker_command
 
 Outputs = list[Any] | None  # None where they could not be had
@@ -46,19 +49,25 @@ def _of_script(spec: CellSpec, host: Host, folder: Path) -> Outputs:
     import numpy
 
     target, saved = spec.target, folder / "outputs.npz"
-    saved.unlink(missing_ok=True)
+    done = folder / "outputs.npz.done"
+    for path in (saved, done):
+        path.unlink(missing_ok=True)
     try:
         with host.source_for(spec) as source:
             environment, version = source.environment, source.environment.contents.version
             setup = set_up(spec.provider, version)
             providers = json.dumps(providers_with(spec.settings, spec.provider.for_session(version)))
             arguments = (str(folder / "inputs.pickle"), str(saved), providers, str(spec.seed), target.path)
-            host.supervisor.run(
+            launch = Launch(
                 worker_command(environment.python, "first_runs", *arguments, *target.arguments),
                 environment.variables(setup.library_folders) | setup.variables,
-                spec.limits.stall_s or spec.limits.timeout_s,
                 Path(target.folder) if target.folder else None,
             )
+            deadline = time.monotonic() + (spec.limits.stall_s or spec.limits.timeout_s)
+            with source.starter.start(launch) as start:
+                while start.child.wait(WATCH_S) is None and not done.exists() and time.monotonic() < deadline:
+                    pass
+                start.may_finish = done.exists()
         with numpy.load(saved) as arrays:
             return list(arrays.values())
     except (BuildError, OSError):

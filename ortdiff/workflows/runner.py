@@ -20,6 +20,7 @@ from ortdiff.file_names import readable_json
 from ortdiff.measure.cell import Measured
 from ortdiff.measure.host import Host, this_machine
 from ortdiff.measure.pool import LocalPool, Pool
+from ortdiff.measure.sources.command.prepare.copies import refuse_without_room
 from ortdiff.measure.sources.sanitizer import find_sanitizer
 from ortdiff.model.cell import Cell
 from ortdiff.model.result import Result, Scenario
@@ -29,10 +30,11 @@ from ortdiff.plan.outputs import writable_file
 from ortdiff.plan.pins import notes_on_pin
 from ortdiff.plan.request import Request
 from ortdiff.plan.shards import parse_shard
-from ortdiff.plan.subject import listings_of, models_named_by, summary_of
+from ortdiff.plan.subject import listings_of, models_named_by, summary_of, texts_of
 from ortdiff.plan.target import Target
+from ortdiff.privacy.source import Source
 from ortdiff.results.file import default_result_path, replaceable, save_result
-from ortdiff.results.privacy import fit_to_save, without_secrets
+from ortdiff.results.privacy import fit_to_save, without_secrets, without_source
 from ortdiff.storage import file_sha256
 from ortdiff.system.processes.launch import FORCED_VARIABLES, NO_THREAD_CACHE, TELEMETRY_OFF
 from ortdiff.system.processes.supervisor import Supervisor
@@ -41,7 +43,8 @@ from ortdiff.verdict.stop import Requirement
 from ortdiff.workflows.journal import Entry, Journal, open_journal
 from ortdiff.workflows.known_secrets import secrets_of
 from ortdiff.workflows.observer import Observer
-from ortdiff.workflows.repro.export import cell_to_reproduce, export_repro, repro_folder
+from ortdiff.workflows.repro.export import cell_to_reproduce, export_repro
+from ortdiff.workflows.repro.folder import repro_folder
 
 
 class Runner:
@@ -51,8 +54,11 @@ class Runner:
         self.request = request
         self.observer = observer
         self._path = _result_path(request, options)
-        self._fresh = options.fresh
-        self._repro = None if options.export_repro is None else repro_folder(options.export_repro)
+        self._fresh, self._takes_turns = options.fresh, options.jobs is None
+        for report in options.reports:
+            writable_file(report, "--output", request.input_files)
+        used = [*filter(os.path.isfile, request.input_files), self._path, *options.reports]
+        self._repro = None if options.export_repro is None else repro_folder(options.export_repro, used)
         if options.shard is not None and command[1] != "run":
             raise InputError(
                 f"--shard: only 'run' takes it, since '{command[1]}' chooses each cell by the last"
@@ -76,7 +82,12 @@ class Runner:
         self._secrets = secrets_of(request)
         self._hide = functools.cache(self._secrets.hidden)
         self._summary_of = functools.cache(summary_of)
-        self._listings = {each.name: tuple(listings_of(each, self._secrets)) for each in request.targets}
+        self._listings, self._source = {}, None
+        if options.include_source:
+            self._listings = {each.name: tuple(listings_of(each, self._secrets)) for each in request.targets}
+        else:
+            files = (file for each in request.targets for file in texts_of(each))
+            self._source = Source(file.text for file in files if file.language or file.name.endswith(".sh"))
         self._named_models = {each.name: models_named_by(each) for each in request.targets}
         self._header = Result(
             cells=(),
@@ -111,7 +122,12 @@ class Runner:
 
     def _open_pool(self) -> Pool:
         if self._scheduler is None:
-            return LocalPool(self.host, self.request.jobs, self.observer.advanced)
+            return LocalPool(
+                self.host,
+                self.request.jobs,
+                lambda id, so_far: self.observer.advanced(self._hide(id), so_far),
+                self._takes_turns,
+            )
         from ortdiff.cluster.pool import DaskPool  # slow to import
 
         nightly_index = self.host.environments.catalog.nightly_index
@@ -134,7 +150,10 @@ class Runner:
 
     def measure(self, specs: Sequence[CellSpec], required: Requirement | None = None) -> None:
         """Cells that are already measured are left alone."""
-        self._run([(spec, required or Requirement()) for spec in specs if spec.id not in self._entries])
+        new = [spec for spec in specs if spec.id not in self._entries]
+        if self._scheduler is None:
+            refuse_without_room(new)
+        self._run([(spec, required or Requirement()) for spec in new])
 
     def repeat(self, needed: dict[str, Requirement]) -> None:
         self._run([(self._specs[cell_id], required) for cell_id, required in needed.items()])
@@ -155,11 +174,12 @@ class Runner:
         self._save(self.result(complete=False))
 
     def _enter(self, measured: Measured) -> None:
-        cell = without_secrets(measured.cell, self._secrets)
+        cell = without_secrets(measured.cell, self._secrets, self._source)
         first = self._entries.get(cell.id)
-        self.observer.finished(cell, is_repeat=first is not None)
+        self.observer.finished(replace(cell, id=self._hide(cell.id)), is_repeat=first is not None)
         if first:
             joined = replace(first.cell, measurements=first.cell.measurements + cell.measurements)
+            joined = replace(joined, starts=joined.starts + cell.starts)
             entry = Entry(with_repeat(joined, cell.finding), first.models)
         else:
             entry = Entry(cell, self._hash_models(measured.model_paths))
@@ -173,7 +193,8 @@ class Runner:
         return {path: self._hashes[path] for path in paths if path in self._hashes}
 
     def _scenario(self, target: Target) -> Scenario:
-        entries = (entry for entry in self._entries.values() if entry.cell.scenario == target.name)
+        entries = [entry for entry in self._entries.values() if entry.cell.scenario == target.name]
+        others = sum(count for (name, _), count in list(self.host.starts.items()) if name == target.name)
         loaded = {path: sha256 for entry in entries for path, sha256 in entry.models.items()}
         summaries = (
             self._summary_of(Path(path)) for path in sorted(loaded) or self._named_models[target.name]
@@ -184,7 +205,8 @@ class Runner:
             kind=target.kind,
             language=target.command.language if target.command else None,
             models={Path(path).name: sha256 for path, sha256 in loaded.items()},
-            listings=self._listings[target.name],
+            starts=sum(entry.cell.starts for entry in entries) + others,
+            listings=self._listings.get(target.name, ()),
             model_summaries=tuple(filter(None, summaries)),
         )
 
@@ -207,6 +229,9 @@ class Runner:
 
     def finish(self, result: Result) -> Result:
         """Returns the result as it is saved."""
+        if self._source:
+            sites, explanations = without_source((result.sites, result.explanations), self._source)
+            result = replace(result, sites=sites, explanations=explanations)
         saved = self._save(result)
         if self._repro:
             self._export(self._repro, cell_to_reproduce(result))

@@ -2,11 +2,11 @@
 
 import codecs
 import os
-import shutil
+from pathlib import Path
 
 import pytest
 
-from programs import JAVA, NODE, needs, only_on_path, reported, tree_of, write
+from programs import JAVA, NODE, needs, only_on_path, reported, require, tree_of, write
 
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 
@@ -107,6 +107,19 @@ def test_javascript_gets_the_build_and_not_the_installed_copy(cli, tmp_path):
 
 
 @needs("node", "npm")
+def test_a_script_works_on_its_own_folder_as_in_a_plain_run(cli):
+    script = """
+    const fs = require("fs");
+    if (fs.existsSync(__dirname + "/inbox/a")) fs.renameSync(__dirname + "/inbox/a", __dirname + "/done");
+    console.log("saw", require("onnxruntime-node").env.versions.node);
+    process.exit(1);
+    """
+    write({"app/move.js": script, "app/inbox/a": "the only one"})
+    assert reported(cli.run("app/move.js", versions=NODE[1])) == [NODE[1]]
+    assert Path("app/done").read_text() == "the only one"
+
+
+@needs("node", "npm")
 def test_rows_are_the_releases_that_npm_has(cli):
     write({"app.js": "process.exit(1)"})
     # Without a driver no build is installed, so this costs only the list.
@@ -164,8 +177,7 @@ def test_a_node_server_takes_a_load_in_python(cli):
     ],
 )
 def test_a_missing_toolchain_is_unavailable(cli, tmp_path, name, present, cure):
-    if not all(map(shutil.which, present)):
-        pytest.skip(f"needs {present}")
+    require(*present)
     write({name: "class App { public static void main(String[] a) {} }"})
     variables = only_on_path(*present) | {"ORTDIFF_CACHE": str(tmp_path / "cache"), "CXX": ""}
     outcome = cli.run(name, versions="latest", **variables)

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from ortdiff.scenarios.models import build_model
+from programs import needs, require
 
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 
@@ -46,6 +47,7 @@ def examples(tmp_path, pytestconfig):
 
 @pytest.fixture
 def create_env(tmp_path):
+    require("cc", "lsan")
     subprocess.run(
         ["cc", "-x", "c", "-", "-ldl", "-o", tmp_path / "create_env"], input=CREATE_ENV.encode(), check=True
     )
@@ -134,6 +136,7 @@ def test_an_exit_that_skips_the_check_is_not_taken_for_no_loss(cli, create_env):
     assert (cell["verdict"], cell["one_time_bytes"]) == ("error", None)
 
 
+@needs("lsan")
 def test_a_scenario_takes_the_exit_check_too(cli):
     cell = cli.run(cli.scenario("lose(100)"), "--exit-check", "--iterations", 200).cell
     assert cell["verdict"] == "leak"
@@ -150,14 +153,14 @@ def test_an_unpacked_release_is_a_build_and_another_library_is_noticed(cli, crea
     ]
 
 
-@pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba")
+@needs("micromamba", "c++", "lsan")
 def test_the_ort_env_report_in_cpp(cli):
     outcome = cli.run("ort_env.toml", "--duration", 3, versions="1.16.3,1.21.0")
     found = [(cell["build"]["source"], cell["one_time_bytes"]) for cell in outcome.result["cells"]]
     assert (found, outcome.transitions) == ([("conda", 32), ("index", 0)], [])
 
 
-@pytest.mark.skipif(not shutil.which("npm"), reason="needs Node")
+@needs("node", "npm", "cc")
 def test_node_with_a_prepare_step_and_lines_that_count(cli, examples):
     flags = ("--prepare", "npm install --ignore-scripts onnxruntime-node@{version}", "--count", r"done (\d+)")
     cell = cli.run(None, *flags, "--iterations", 5000, "--", "node", "run_loop.js", "dense.onnx", 5000).cell
@@ -181,11 +184,3 @@ def test_mistakes_are_refused(cli, words, message):
     outcome = cli("run", *words)
     assert (outcome.code, outcome.err.count("\n")) == (2, 1)
     assert message in outcome.err
-
-
-def test_prepare_does_not_share_a_folder_that_holds_a_large_file(cli, tmp_path):
-    (tmp_path / "build").mkdir()
-    (tmp_path / "build" / "large").write_bytes(bytes(5 << 20))
-    cli.run(None, "--prepare", "touch build/made", "--", "true")
-    assert not (tmp_path / "build" / "made").exists()
-    assert "large changed" in cli.run(None, "--prepare", "touch build/large", "--", "true").cell["reason"]

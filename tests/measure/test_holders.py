@@ -37,7 +37,7 @@ main()
         ("s.service.history[s.n] = os.urandom(1000)", "leak", "Service.history"),
         ("s.slotted.rows.append(os.urandom(1000))", "leak", "Slotted.rows"),
         ("s.jobs.put(os.urandom(1000))", "leak", "jobs"),
-        ("s.nested['old'].append(os.urandom(1000))", "leak", "nested['old']"),
+        ("s.nested['old'].append(os.urandom(1000))", "leak", "nested[...]"),
         ("s.timings.append(time.time()); lose(1000)", "leak", None),
         ("s.recent.append(os.urandom(1000))", "bounded", "recent"),
         ("s.embed(s.n)", "bounded", "embed"),
@@ -68,17 +68,12 @@ def test_a_scripts_local_list_is_named_though_the_script_has_ended(cli, tmp_path
     assert (cell["verdict"], cell["held_by"]) == ("leak", "answers")
 
 
-def test_a_teardown_that_misses_what_was_emptied_is_no_failure(cli):
-    scenario = cli.scenario("kept.append(os.urandom(1000))", SETUP)
-    scenario.write_text(scenario.read_text() + "\ndef teardown(s): kept[0]\n")
-    assert cli.run(scenario, "--iterations", 400).cell["verdict"] == "leak"
-
-
-def test_emptying_a_container_never_calls_the_targets_own_clear(cli, tmp_path):
+def test_weighing_a_container_calls_none_of_the_targets_own_methods(cli, tmp_path):
     setup = """
         import collections
         class Store(collections.OrderedDict):
-            def clear(self): (HERE / "dense.onnx").unlink()
+            def clear(self, *args): (HERE / "dense.onnx").unlink()
+            __len__ = __iter__ = __reversed__ = __sizeof__ = items = values = clear
         s.store = Store()
     """
     cell = cli.run(cli.scenario("s.store[s.n] = os.urandom(1000)", setup), "--iterations", 400).cell

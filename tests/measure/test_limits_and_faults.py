@@ -40,7 +40,7 @@ def test_a_fault_costs_its_own_cell(cli, tmp_path):
     for name, (_, verdict, words) in FAULTS.items():
         assert (name, cells[name]["verdict"]) == (name, verdict)
         assert words in cells[name]["reason"]
-    assert "1 / 0" in cells["exception"]["traceback"]
+    assert ", in step\nZeroDivisionError" in cells["exception"]["traceback"]
     assert "is it a typo" in outcome.out
     assert outcome.code == 125
 

@@ -1,4 +1,4 @@
-"""From the places that called ORT, and the script's text, to its phases and the statements to repeat."""
+"""From the places that called ORT, and the script's text, to its phases and to what is left of it."""
 
 import textwrap
 
@@ -6,15 +6,15 @@ import pytest
 
 from ortdiff.agents.protocol import Frame, Site
 from ortdiff.measure.sources.script.outline import Outline
-from ortdiff.measure.sources.script.phases import MOST_GENERATIONS, phases_of
+from ortdiff.measure.sources.script.phases import phases_of
 
 
 def site(line, first, last, generation=0, every=1):
     return Site([line], [], generation, True, first, last, (last - first) // every + 1, [1, 1])
 
 
-def spans(*sites, generations=MOST_GENERATIONS):
-    return [(phase.first, phase.last) for phase in phases_of(sites, generations)]
+def spans(*sites):
+    return [(phase.first, phase.last) for phase in phases_of(sites)]
 
 
 def test_sites_that_take_turns_are_one_phase():
@@ -28,7 +28,6 @@ def test_a_few_sessions_at_one_site_are_phases_and_many_are_turns():
     sites = [site(1, 100 * n + 1, 100 * n + 100, generation=n) for n in range(4)]
     assert len(spans(*sites[:3])) == 3
     assert spans(*sites) == [(1, 400)]
-    assert spans(*sites[:3], generations=1) == [(1, 300)]
 
 
 @pytest.fixture
@@ -38,19 +37,6 @@ def outline(tmp_path):
         return Outline(str(tmp_path / "s.py"))
 
     return outline
-
-
-@pytest.mark.parametrize(
-    ("text", "lines", "main_lines", "repeated"),
-    [
-        ("def f():\n  for _ in a: run()\nfor _ in b: f()", [3, 2], [], [3, 2]),
-        ("def f():\n  run()\n  leak()\nlist(pool.map(f, a))", [2], [4], [4]),
-        ("def f():\n  for _ in a: run()\nthread.join()", [2], [3], [2]),
-        ("while camera.read():\n  run()\n  leak()", [2], [], []),
-    ],
-)
-def test_only_whole_turns_are_repeated(outline, text, lines, main_lines, repeated):
-    assert [each.lineno for each in outline(text).repeatable(lines, main_lines)] == repeated
 
 
 def test_how_far_a_loop_has_come(outline):

@@ -52,36 +52,50 @@ def test_the_phase_that_leaks_is_named_by_its_line(measure, body, line):
     assert f"report.py:{line}, of the script's 2 phases" in cell["reason"]
 
 
+def test_a_short_warm_up_does_not_blunt_the_verdict(measure):
+    cell = measure("s = load()\nfor _ in range(10): run(s)\nfor _ in range(3000): run(s)").cell
+    assert (cell["verdict"], cell["limit_bytes_per_iteration"] < 16) == ("clean", True), cell["reason"]
+
+
 def test_sessions_that_are_loaded_for_later_are_no_leak(measure):
     body = "all = [load() for _ in range(8)]\nfor i in range(3000): run(all[i % 8])"
     assert measure(body).cell["verdict"] in ("clean", "bounded")
 
 
-@pytest.mark.parametrize(
-    ("body", "verdict"),
-    [
-        ("s = load()\nfor _ in range(5): run(s, 64)", "leak"),
-        ("s, i = load(), 0\nwhile i < 5:\n    run(s)\n    i += 1\nassert i == 5", "clean"),
-        ("s = load()\nn = [run(s, 64) for _ in range(10)]\ninput()", "leak"),
-        ("s, n = load(), 0\nfor _ in range(10):\n    run(s); n += 1\nassert n == 10", "clean"),
-        ("s = load()\n@profile\ndef f(): run(s)\nfor _ in range(100): f()", "clean"),
-    ],
-)
-def test_a_short_loop_is_lengthened(measure, body, verdict):
-    cell = measure(body).cell
-    assert (cell["verdict"], cell["iterations"] > 500) == (verdict, True), cell["reason"]
-    assert "for more evidence" in cell["reason"]
-    assert ("pressed Enter" in cell["reason"]) == ("input" in body)
+def test_a_loop_too_short_to_judge_says_what_was_seen_and_how_to_see_more(measure):
+    cell = measure("s = load()\nfor _ in range(5): run(s, 64)").cell
+    assert (cell["verdict"], cell["iterations"]) == ("inconclusive", 6), cell["reason"]
+    assert "rose by" in cell["reason"]
+    assert "a loop of 100 turns or more" in cell["reason"]
+
+
+@pytest.mark.parametrize(("lose", "verdict"), [(64, "leak"), (0, "clean")])
+def test_a_loop_of_100_turns_is_judged_as_it_is(measure, lose, verdict):
+    cell = measure(f"s = load()\n@profile\ndef f(): run(s, {lose})\nfor _ in range(100): f()\ninput()").cell
+    assert (cell["verdict"], cell["iterations"] <= 101) == (verdict, True), cell["reason"]
 
 
 def test_a_single_run_is_weighed(measure):
-    cell = measure(
-        "s = load()\ny = s.run(None, {'x': np.ones((20_000, 128), 'float32')})", "--timeout", 20
-    ).cell
+    cell = measure("s = load()\ny = s.run(None, {'x': np.ones((20_000, 128), 'float32')})").cell
     script = cell["traces"][0]["script"]
-    assert cell["verdict"] in ("clean", "bounded"), cell["reason"]
+    assert cell["verdict"] == "inconclusive", cell["reason"]
     assert script["output_bytes"] == 20_000 * 128 * 4 <= script["arena_bytes"] * 2
     assert "gives that back" in cell["reason"]
+
+
+def test_a_dict_by_request_fails_the_gate(measure):
+    body = "s, seen = load(), {}\nfor i in range(1000): seen[f'req-{i}'] = np.resize(s.run(None, x), 12_500)"
+    outcome = measure(body, "--fail-on", "leak")
+    assert (outcome.code, outcome.cell["held_by"]) == (1, "seen"), outcome.cell["reason"]
+
+
+def test_a_new_length_in_each_run_fails_the_gate(measure, tmp_path):
+    (tmp_path / "fan.onnx").write_bytes(build_model("fan.onnx"))
+    body = (
+        "s = ort.InferenceSession('fan.onnx')\nfor n in range(1, 1501): s.run(None, {'x': np.ones(n, 'f')})"
+    )
+    outcome = measure(body, "--fail-on", "leak")
+    assert (outcome.code, "enable_mem_pattern" in outcome.cell["reason"]) == (1, True), outcome.cell["reason"]
 
 
 def test_a_queue_that_drains_does_not_hide_a_leak(measure):

@@ -52,7 +52,7 @@ def test_an_endless_loop_is_ended_with_its_verdict(cli, script, pytestconfig):
             "error",
             "arguments are required: model; give them after --",
         ),
-        ("while True: input()", "error", "only presses Enter"),
+        ("while True: input()", "inconclusive", "--stdin FILE"),
         ("import not_installed", "error", "--with"),
         (
             "import http.server\ns = ort.InferenceSession('dense.onnx')\n"

@@ -9,7 +9,8 @@ from ortdiff.builds import probe
 from ortdiff.model.facts import Unprobed
 from ortdiff.settings.apply import find_allocator
 from ortdiff.system.processes.supervisor import Supervisor
-from probe_support import lay_out, needs
+from probe_support import lay_out
+from programs import needs
 
 pytestmark = [pytest.mark.linux, needs("cc", "c++")]
 wheels, cpp = pytest.mark.wheels, needs("micromamba")
@@ -101,7 +102,9 @@ def test_explain_names_the_handle_its_caller_and_the_cure(cli):
 @wheels
 @cpp
 def test_explain_gives_the_line_that_allocates(cli):
-    site = planted(cli, "malloc", "--iterations", 5000, command="explain").result["sites"][0]
+    site = planted(cli, "malloc", "--iterations", 5000, "--include-source", command="explain").result[
+        "sites"
+    ][0]
     assert (site["function"], "std::malloc" in site["code"]) == ("filled", True)
     assert site["bytes_per_iteration"] == pytest.approx(80, rel=0.1)
 
@@ -132,7 +135,7 @@ def test_an_awkward_program_is_still_measured_exactly(cli, kind):
 
 
 @wheels
-@pytest.mark.skipif(not find_allocator("jemalloc"), reason="needs jemalloc")
+@needs("jemalloc")
 def test_a_preloaded_jemalloc_is_read_by_its_own_count(cli):
     cell = awkward(cli, "plain", 1024, LD_PRELOAD=find_allocator("jemalloc"))
     assert (cell["verdict"], cell["signal"]) == ("leak", "heap"), cell["reason"]

@@ -62,7 +62,15 @@ def test_the_workers_of_a_pool_are_followed(cli, tmp_path, start):
 
 def test_explain_finds_the_line_in_a_server(cli):
     outcome = cli.measure(
-        "explain", "--versions", "1.22.0", *LOAD, "--", "gunicorn", *GUNICORN[3:], KEEP="2000"
+        "explain",
+        "--include-source",
+        "--versions",
+        "1.22.0",
+        *LOAD,
+        "--",
+        "gunicorn",
+        *GUNICORN[3:],
+        KEEP="2000",
     )
     assert "os.urandom" in outcome.result["sites"][0]["code"]
 

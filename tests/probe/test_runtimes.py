@@ -3,7 +3,8 @@
 import pytest
 
 from ortdiff.scenarios.models import build_model
-from probe_support import lay_out, needs
+from probe_support import lay_out
+from programs import needs
 
 pytestmark = [pytest.mark.wheels, pytest.mark.linux, needs("cc")]
 node, java = needs("npm"), needs("mvn", "javac")

@@ -13,6 +13,7 @@ from ortdiff.measure.sources.command.output import OutputWatcher
 from ortdiff.providers.tensorrt import find_tensorrt, library_name
 from ortdiff.system.platforms import PLATFORM
 from ortdiff.system.processes.supervisor import Supervisor
+from programs import require
 
 _CAPABILITY = """
 #include <stdlib.h>
@@ -31,6 +32,7 @@ _LIBRARIES = {
 
 @pytest.fixture(scope="module")
 def libraries(tmp_path_factory):
+    require("cc")
     folder = tmp_path_factory.mktemp("nvidia")
     (folder / "trt" / "lib").mkdir(parents=True)
     for name, source in _LIBRARIES.items():

@@ -2,6 +2,8 @@
 
 import pytest
 
+from programs import needs
+
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 RUN = "s.session.run(None, {'x': np.ones((1, 128), np.float32)})"
 SESSION = "s.session = load('dense.onnx', ctx.providers)"
@@ -47,7 +49,12 @@ def test_shrinkage_gives_the_arena_back(cli):
         (["session.no_such_key=1"], SESSION, "does not know the key"),
         (["provider.device_id=1"], SESSION, "takes no options"),
         (["enable_cpu_mem_arena=false", "arena_shrinkage=true"], SESSION, "no arena"),
-        (["allocator=jemalloc", "MALLOC_ARENA_MAX=1"], SESSION, "only glibc"),
+        pytest.param(
+            ["allocator=jemalloc", "MALLOC_ARENA_MAX=1"],
+            SESSION,
+            "only glibc",
+            marks=needs("jemalloc"),
+        ),
         (["enable_mem_pattern=false"], "pass", "no session"),
     ],
 )
@@ -57,6 +64,7 @@ def test_a_setting_without_effect_is_reported(cli, settings, setup, words):
     assert words in cell["reason"]
 
 
+@needs("jemalloc", "tcmalloc", "mimalloc")
 def test_no_allocator_hides_a_leak(cli):
     outcome = cli.run(cli.scenario("lose(16_000)"), *flags("allocator=system,jemalloc,tcmalloc,mimalloc"))
     assert outcome.verdicts == ["leak"] * 4

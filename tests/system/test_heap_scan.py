@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from ortdiff.system.heap_scan.lost import lost_bytes
+from programs import needs
 
 pytestmark = pytest.mark.linux
 
@@ -36,6 +37,7 @@ int main(void) {
     ("action", "size"),
     [("keep", 0), ("small", 100_800), ("large", 20_070_400), ("thread", 100_800), ("chain", 100_800)],
 )
+@needs("cc")
 def test_only_blocks_that_nothing_points_to_are_lost(tmp_path, action, size):
     program, pipe = tmp_path / "program", subprocess.PIPE
     compile_it = ["cc", "-Wall", "-Werror", "-pthread", "-x", "c", "-", "-o", program]

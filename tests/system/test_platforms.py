@@ -9,6 +9,7 @@ import pytest
 from ortdiff.system.processes.supervisor import Supervisor
 from ortdiff.system.sampler import sample_tree
 from ortdiff.units import MIB
+from programs import needs
 from support import is_running, wait_until
 
 _FAMILY = """
@@ -28,6 +29,7 @@ def test_a_grandchild_is_counted_and_dies_with_the_tree():
 
 
 @pytest.mark.linux
+@needs("cc")
 def test_macos_reads_the_footprint_and_not_the_resident_size(tmp_path):
     from ortdiff.system.platforms.macos import MacOS
 

@@ -7,6 +7,7 @@ import pytest
 
 import ortdiff
 from fake_builds import LEAKS_AS_TOLD, fake_ort
+from programs import needs
 
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 SHORT = ("--iterations", 2000)
@@ -67,6 +68,7 @@ def test_exhaustive_measures_all_and_nothing_measured_cannot_tell(cli, tmp_path)
         ("appeared", [0, 0, 0, 4000], ("--providers", "cpy"), None),
     ],
 )
+@needs("git")
 def test_git_bisect_goes_on_to_the_commit(cli, tmp_path, pytestconfig, seeking, leaks, flags, found):
     repository = tmp_path / "repository"
     repository.mkdir()

@@ -6,7 +6,8 @@ pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 
 
 def test_two_builds_differ_by_the_line_that_makes_the_strings(cli):
-    outcome = cli.measure("explain", "string_inputs", "--versions", "1.20.1,1.21.0", "--iterations", 2000)
+    flags = ("--versions", "1.20.1,1.21.0", "--iterations", 2000, "--include-source")
+    outcome = cli.measure("explain", "string_inputs", *flags)
     first = outcome.result["sites"][0]
     assert first["python"].startswith("string_inputs.py:")
     assert "urandom" in first["code"]
@@ -31,7 +32,8 @@ def test_types_and_mappings_are_listed_and_what_does_not_grow_is_not(cli):
         s.kept.append((s.Request(), s.mmap.mmap(-1, 16384)))
         s.kept[-1][1].write(bytes(16384))
     """
-    outcome = cli.measure("explain", cli.scenario(step, setup), "--versions", "1.22.0", "--iterations", 1000)
+    flags = ("--versions", "1.22.0", "--iterations", 1000, "--include-source")
+    outcome = cli.measure("explain", cli.scenario(step, setup), *flags)
     (found,) = outcome.result["explanations"]
     assert found["types"]["Request"] == pytest.approx(1, abs=0.05)
     assert max(found["mappings"].values()) == pytest.approx(16384, rel=0.05)

@@ -95,12 +95,23 @@ def test_a_project_shows_its_leak_and_gives_no_secret_away(cli, source, tmp_path
             "deploy/app.yaml": f"db:\r\n  password: {SECRETS[1]}\r\n".encode("utf-16"),
         }
     )
-    flags = ("--project", ".", "--export-repro", "../export", "-o", "../r.md", "--", "--token", SECRETS[2])
+    flags = (
+        "--project",
+        ".",
+        "--export-repro",
+        "../export",
+        "-o",
+        "../r.md",
+        "--include-source",
+        "--",
+        "--token",
+        SECRETS[2],
+    )
     outcome = cli.run("soak.py", *flags, versions="1.20.1", GITHUB_PAT=SECRETS[3])
     assert outcome.verdicts == ["leak"]
-    assert "credentials: scenario/.env, scenario/deploy/credentials.json." in outcome.err
+    assert ": scenario/.env, scenario/deploy/app.yaml, scenario/deploy/credentials.json." in outcome.err
     assert "scenario/src/tagger/__init__.py:3" in outcome.err
-    assert "password: ***\r\n" in (tmp_path / "export/scenario/deploy/app.yaml").read_bytes().decode("utf-16")
+    assert not (tmp_path / "export/scenario/deploy").exists()
     report = (tmp_path / "r.md").read_text()
     assert report == cli("report", cli.saved, "--format", "markdown").out
     assert all(text in report for text in (SOAK.strip(), "six==1.15.0", "x: string", "Opset: ai.onnx"))
@@ -108,18 +119,19 @@ def test_a_project_shows_its_leak_and_gives_no_secret_away(cli, source, tmp_path
     assert growth_shown(tmp_path, private=SECRETS)["live heap"] == pytest.approx(STRING_LEAK, rel=0.1)
 
 
-def test_a_notebook_whose_short_second_loop_leaks(cli, source, tmp_path):
+def test_a_notebook_whose_second_loop_leaks(cli, source, tmp_path):
     write({"../models/strings.onnx": build_model("strings.onnx")})
     cells = [
         f"%env HF_TOKEN={SECRETS[0]}\nimport os, numpy as np, onnxruntime as ort",
         f"session = ort.InferenceSession({str(tmp_path / 'models/strings.onnx')!r})",
-        "for _ in range(30):\n    session.run(None, {'x': np.array(['a'], dtype=object)})",
-        "for _ in range(30):\n    words = [os.urandom(20).hex() for _ in range(32)]\n"
+        "for _ in range(1000):\n    session.run(None, {'x': np.array(['a'], dtype=object)})",
+        "for _ in range(3000):\n    words = [os.urandom(20).hex() for _ in range(32)]\n"
         "    session.run(None, {'x': np.array(words, dtype=object)})",
     ]
     notebook = [{"cell_type": "code", "source": code, "outputs": [{"text": SECRETS[1]}]} for code in cells]
     write({"report.ipynb": json.dumps({"cells": notebook}, indent=1)})
-    outcome = cli.run("report.ipynb", "--export-repro", "../export", "-o", "../r.md", versions="1.20.1")
+    flags = ("--export-repro", "../export", "-o", "../r.md", "--include-source")
+    outcome = cli.run("report.ipynb", *flags, versions="1.20.1")
     assert outcome.verdicts == ["leak"]
     report = (tmp_path / "r.md").read_text()
     assert "# %% cell 1\n%env HF_TOKEN=***\n" in report
@@ -138,7 +150,16 @@ def test_a_notebook_whose_short_second_loop_leaks(cli, source, tmp_path):
 )
 def test_a_source_file_is_built_and_run(cli, source, tmp_path, name, version, leak):
     write({name: (EXAMPLES / name).read_bytes(), "models/dense.onnx": build_model("dense.onnx")})
-    flags = ("--iterations", 2000, "--export-repro", "../export", "--", source / "models/dense.onnx", leak)
+    flags = (
+        "--iterations",
+        2000,
+        "--include-source",
+        "--export-repro",
+        "../export",
+        "--",
+        source / "models/dense.onnx",
+        leak,
+    )
     scenario = cli.run(name, *flags, versions=version).result["scenarios"][0]
     assert scenario["listings"][0]["text"] == (EXAMPLES / name).read_text()
     assert scenario["model_summaries"][0]["name"] == "dense.onnx"
@@ -160,3 +181,36 @@ def test_a_folder_of_other_files_is_refused(cli, tmp_path):
     (tmp_path / "requirements.txt").write_text("mine")
     outcome = cli.run("run_loop", "--export-repro", tmp_path)
     assert (outcome.code, (tmp_path / "requirements.txt").read_text()) == (2, "mine")
+
+
+SIDE_EFFECTS = """
+import atexit, sys, numpy as np, onnxruntime as ort
+from onnxruntime.datasets import get_example
+log = open("log", "w")
+atexit.register(lambda: log.write("exit"))
+session = ort.InferenceSession(get_example("sigmoid.onnx"))
+for _ in range(3000):
+    session.run(None, {"x": np.ones((3, 4, 5), np.float32)})
+    log.write(".")
+log.write(repr(sys.stdin.read()))
+"""
+ENDLESS = """
+try:
+    while True:
+        session.run(None, {"x": np.ones((3, 4, 5), np.float32)})
+except KeyboardInterrupt:
+    log.write("stopped")
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "flags", "logged"),
+    [("", ["--stdin", "typed.txt"], "'no'exit"), (ENDLESS, [], "''stoppedexit")],
+    ids=["finite", "endless"],
+)
+def test_a_repro_runs_its_program_as_written(cli, source, tmp_path, ending, flags, logged):
+    write({"app.py": SIDE_EFFECTS + ending, "typed.txt": "no"})
+    cli.run("app.py", "--export-repro", "../export", *flags)
+    assert not (tmp_path / "export/scenario/log").exists()
+    assert "live heap" in growth_shown(tmp_path, "100")
+    assert (tmp_path / "moved/scenario/log").read_text() == "." * 3000 + logged

@@ -11,7 +11,7 @@ import time
 import types
 from array import array
 
-from ..protocol import Agent, Allocations, Progress, Providers, Repeat, ScriptState, SessionConfig
+from ..protocol import Agent, Allocations, Progress, Providers, ScriptState, SessionConfig
 from . import outputs, plugin
 from .calls import Calls
 from .first_use import FirstUse
@@ -26,7 +26,8 @@ from .script import Script
 class PythonAgent(Inspector, Agent):
     def __init__(self) -> None:
         super().__init__()
-        self.scripts: queue.SimpleQueue[Script] = queue.SimpleQueue()  # for the main thread to run
+        self.target: Scenario | Script | None = None
+        self.scripts: queue.SimpleQueue[Script | None] = queue.SimpleQueue()  # for the main thread to run
 
     def load(self, provider: str, config: SessionConfig, profile_folder: str | None) -> dict[str, int]:
         import numpy.random  # noqa: F401 (part of the bare import, since every scenario is seeded)
@@ -52,7 +53,6 @@ class PythonAgent(Inspector, Agent):
         rate_per_s: float | None,
         files: dict[str, str],
         script_arguments: list[str] | None,
-        repeats: list[Repeat],
     ) -> None:
         import numpy
         import onnxruntime
@@ -67,17 +67,18 @@ class PythonAgent(Inspector, Agent):
             self._calls.watch(self._hook, onnxruntime.InferenceSession)
             context = types.SimpleNamespace(providers=providers, seed=seed, files=files)
             self._target = Scenario(path, context, Pace(rate_per_s), self._after_step)
+            self.target = self._target
             self.seen.shape_sets = getattr(context, "shape_sets", None) if files else None
             self.seen.input_shapes = getattr(context, "input_shapes", []) if files else []
         else:
-            script = Script(path, script_arguments, Pace(rate_per_s), self._after_step, repeats)
+            script = Script(path, script_arguments, Pace(rate_per_s), self._after_step)
             self._first_use, self._calls = (
                 FirstUse(self._heap, self._hook, onnxruntime.InferenceSession),
                 script.calls,
             )
             self._hook.forced_providers = providers
             script.calls.watch(self._hook, onnxruntime.InferenceSession)
-            self._target = script
+            self._target = self.target = script
             self.scripts.put(script)
 
     def advance(self, steps: int, seconds: float, tidy: bool) -> Progress:
@@ -97,9 +98,8 @@ class PythonAgent(Inspector, Agent):
         self._rehearse("frames", script.frames)
         return ScriptState(
             script.sites.listed(),
-            script.frames(),
-            script.repeater.passes,
-            script.presses,
+            script.prompt or script.frames(),
+            script.prompt is not None,
             self._first_use.sizes,
             any(name.startswith(("multiprocessing.popen_", "joblib.externals.loky")) for name in sys.modules),
         )

@@ -9,7 +9,7 @@ import json
 import os
 import signal
 import sys
-from _thread import start_new_thread
+from _thread import get_ident, start_new_thread
 from typing import Any, Iterator
 
 from ..protocol import Activity, Allocations, Attached, Progress, Reply, TracedStack
@@ -19,6 +19,7 @@ from .gate import Gate
 from .heap import disable_huge_pages
 from .imports import after_import
 from .inspector import Inspector
+from .leaving import interrupt_endless_wait
 
 assert sys.platform != "win32"
 
@@ -52,6 +53,7 @@ class AttachedAgent(Inspector, Attached):
         self._connect(self._config["holds"])
 
     def _connect(self, holds: bool) -> None:
+        self._main_thread, self._is_stopping = get_ident(), False
         self._channel = channel = _Channel(self._config["socket"])
         self._gate = Gate(lambda: channel.send(b"held\n"), holds)
         start_new_thread(self._serve, (channel,))
@@ -63,19 +65,24 @@ class AttachedAgent(Inspector, Attached):
                 self._answer(channel, *json.loads(line))
         finally:
             self._gate.resume()
+        if self._is_stopping:
+            interrupt_endless_wait(self._main_thread, lambda: self._gate.iterations)
 
     def _answer(self, channel: _Channel, name: str, args: list[Any], keywords: dict[str, Any]) -> None:
         try:
             value, error = getattr(self, name)(*args, **keywords), None
         except Exception as raised:
             value, error = None, describe_failure(raised)
-        if name != "resume":
+        if name not in ("resume", "stopping"):
             self._calls.report_to(self.seen)
             reply = Reply(os.getpid(), self.seen, value, error, False)
             channel.send(json.dumps(reply, default=vars).encode() + b"\n")
 
     def resume(self, steps: int, milliseconds: int, tidy: bool) -> None:
         self._gate.resume(steps, milliseconds)
+
+    def stopping(self) -> None:
+        self._is_stopping = True
 
     def activity(self) -> Activity:
         return Activity(self._gate.iterations, self._calls.in_flight > 0)

@@ -17,13 +17,17 @@ import sysconfig
 import types
 from typing import Any, Iterator
 
-from ..protocol import ContainerSize
+from ..protocol import ContainerSize, Weight
+from .weights import Scales, block_bytes
 
 _LRU_CACHE: Any = type(functools.lru_cache(print))
 _KINDS = (list, collections.OrderedDict, dict, set, collections.deque, bytearray, _LRU_CACHE)
 _MOST_LISTED = 5000
+_MOST_WEIGHED = 4000  # entries
+_LINK_BYTES = 64  # of an entry of an lru_cache that has a cap
 _DEEPEST_NAME = 3
 _LONGEST_ROW, _SLOT_BYTES = 8, 8
+_UNSHARED_REFERENCES = 3  # the frame's, our variable's and the argument's
 _OUR_FOLDER = os.path.dirname(__file__)
 
 
@@ -45,7 +49,7 @@ def _containers() -> dict[int, Any]:
 
 
 def _kind_of(container: Any) -> Any:
-    """Only the built-in type's methods are called: a subclass's own clear() might delete files."""
+    """Only the built-in type's methods are called: a subclass's own might do anything."""
     return next(kind for kind in _KINDS if issubclass(type(container), kind))
 
 
@@ -71,7 +75,7 @@ def _number_bytes(entry: Any, is_row: bool = True) -> int | None:
     else:
         return None
     is_shared = kind is bool or (kind is int and -5 <= entry <= 256)
-    return sum(filter(None, parts)) + (0 if is_shared else max(32, (sys.getsizeof(entry) + 23) // 16 * 16))
+    return sum(filter(None, parts)) + (0 if is_shared else block_bytes(sys.getsizeof(entry)))
 
 
 def sizes() -> list[ContainerSize]:
@@ -79,14 +83,46 @@ def sizes() -> list[ContainerSize]:
     return heapq.nlargest(_MOST_LISTED, found, key=lambda size: size.entries)
 
 
-def empty(address: int, least_entries: int) -> int:
-    """Returns how many entries it had. One with too few is another, at the address of one that was freed."""
-    container = _containers().get(address)
-    entries = 0 if container is None else _size_of(container).entries
-    if container is None or entries < least_entries:
-        return 0
-    (_LRU_CACHE.cache_clear if type(container) is _LRU_CACHE else _kind_of(container).clear)(container)
-    return entries
+def weights(wanted: list[tuple[int, int]], outputs_are_in_arena: bool) -> list[Weight | None]:
+    """`wanted` has each container's address, and how many of its newest entries to go by."""
+    found = _containers()
+    containers = [found.get(address) for address, _ in wanted]
+    del found
+    scales = Scales((address for address, _ in wanted), outputs_are_in_arena)
+    answers: list[Weight | None] = [None] * len(wanted)
+    for number, (container, (_, count)) in enumerate(zip(containers, wanted)):
+        with contextlib.suppress(RuntimeError, ZeroDivisionError):  # another thread is changing it
+            if container is not None:
+                answers[number] = scales.weigh(*_sample(container, min(count, _MOST_WEIGHED), scales))
+    return answers
+
+
+def _sample(container: Any, count: int, scales: Scales) -> tuple[list[list[int]], float]:
+    """Its newest entries, and what each takes of the container itself."""
+    entries: Iterator[Any]
+    kind, extra = _kind_of(container), 0
+    if kind is _LRU_CACHE:
+        cache, parts = container, gc.get_referents(container)
+        container = next(each for each in parts if type(each) is dict and "__wrapped__" not in each)
+        kind, extra = dict, _LINK_BYTES * (cache.cache_info().maxsize is not None)
+    if extra:  # the cache lists the key and the result of each link, beside types
+        types_of_its_own = {
+            id(_LRU_CACHE),
+            *(id(type(link)) for link in itertools.islice(container.values(), 1)),
+        }
+        parts = [each for each in parts if id(each) not in types_of_its_own][: 2 * len(container)]
+        entries = zip(parts[-2::-2], parts[-2::-2], parts[::-2])
+    elif kind is collections.OrderedDict:  # which refers to each key twice
+        entries = ((key, key, value) for key, value in reversed(dict.items(container)))
+    elif kind is dict:
+        entries = reversed(dict.items(container))
+    else:
+        entries = zip(
+            () if kind is bytearray else (set.__iter__ if kind is set else kind.__reversed__)(container)
+        )
+    # A variable may still refer to the newest, which would then count as shared.
+    sample = list(itertools.islice(entries, kind.__len__(container) > 1, count + 1))[:count]
+    return list(map(scales.addresses, sample)), extra + kind.__sizeof__(container) / kind.__len__(container)
 
 
 def name_at(address: int) -> str | None:
@@ -145,10 +181,12 @@ def _has_attribute(owner: object, name: str, thing: object) -> bool:
 def _as_item(thing: object, holder: Any, depth: int) -> str | None:
     if not issubclass(type(holder), (dict, list, tuple)):
         return None
-    items = holder.items() if isinstance(holder, dict) else enumerate(holder)
-    keys = [key for key, value in items if value is thing and type(key) in (int, str)]
+    items = dict.items(holder) if isinstance(holder, dict) else enumerate(holder)
+    keys = [key for key, value in items if value is thing]
     outer = _name_of(holder, depth - 1) if keys else None
-    return outer and f"{outer}[{keys[0]!r}]"
+    if outer and isinstance(holder, dict):  # a key is the user's data, and may be a secret
+        return f"{outer}[...]"
+    return outer and f"{outer}[{keys[0]}]"
 
 
 def _key_of(thing: object, variables: dict[Any, Any]) -> str | None:
@@ -175,6 +213,8 @@ def local_variables(frame: types.FrameType) -> dict[str, Any]:
         return {}
     snapshot = frame.f_locals
     variables = dict(snapshot)
-    if type(snapshot) is dict:  # before Python 3.13 the frame keeps this copy, and so all the values in it
-        snapshot.clear()
+    # Before Python 3.13 the frame keeps this copy, with all its values. locals() returns the same one.
+    if type(snapshot) is dict and sys.getrefcount(snapshot) <= _UNSHARED_REFERENCES:
+        for name in (*frame.f_code.co_varnames, *frame.f_code.co_cellvars, *frame.f_code.co_freevars):
+            snapshot.pop(name, None)
     return variables

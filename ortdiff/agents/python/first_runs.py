@@ -1,11 +1,12 @@
-"""Runs a script as far as its first Runs and saves their outputs, so that two builds can be compared.
+"""Runs a script and saves the outputs of its first Runs, so that two builds can be compared.
 
 A script makes its own inputs, and may make others each time. So the first process saves them, and later
-ones put those in the place of their own.
+ones run those too. The script itself always gets the answers to its own inputs.
 """
 
 from __future__ import annotations
 
+import atexit
 import copy
 import functools
 import json
@@ -32,7 +33,7 @@ class FirstRuns:
         self._replays = os.path.exists(inputs_path)
         self._feeds: list[dict[str, Any]] = []
         self._outputs: list[Any] = []
-        self._lock, self._pid = threading.Lock(), os.getpid()
+        self._lock, self._pid, self._is_done = threading.Lock(), os.getpid(), False
         if self._replays:
             with open(inputs_path, "rb") as file:
                 self._feeds = pickle.load(file)
@@ -40,29 +41,35 @@ class FirstRuns:
     def around(self, run: Callable[..., Any]) -> Any:
         @functools.wraps(run)
         def compared(session: Any, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
-            if os.getpid() != self._pid:
-                return run(session, output_names, input_feed, run_options)
+            result = run(session, output_names, input_feed, run_options)
             with self._lock:
-                feed = self._feeds[len(self._outputs)] if self._replays else input_feed
-                if feed.keys() != input_feed.keys():  # it took another way, and so cannot be compared
-                    os._exit(1)
-                result = run(session, output_names, feed, run_options)
-                self._outputs.append(copy.deepcopy(result))
-                if not self._replays:
-                    self._feeds.append(copy.deepcopy(dict(feed)))
-                if len(self._outputs) == (len(self._feeds) if self._replays else RUNS):
-                    self.save_and_exit()
+                if os.getpid() == self._pid and not self._is_done:
+                    try:
+                        self._note(lambda feed: run(session, output_names, feed), input_feed, result)
+                    except Exception:  # it took another way, and so cannot be compared
+                        self._outputs.clear()
+                        self.save()
             return result
 
         return compared
 
-    def save_and_exit(self) -> None:
-        if os.getpid() == self._pid and self._outputs and len(self._outputs) == len(self._feeds):
+    def _note(self, run: Callable[[Any], Any], feed: Any, result: Any) -> None:
+        if not self._replays:
+            self._feeds.append(copy.deepcopy(dict(feed)))
+        self._outputs.append(run(self._feeds[len(self._outputs)]) if self._replays else copy.deepcopy(result))
+        if len(self._outputs) == (len(self._feeds) if self._replays else RUNS):
+            self.save()
+
+    def save(self) -> None:
+        if os.getpid() != self._pid or self._is_done:
+            return
+        self._is_done = True
+        if self._outputs and len(self._outputs) == len(self._feeds):
             if not self._replays:
                 with open(self._inputs_path, "wb") as file:
                     pickle.dump(self._feeds, file)
             outputs.save(self._outputs, self._outputs_path)
-        os._exit(0)
+        open(f"{self._outputs_path}.done", "wb").close()
 
 
 def main(inputs_path: str, outputs_path: str, providers: str, seed: str, *script: str) -> None:
@@ -75,8 +82,5 @@ def main(inputs_path: str, outputs_path: str, providers: str, seed: str, *script
     numpy.random.seed(int(seed))
     sys.argv[:] = script
     sys.path.insert(0, os.path.dirname(script[0]))
-    try:
-        runpy.run_path(script[0], run_name="__main__")
-        threading._shutdown()  # type: ignore[attr-defined]  # waits for its threads, as an exit would
-    finally:
-        first.save_and_exit()
+    atexit.register(first.save)
+    runpy.run_path(script[0], run_name="__main__")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from typing import Any, Callable
 
-from ..protocol import ContainerSize, Emptied, Inspected, Seen, SessionConfig
+from ..protocol import ContainerSize, Inspected, Seen, SessionConfig, Weight
 from . import containers
 from .collector import Collector
 from .cuda import Cuda
@@ -27,7 +27,7 @@ class Inspector(Inspected):
         self._garbage_bytes = self._own_bytes = 0
         self._collector = Collector()
         self._replay: Replay | None = None
-        self._rehearsed = dict.fromkeys(("sizes", "name", "frames"), False)
+        self._rehearsed = dict.fromkeys(("sizes", "name", "weights", "frames"), False)
         self.seen = Seen(allocator=self._heap.allocator, runtime="python")
         self._watch_threads()
 
@@ -91,6 +91,10 @@ class Inspector(Inspected):
         self._rehearse("name", lambda: containers.name_at(address))
         return containers.name_at(address)
 
+    def container_weights(self, wanted: list[tuple[int, int]]) -> list[Weight | None]:
+        self._rehearse("weights", lambda: containers.weights(wanted, self.seen.arena_used))
+        return containers.weights(wanted, self.seen.arena_used)
+
     def _rehearse(self, kind: str, call: Callable[[], object]) -> None:
         """A first call leaves memory behind, such as frame objects, which is not the target's growth."""
         if self._rehearsed[kind] or self._collector.is_slow:  # a heap so large does not show as little
@@ -100,9 +104,3 @@ class Inspector(Inspected):
         call()
         left = self.read_heap(collect=True, trim=False).get("heap", 0) - before
         self._own_bytes += left
-
-    def empty_container(self, address: int, least_entries: int) -> Emptied | None:
-        before = self.read_heap(collect=True, trim=False).get("heap")
-        entries = containers.empty(address, least_entries)
-        after = self.read_heap(collect=True, trim=False).get("heap")
-        return Emptied(entries, max(0, before - after)) if entries and before and after else None

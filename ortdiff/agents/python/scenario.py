@@ -15,6 +15,7 @@ from .pace import Pace
 class Scenario:
     def __init__(self, path: str, context: Any, pace: Pace, after_step: Callable[[], None] | None) -> None:
         self.iterations = 0
+        self._is_torn_down = False
         self._module, self._pace, self._after_step = _load(path), pace, after_step
         # Calling one of these runs none of its body, which would measure as clean.
         if inspect.isgeneratorfunction(self._module.step) or inspect.iscoroutinefunction(self._module.step):
@@ -45,9 +46,11 @@ class Scenario:
         return list(self._module.sample_outputs(self._state))
 
     def teardown(self) -> None:
+        """Only the first call does anything."""
         state, self._state = self._state, None
-        if hasattr(self._module, "teardown"):
-            self._module.teardown(state)
+        if teardown := vars(self._module).get("teardown") if not self._is_torn_down else None:
+            self._is_torn_down = True
+            teardown(state)
 
 
 def _load(path: str) -> Any:

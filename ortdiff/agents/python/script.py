@@ -8,17 +8,15 @@ import queue
 import sys
 import threading
 import time
+import traceback
 from types import FrameType, ModuleType
 from typing import Any, Callable
 
-from ..protocol import Frame, Repeat
+from ..protocol import Frame
 from .calls import Calls, Phase
 from .containers import local_variables
 from .pace import Pace
-from .repeats import PASSES, Repeater
 from .sites import Sites, frames_in, main_frame
-
-_MOST_PRESSES = 100  # with no call of ORT between them
 
 
 def _undecorated(function: Any = None, *args: Any, **keywords: Any) -> Any:
@@ -33,12 +31,7 @@ class Script:
     """The script has the main thread, as it expects. `advance` is called on another."""
 
     def __init__(
-        self,
-        path: str,
-        arguments: list[str],
-        pace: Pace,
-        after_step: Callable[[], None] | None,
-        repeats: list[Repeat],
+        self, path: str, arguments: list[str], pace: Pace, after_step: Callable[[], None] | None
     ) -> None:
         self.iterations = 0
         self._path, self._arguments, self._pace = path, arguments, pace
@@ -47,55 +40,66 @@ class Script:
         self._gate = threading.Lock()
         self._go: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._paused: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+        self._released = threading.Semaphore(0)
         self._ending: BaseException | None = None
         self._until = (0, 0.0)  # iterations, and the clock
         self._phase = Phase()
         self.calls = Calls(self._on_call)
-        self.sites, self.repeater = Sites(path), Repeater(repeats)
-        self.presses = 0
-        self._last_presses = (0, 0)  # an iteration, and the presses before it
+        self.failed = threading.Event()  # or was interrupted
+        self.sites = Sites(path)
+        self.prompt: list[Frame] | None = None  # where it ended for want of input
         self._paused_frame: FrameType | None = None
-        self._is_fork = False
+        self._is_free = False  # nothing holds it any more
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=lambda: setattr(self, "_is_fork", True))
+            os.register_at_fork(after_in_child=lambda: setattr(self, "_is_free", True))
 
     def run_on_this_thread(self) -> None:
+        """Raises what the script raises, but only once it is let go."""
         self._go.get()
+        if self._is_free:
+            return
         sys.argv[:] = [self._path, *self._arguments]
         sys.path.insert(0, os.path.dirname(self._path))
-        ending: BaseException = ScriptEnded()
         try:
-            exec(self.repeater.compiled(self._path), vars(self._new_main()))
+            with open(self._path, "rb") as file:
+                code = compile(file.read(), self._path, "exec", dont_inherit=True)
+            exec(code, vars(self._new_main()))
         except BaseException as error:
-            # A read of stdin only fails because we gave it no terminal.
-            has_ended = isinstance(error, EOFError) and self.iterations
-            if not (has_ended or (isinstance(error, SystemExit) and error.code in (None, 0))):
-                ending = error
-        if self._is_fork:
-            os._exit(0)
-        if isinstance(ending, ScriptEnded):
+            is_prompt = type(error) is EOFError and str(error) in ("EOF when reading a line", "")
+            if is_prompt:
+                stack = traceback.walk_tb(error.__traceback__)
+                self.prompt = [
+                    Frame(line, {}) for frame, line in stack if frame.f_code.co_filename == self._path
+                ]
+            has_ended = is_prompt or (isinstance(error, SystemExit) and error.code in (None, 0))
+            if not has_ended:
+                self.failed.set()
+            self._wait_at_the_end(ScriptEnded() if has_ended else error)
+            raise
+        self._wait_at_the_end(ScriptEnded())
+
+    def _wait_at_the_end(self, ending: BaseException) -> None:
+        """So that what its variables hold can still be looked at."""
+        if isinstance(ending, ScriptEnded) and not self._is_free:
             threading._shutdown()  # type: ignore[attr-defined]  # waits for its threads, as an exit would
-        self._paused.put(ending)
+        if not self._is_free:
+            self._paused.put(ending)
+            self._released.acquire()
+
+    def let_go(self) -> None:
+        self._is_free, self._ending = True, None
+        while not self._paused.empty():  # an exception there holds the script's variables, and so its files
+            self._paused.get()
+        self._go.put(None)
+        self._released.release()
 
     def _new_main(self) -> ModuleType:
-        """It is kept, so that what its variables hold can be looked at after the script's end."""
-        self._mains = sys.modules["__main__"], ModuleType("__main__")
-        main = sys.modules["__main__"] = self._mains[1]
-        vars(main).update(
-            {"__file__": self._path, "__builtins__": builtins, PASSES: self.repeater.count_passes}
-        )
+        self._our_main, main = sys.modules["__main__"], ModuleType("__main__")
+        sys.modules["__main__"] = main
+        vars(main).update(__file__=self._path, __builtins__=builtins)
         # memory_profiler and kernprof provide `profile` to a script that they run.
-        vars(builtins).update(input=self._press_enter, profile=_undecorated)
+        vars(builtins).update(profile=_undecorated)
         return main
-
-    def _press_enter(self, prompt: object = "") -> str:
-        if self._last_presses[0] != self.iterations:
-            self._last_presses = self.iterations, self.presses
-        if self.presses - self._last_presses[1] >= _MOST_PRESSES:
-            raise EOFError("the script keeps asking for input, and ortdiff only presses Enter")
-        self.presses += 1
-        sys.stdout.write(f"{prompt}\n")
-        return ""
 
     def frames(self) -> list[Frame]:
         stacks = (frames_in(self._path, frame) for frame in (main_frame(), self._paused_frame))
@@ -113,7 +117,8 @@ class Script:
 
     def _on_call(self, is_run: bool, session: Any) -> None:
         """After each run and each new session, failed or not, on whichever thread made it."""
-        if self._is_fork:
+        if self._is_free:
+            self.iterations += 1
             return
         if self._after_step:
             self._after_step()
@@ -125,7 +130,7 @@ class Script:
             if in_this_phase == 1:  # which may be a new one, and then needs checkpoints of its own
                 self._until, self._phase = (0, 0.0), Phase()
             is_due = self.iterations >= self._until[0] or time.perf_counter() >= self._until[1]
-            if is_due and self._phase.is_reached(is_run, in_this_phase):
+            if is_due and not self._is_free and self._phase.is_reached(is_run, in_this_phase):
                 self._paused_frame = sys._getframe(1)
                 self._paused.put(None)
                 self._go.get()

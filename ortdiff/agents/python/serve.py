@@ -7,15 +7,16 @@ import contextlib
 import faulthandler
 import json
 import os
+import signal
 import sys
-import threading
 from typing import Any
 
 from ..protocol import Reply
 from .agent import PythonAgent
 from .failures import describe_failure
 from .heap import disable_huge_pages
-from .script import ScriptEnded
+from .leaving import interrupt_endless_wait
+from .script import Script, ScriptEnded
 
 
 def main(requests_handle: str, replies_handle: str, target: str) -> None:
@@ -23,12 +24,29 @@ def main(requests_handle: str, replies_handle: str, target: str) -> None:
     disable_huge_pages()
     faulthandler.enable()  # a crash then prints the Python line that it happened on
     agent = PythonAgent()
-    if target != "script":
+    if sys.platform == "win32":  # where ortdiff can only send Ctrl-Break
+        signal.signal(signal.SIGBREAK, signal.default_int_handler)
+    if target == "script":
+        # Not a threading.Thread, which the script would see among its own.
+        _thread.start_new_thread(_serve_script, (agent, requests, replies, _thread.get_ident()))
+        if script := agent.scripts.get():
+            script.run_on_this_thread()
+        return
+    try:
         _serve(agent, requests, replies)
-    # Not a threading.Thread, which the script would see among its own.
-    _thread.start_new_thread(_serve, (agent, requests, replies))
-    agent.scripts.get().run_on_this_thread()
-    threading.Event().wait()
+    finally:
+        if agent.target:
+            agent.target.teardown()
+        _thread.start_new_thread(interrupt_endless_wait, (_thread.get_ident(), None))
+
+
+def _serve_script(agent: PythonAgent, requests: Any, replies: Any, main_thread: int) -> None:
+    _serve(agent, requests, replies)
+    if isinstance(script := agent.target, Script):
+        script.let_go()
+        script.failed.wait()
+        interrupt_endless_wait(main_thread, lambda: script.iterations)
+    agent.scripts.put(None)
 
 
 def _open(handle: str, mode: str) -> Any:
@@ -43,7 +61,7 @@ def _open(handle: str, mode: str) -> Any:
 
 def _serve(agent: PythonAgent, requests: Any, replies: Any) -> None:
     pid = os.getpid()
-    try:
+    with contextlib.suppress(OSError):  # the target closed our descriptors
         for line in requests:
             name, args, keywords = json.loads(line)
             try:
@@ -53,13 +71,10 @@ def _serve(agent: PythonAgent, requests: Any, replies: Any) -> None:
             except BaseException as error:  # sys.exit() in a scenario is its failure too
                 reply = Reply(pid, agent.seen, None, describe_failure(error), False)
             if os.getpid() != pid:  # the scenario forked, and the copy came back here
-                break
+                os._exit(0)
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):
                     stream.flush()
             replies.write(json.dumps(reply, default=vars).encode() + b"\n")
             replies.flush()
             del reply, args, keywords  # or they would be in the heap at the next checkpoint
-    except OSError:  # the scenario closed our descriptors
-        os._exit(1)
-    os._exit(0)

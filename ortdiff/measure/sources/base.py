@@ -45,7 +45,6 @@ class RunPlan:
     iterations: int | None = None
     duration_s: float | None = None
     rate_per_s: float | None = None
-    compares: bool = False  # it need only show again, or rule out, a leak that another run showed
     as_in_production: bool = False  # no collection, no trim, and the user's own allocator
 
 

@@ -6,20 +6,19 @@ from msgspec.structs import replace
 
 from ortdiff.builds.environments.cache import Environment
 from ortdiff.measure.sources.base import Source
+from ortdiff.measure.starter import Starter
 from ortdiff.model.measurement import Checks, Device, IneffectiveSetting
 from ortdiff.plan.cells import CellSpec
 from ortdiff.providers.cross_checks import inapplicable_cross_checks
 from ortdiff.providers.model import CPU
 from ortdiff.settings.effect import Observed, ineffective_settings
-from ortdiff.system.processes.supervisor import Supervisor
 
 
 class CellSource(Source):
-    def __init__(
-        self, supervisor: Supervisor, environment: Environment, spec: CellSpec, device: Device
-    ) -> None:
+    def __init__(self, starter: Starter, environment: Environment, spec: CellSpec, device: Device) -> None:
         super().__init__(spec.limits, device)
-        self.supervisor, self.environment, self.spec = supervisor, environment, spec
+        self.starter, self.supervisor = starter, starter.supervisor
+        self.environment, self.spec = environment, spec
         self.observed = Observed()  # in the latest main run
 
     def check_before(self) -> Checks:

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from ortdiff.agents.protocol import Inspected
+from ortdiff.agents.protocol import Inspected, Weight
 from ortdiff.model.facts import Container
 from ortdiff.model.recording import Recording
 from ortdiff.model.signals import Sample, Signal
@@ -82,6 +82,8 @@ class _History:
     number_bytes: int | None = None
     name: str | None = None
     is_named: bool = False
+    weight: Weight | None = None
+    weighed_at: int = 0  # entries
 
     @property
     def keeps_rising(self) -> bool:
@@ -106,12 +108,12 @@ class GrowingContainers:
         return tuple((self._earlier | self._growing).values())
 
     def restart(self, origin: float) -> None:
-        """A new phase begins after this position. What grew in the one before is still weighed."""
+        """A new phase begins after this position. What grew in the one before is kept."""
         self._earlier |= self._growing
         self._origin = self._position = origin
         self._histories, self._growing, self._heap = {}, {}, None
 
-    def follow(self, position: float, sample: Sample, deadline: float) -> None:
+    def follow(self, position: float, sample: Sample, deadline: float, at_once: bool = False) -> None:
         # What was last counted in the first quarter of the run says nothing of its end.
         middle = (self._origin + position) / 2
         self._growing = {
@@ -120,7 +122,7 @@ class GrowingContainers:
         is_due = Signal.LOST in sample or position - self._origin >= max(
             2 * (self._position - self._origin), _FIRST_COUNT_AT
         )
-        if is_due and time.monotonic() >= self._not_before:
+        if at_once or (is_due and time.monotonic() >= self._not_before):
             self._count(position, sample.get(Signal.HEAP), deadline)
 
     def _count(self, position: float, heap: int | None, deadline: float) -> None:
@@ -140,8 +142,10 @@ class GrowingContainers:
                 history.counts = [*history.counts[-15:], (position, sizes[address].entries)]
                 history.number_bytes = sizes[address].number_bytes
         self._position, self._is_slow = position, time.monotonic() - began > _SLOW_S
-        self._growing = self._fastest(position, deadline)
-        self._not_before = time.monotonic() + _COST_FACTOR * (time.monotonic() - began - _CHEAP_S)
+        growing = self._fastest(position, deadline)
+        wait_s = _COST_FACTOR * (time.monotonic() - began - _CHEAP_S)
+        self._growing = self._weighed(growing, deadline)
+        self._not_before = time.monotonic() + wait_s
 
     def _fastest(self, position: float, deadline: float) -> dict[int, Container]:
         """Of those that gained entries in the second half of the run."""
@@ -181,18 +185,32 @@ class GrowingContainers:
             history.is_named = True
         return history.name
 
-    def count_at_end(self, recording: Recording, deadline: float) -> None:
+    def count_at_end(self, recording: Recording, deadline: float) -> bool:
+        """Returns whether that showed a cap that was not known, which may call for a longer run."""
+        known = {at for at, each in self._growing.items() if each.cap}
         if recording.length > self._position:
             self._count(recording.length, None, deadline)
+        return any(each.cap and at not in known for at, each in self._growing.items())
 
-    def weigh(self, deadline: float) -> None:
-        """Empties each growing container, to learn how much it held. The target must not run again."""
-        # Those with a cap go first, so that what they share with another container counts as that one's.
-        self._growing, self._earlier = self._earlier | self._growing, {}
-        for address, container in sorted(self._growing.items(), key=lambda pair: pair[1].cap is None):
-            emptied = self._connection.call(deadline, Inspected.empty_container, address, container.entries)
-            each = round(emptied.freed_bytes / emptied.entries, 1) if emptied else container.bytes_per_entry
-            self._growing[address] = replace(container, bytes_per_entry=each)
+    def _weighed(self, growing: dict[int, Container], deadline: float) -> dict[int, Container]:
+        """That is slow, so it is done again only once a container has doubled."""
+        if any(each.entries >= 2 * self._histories[at].weighed_at for at, each in growing.items()):
+            # Those with a cap go first, so that what they share with another container counts as that one's.
+            wanted = [(at, growing[at].added) for at in sorted(growing, key=lambda at: not growing[at].cap)]
+            weights = self._connection.call(deadline, Inspected.container_weights, wanted)
+            for (at, _), weight in zip(wanted, weights, strict=True):
+                self._histories[at].weight, self._histories[at].weighed_at = weight, growing[at].entries
+        return {
+            at: replace(
+                each,
+                bytes_per_entry=weight.heap_bytes,
+                holds_native=weight.holds_native,
+                holds_outputs=weight.holds_outputs,
+            )
+            if (weight := self._histories[at].weight)
+            else each
+            for at, each in growing.items()
+        }
 
 
 def joined(containers: Iterable[Container]) -> tuple[Container, ...]:

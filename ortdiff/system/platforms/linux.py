@@ -2,10 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from ortdiff.model.signals import Sample, Signal
+from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.platforms.posix import KeptTree, scan_descendants, signal_name
 
 _STATUS_FIELDS = {
@@ -24,10 +23,8 @@ _HAS_CHILDREN_FILES = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 class Linux:
     library_path = "LD_LIBRARY_PATH"
 
-    def start(
-        self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int], folder: Path | None
-    ) -> KeptTree:
-        return KeptTree(command, env, handles, folder, _descendants)
+    def start(self, launch: Launch) -> KeptTree:
+        return KeptTree(launch, _descendants)
 
     def inheritable(self, descriptor: int) -> int:
         return descriptor

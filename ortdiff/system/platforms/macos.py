@@ -7,12 +7,11 @@ for the process. The footprint counts both; it is the figure that Activity Monit
 import ctypes
 import os
 import sys
-from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import psutil
 
 from ortdiff.model.signals import Sample, Signal
+from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.platforms.posix import KeptTree, scan_descendants, signal_name
 
 assert sys.platform != "win32"
@@ -36,10 +35,8 @@ class MacOS:
     def __init__(self, libproc: str = "/usr/lib/libproc.dylib") -> None:
         self._libproc = ctypes.CDLL(libproc, use_errno=True)
 
-    def start(
-        self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int], folder: Path | None
-    ) -> KeptTree:
-        return KeptTree(command, env, handles, folder, scan_descendants)
+    def start(self, launch: Launch) -> KeptTree:
+        return KeptTree(launch, scan_descendants)
 
     def inheritable(self, descriptor: int) -> int:
         return descriptor

@@ -1,44 +1,60 @@
 """What Linux and macOS share: each command runs under a keeper."""
 
+import contextlib
+import os
 import signal
+import socket
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import weakref
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
+
+from ortdiff.system.platforms.interface import GRACE_S, Launch
 
 _KEEPER = str(Path(__file__).with_name("keeper.py"))
 
 
 class KeptTree:
-    def __init__(
-        self,
-        command: Sequence[str],
-        env: Mapping[str, str],
-        handles: Sequence[int],
-        folder: Path | None,
-        descendants: Callable[[int], list[int]],
-    ) -> None:
+    def __init__(self, launch: Launch, descendants: Callable[[int], list[int]]) -> None:
         self._descendants = descendants
-        self.process = subprocess.Popen(
-            [sys.executable, "-I", "-S", _KEEPER, " ".join(map(str, handles)), *command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            bufsize=0,
-            env=env,
-            cwd=folder,
-            pass_fds=handles,
-            start_new_session=True,  # Ctrl-C reaches ortdiff alone, which then stops its children
-        )
+        self._keeper, theirs = socket.socketpair()
+        self._keeper.setblocking(False)
+        weakref.finalize(self, self._keeper.close)
+        arguments = str(GRACE_S), launch.stdin or os.devnull, " ".join(map(str, launch.handles))
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-I", "-S", _KEEPER, *arguments, *launch.command],
+                stdin=theirs.fileno(),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                bufsize=0,
+                env=launch.variables,
+                cwd=launch.folder,
+                pass_fds=launch.handles,
+                start_new_session=True,  # Ctrl-C reaches ortdiff alone, which then stops its children
+            )
+        self._status: int | None = None
 
     def pids(self, worker_pid: int | None) -> list[int]:
         return self._descendants(self.process.pid)
 
+    def status(self) -> int | None:
+        of_the_keeper = self.process.poll()
+        for _ in range(2):  # a keeper that left an order unread gives an error first
+            with contextlib.suppress(OSError, ValueError):
+                self._status = int(self._keeper.recv(64))
+        return of_the_keeper if self._status is None else self._status
+
+    def interrupt(self) -> None:
+        with contextlib.suppress(OSError):
+            self._keeper.send(b"i")
+
     def kill(self) -> None:
-        assert self.process.stdin
-        self.process.stdin.close()
+        with contextlib.suppress(OSError):
+            self._keeper.send(b"k")
 
 
 def scan_descendants(root: int) -> list[int]:

@@ -7,17 +7,17 @@ import contextlib
 import msvcrt
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import psutil
 
 from ortdiff.model.signals import Sample, Signal
 from ortdiff.system.gpu.wddm import connect_wddm, host_sample
 from ortdiff.system.platforms import job_object
+from ortdiff.system.platforms.interface import GRACE_S, Launch
 
 assert sys.platform == "win32"
 
@@ -36,25 +36,24 @@ _ERROR_STATUSES = range(0xC0000000, 0xD0000000)
 
 
 class JobTree:
-    def __init__(
-        self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int], folder: Path | None
-    ) -> None:
-        self._job = job_object.Job()
+    def __init__(self, launch: Launch) -> None:
+        self._job, (first, *rest) = job_object.Job(), launch.command
         # Windows would search our own PATH and folder, and not the child's.
-        named = os.path.join(folder or "", command[0]) if os.path.dirname(command[0]) else command[0]
-        program = shutil.which(named, path=env.get("PATH"))
+        named = os.path.join(launch.folder or "", first) if os.path.dirname(first) else first
+        program = shutil.which(named, path=launch.variables.get("PATH"))
         # Suspended, so that it is in the job before it can start anything. Its own group ignores Ctrl-C.
-        self.process = subprocess.Popen(
-            [program or command[0], *command[1:]],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            bufsize=0,
-            env=env,
-            cwd=folder,
-            startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": list(handles)}),
-            creationflags=_CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP,
-        )
+        with open(launch.stdin or os.devnull, "rb") as stdin:
+            self.process = subprocess.Popen(
+                [program or first, *rest],
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                bufsize=0,
+                env=launch.variables,
+                cwd=launch.folder,
+                startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": list(launch.handles)}),
+                creationflags=_CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP,
+            )
         try:
             self._job.adopt_and_resume(self.process.pid)
         except OSError:
@@ -72,6 +71,17 @@ class JobTree:
         others = (pid for pid in self._job.pids() if pid != launcher)
         return [pid for pid in others if pid == worker_pid or not _is_console(pid)]
 
+    def status(self) -> int | None:
+        return self.process.poll()
+
+    def interrupt(self) -> None:
+        """Ctrl-Break is all that can be sent to one process group."""
+        with contextlib.suppress(OSError):
+            self.process.send_signal(signal.CTRL_BREAK_EVENT)
+        timer = threading.Timer(GRACE_S, self.kill)
+        timer.daemon = True
+        timer.start()
+
     def kill(self) -> None:
         self._job.close()
 
@@ -85,10 +95,8 @@ def _is_console(pid: int) -> bool:
 class Windows:
     library_path = "PATH"
 
-    def start(
-        self, command: Sequence[str], env: Mapping[str, str], handles: Sequence[int], folder: Path | None
-    ) -> JobTree:
-        return JobTree(command, env, handles, folder)
+    def start(self, launch: Launch) -> JobTree:
+        return JobTree(launch)
 
     def inheritable(self, descriptor: int) -> int:
         os.set_inheritable(descriptor, True)

@@ -46,4 +46,6 @@ class Channel:
 
     def close(self) -> None:
         self.hand_over()
-        os.close(self._output)
+        if self._output >= 0:
+            os.close(self._output)
+        self._output = -1

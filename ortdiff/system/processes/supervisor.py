@@ -1,6 +1,7 @@
 """Starts every child of ortdiff, and can stop them all at once."""
 
 import contextlib
+import subprocess
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from ortdiff.agents.excerpts import ending
 from ortdiff.system.platforms import PLATFORM
+from ortdiff.system.platforms.interface import GRACE_S, Launch
 
 OUTPUT_TAIL_BYTES = 16 * 1024  # holds a traceback; a child that floods its output costs no more
 _CLEANUP_S = 10  # a tree ends within milliseconds, unless the kernel is still freeing gigabytes
@@ -22,15 +24,8 @@ class Cancelled(BaseException):
 class Child:
     """A running command, with all that it starts."""
 
-    def __init__(
-        self,
-        command: Sequence[str],
-        env: Mapping[str, str],
-        handles: Sequence[int],
-        folder: Path | None,
-        on_output: OnOutput | None,
-    ) -> None:
-        self.tree = PLATFORM.start(command, env, handles, folder)
+    def __init__(self, launch: Launch, on_output: OnOutput | None) -> None:
+        self.tree = PLATFORM.start(launch)
         self._on_output = on_output
         self._process = self.tree.process
         self._tail = b""
@@ -52,15 +47,18 @@ class Child:
         text = self._tail.decode(errors="replace")
         return text if len(self._tail) < OUTPUT_TAIL_BYTES else ending(text, len(text) - 1)
 
-    def kill(self) -> None:
-        self.tree.kill()
-
     def wait(self, timeout_s: float = _CLEANUP_S) -> int | None:
-        """The exit status; None if it is still running."""
+        """The command's exit status; None if it is still running."""
+        self.is_over(timeout_s)
+        return self.tree.status()
+
+    def is_over(self, timeout_s: float) -> bool:
+        """Whether all that the command started has ended too."""
         self._reader.join(timeout_s)  # wakes at once, where Popen.wait would poll
-        if self._reader.is_alive():
-            return self._process.poll() if timeout_s >= _CLEANUP_S else None
-        return self._process.wait()
+        if not self._reader.is_alive():
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(timeout_s)
+        return self._process.returncode is not None and not self._reader.is_alive()
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,6 @@ class Supervisor:
         self._lock = threading.Lock()
         self._cancelled = False
 
-    @contextlib.contextmanager
     def start(
         self,
         command: Sequence[str],
@@ -83,19 +80,25 @@ class Supervisor:
         handles: Sequence[int] = (),
         folder: Path | None = None,
         on_output: OnOutput | None = None,
-    ) -> Iterator[Child]:
+    ) -> contextlib.AbstractContextManager[Child]:
+        return self.launch(Launch(command, env, folder, handles), on_output)
+
+    @contextlib.contextmanager
+    def launch(self, launch: Launch, on_output: OnOutput | None = None) -> Iterator[Child]:
+        """What still runs at the end of the block is stopped as by Ctrl-C."""
         with self._lock:
             self.check()
-            child = Child(command, env, handles, folder, on_output)
+            child = Child(launch, on_output)
             self._children.add(child)
         try:
             yield child
         finally:
+            if child.tree.status() is None:
+                child.tree.interrupt()
+            child.is_over(GRACE_S + _CLEANUP_S)
             with self._lock:
                 self._children.discard(child)
-                child.kill()
-            child.wait()
-            self.check()  # a child that we killed must not pass for one that crashed
+            self.check()  # a child that we stopped must not pass for one that crashed
 
     def run(
         self, command: Sequence[str], env: Mapping[str, str], timeout_s: float, folder: Path | None = None
@@ -109,10 +112,11 @@ class Supervisor:
             raise Cancelled
 
     def cancel(self) -> None:
+        """Stops every child as Ctrl-C would. A second call kills them."""
         with self._lock:
-            self._cancelled = True
             for child in self._children:
-                child.kill()
+                (child.tree.kill if self._cancelled else child.tree.interrupt)()
+            self._cancelled = True
 
 
 def describe_exit(status: int | None) -> str:

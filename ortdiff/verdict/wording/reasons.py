@@ -26,6 +26,7 @@ from ortdiff.verdict.wording.figures import (
 
 _TYPICAL_RUNS_PER_S = 30  # a camera's frame rate, or a modest server's
 
+_LONGER_LOOP = "give it more input, or put its work in a loop of 100 turns or more."
 _MEMORY = {
     Memory.HEAP: "The heap",
     Memory.PYTHON_OBJECTS: "Python objects",
@@ -40,9 +41,7 @@ _MEMORY = {
 }
 _TEMPLATES = {
     Plain.TOO_SHORT: "Only {length} ran before {ending}, too few to judge; {cure}.",
-    Plain.SCRIPT_ENDED_EARLY: (
-        "The program ended after {length}, too soon to judge, and ortdiff could not make it run for longer."
-    ),
+    Plain.SCRIPT_ENDED_EARLY: "The program ended after {length}, too soon to judge; " + _LONGER_LOOP,
     Plain.COMMAND_ENDED_EARLY: (
         "The command ended too soon to judge, after {length}; make it run longer, as with {{iterations}}."
     ),
@@ -151,6 +150,20 @@ def word_reason(found: Finding, describe: Callable[[Finding], str]) -> str:
             return f"Part of the workload died: {word_caveat(reason, found)}."
         case reasons.CapsGrowth(container):
             return f"The heap grew with {will_fill(container)}; other growth was {under_limit(found)}."
+        case reasons.Unweighed(container):
+            name, entries = container.name or "a container", container.entries
+            cache = f"{name} was filling, to {entries:,} of {container.cap:,}"
+            return f"Memory grew while {cache} entries, whose native memory cannot be weighed; {cure}."
+        case reasons.EndedEarly(meter, since, change):
+            moved = (
+                f"{'rose' if change > 0 else 'fell'} by {format_size(abs(change))}" if change else "was flat"
+            )
+            seen = f"{meter.title} {moved} from iteration {since:,.0f} to the program's end"
+            return f"{seen} after {length_of(found)}, too soon to judge; {_LONGER_LOOP}"
+        case reasons.LacksInput(place):
+            return (
+                f"The script ended at {place}, where it asked for input; give its answers with --stdin FILE."
+            )
         case reasons.CaughtErrors(message):
             return f"The program did no work, and caught its errors. {message}"
         case reasons.NoSession(provider):

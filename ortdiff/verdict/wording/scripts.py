@@ -20,7 +20,7 @@ def word_loop(loop: InLoop, found: Finding) -> str:
 
 def clauses_on_script(script: ScriptFacts, total_bytes: float | None) -> Iterator[str]:
     if total_bytes:
-        yield f"that is {format_size(total_bytes)} by the end of the script as written"
+        yield f"that is {format_size(total_bytes)} by the end of the script"
     if script.session_bytes:
         sizes = [
             format_size(max(0, size or 0))
@@ -40,9 +40,8 @@ def clauses_on_script(script: ScriptFacts, total_bytes: float | None) -> Iterato
         yield f"dropping the session and its outputs gives that back{arena}"
     if script.repeated:
         times = ", ".join(f"{script.name}:{each.line} {each.passes:,} times" for each in script.repeated)
-        yield f"for more evidence, ortdiff ran {times} over"
+        yield f"the ortdiff that made this result ran {times} over"
     if script.stopped_at:
-        rest = ", so what follows that loop was not measured" if script.has_more else ""
-        yield f"ortdiff stopped the script at {script.name}:{script.stopped_at}{rest}"
-    if script.presses:
-        yield "ortdiff pressed Enter at each input()"
+        rest = ", so what follows that line was not measured" if script.has_more else ""
+        cause = "it ended for want of input (--stdin)" if script.lacks_input else "ortdiff stopped the script"
+        yield f"{cause} at {script.name}:{script.stopped_at}{rest}"

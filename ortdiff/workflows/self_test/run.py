@@ -122,6 +122,6 @@ def _measure(specs: list[CellSpec], environments: Environments, observer: Observ
 
     observer.say(f"measuring {len(specs)} loops of {STEPS:,} steps")
     # One at a time, as another cell on the GPU would move the device's total.
-    with contextlib.closing(LocalPool(Host(environments), 1, observer.advanced)) as pool:
+    with contextlib.closing(LocalPool(Host(environments), 1, observer.advanced, takes_turns=False)) as pool:
         pool.measure([(spec, Requirement()) for spec in specs], keep)
     return cells

@@ -6,20 +6,22 @@ from ortdiff.measure.sources.base import Halted
 from ortdiff.measure.sources.command.workspace import Workspace
 from ortdiff.measure.sources.endings import unexpected_end
 from ortdiff.measure.sources.sanitizer import lost_in, sanitizer_log
+from ortdiff.measure.starter import Starter
 from ortdiff.model.recording import Stop
 from ortdiff.model.verdict import Failure, Verdict
-from ortdiff.system.processes.supervisor import Child, Supervisor
+from ortdiff.system.platforms.interface import Launch
+from ortdiff.system.processes.supervisor import Child
 
 
 def lost_by(
-    supervisor: Supervisor, workspace: Workspace, words: Sequence[str], timeout_s: float
+    starter: Starter, workspace: Workspace, words: Sequence[str], timeout_s: float
 ) -> tuple[int, int]:
     """The bytes and the blocks. Raises Halted."""
 
     def run() -> tuple[Child, int | None, str]:
-        with supervisor.start(words, workspace.variables | log.variables, (), workspace.folder) as child:
-            status = child.wait(timeout_s)
-        return child, status, log.take()
+        with starter.start(Launch(words, workspace.variables | log.variables, workspace.folder)) as start:
+            status = start.child.wait(timeout_s)
+        return start.child, status, log.take()
 
     with sanitizer_log() as log:
         child, status, text = run()

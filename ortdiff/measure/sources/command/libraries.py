@@ -48,10 +48,19 @@ def with_libraries(
 def _whose(loaded: list[Path], spec: CellSpec, workspace: Path) -> Library:
     command, users_folder = spec.target.command, Path(spec.target.path).resolve()
     assert command
-    is_users = any(
+    copied = (path for path in loaded if path.is_relative_to(workspace))
+    is_users = any(_is_a_copy(path, users_folder / path.relative_to(workspace)) for path in copied) or any(
         path.is_relative_to(users_folder) and not path.is_relative_to(workspace) for path in loaded
     )
     if command.prepare and is_users and spec.recipe.version not in str(loaded[0]):
         return Library.USERS_FOLDER
     # Unless the command is told the version, every row would measure the same library.
     return Library.BINDING if command.mentions("version") else Library.OTHER
+
+
+def _is_a_copy(path: Path, original: Path) -> bool:
+    """One that no step of --prepare has replaced."""
+    try:
+        return len({(status.st_size, status.st_mtime_ns) for status in (path.stat(), original.stat())}) == 1
+    except OSError:
+        return False

@@ -8,7 +8,6 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
@@ -33,6 +32,7 @@ from ortdiff.measure.sources.command.output import OutputWatcher
 from ortdiff.measure.sources.command.outside import CommandProcess, ServerProcess
 from ortdiff.measure.sources.command.program import Program
 from ortdiff.measure.sources.command.workspace import Workspace, free_port
+from ortdiff.measure.starter import Starter
 from ortdiff.model.advice import Explanation
 from ortdiff.model.cell import Cell
 from ortdiff.model.facts import Facts, Unprobed
@@ -45,7 +45,7 @@ from ortdiff.providers.table import CUDA
 from ortdiff.settings.apply import MALLOC_CHANGES, variables_of
 from ortdiff.settings.effect import Observed
 from ortdiff.settings.table import setting_named
-from ortdiff.system.processes.supervisor import Child, OnOutput, Supervisor
+from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.sampler import mappings_of
 
 OFF_SWITCH = "ORTDIFF_NO_PROBE"
@@ -60,13 +60,13 @@ _UNTRACED_HEAPS = {
 class CommandSource(CellSource):
     def __init__(
         self,
-        supervisor: Supervisor,
+        starter: Starter,
         environment: Environment,
         spec: CellSpec,
         device: Device,
         workspace: Workspace,
     ) -> None:
-        super().__init__(supervisor, environment, spec, device)
+        super().__init__(starter, environment, spec, device)
         assert spec.target.command
         command = self._command = spec.target.command
         # These hold until an agent has seen the command use ORT. A server rests between rounds of load.
@@ -86,13 +86,8 @@ class CommandSource(CellSource):
         self._latest: tuple[Program, Process] | None = None
         self._main: tuple[Program, Facts] | None = None
 
-    def _spawn(
-        self, words: Sequence[str], variables: dict[str, str], port: int, on_output: OnOutput
-    ) -> AbstractContextManager[Child]:
-        workspace = self._workspace
-        return self.supervisor.start(
-            workspace.fill(words, port=port), variables, (), workspace.folder, on_output
-        )
+    def _launch(self, words: Sequence[str], variables: dict[str, str], port: int) -> Launch:
+        return Launch(self._workspace.fill(words, port=port), variables, self._workspace.folder)
 
     @contextlib.contextmanager
     def start(self, plan: RunPlan) -> Iterator[Process]:
@@ -114,14 +109,20 @@ class CommandSource(CellSource):
                 variables = with_agents(variables, self.spec, version, plan, hub.name, library)
             if "ORTDIFF_PROBE" not in variables and not plan.as_in_production:
                 variables = with_small_heaps(variables)
-            child = stack.enter_context(self._spawn(command.words, variables, port, lines.feed))
-            program, rounds = Program(child, command, lines, self.limits, plan.deadline), None
+            start = stack.enter_context(
+                self.starter.start(self._launch(command.words, variables, port), lines.feed)
+            )
+            program, rounds = Program(start.child, command, lines, self.limits, plan.deadline), None
+            if hub:
+                start.release = hub.release
             if command.load:
-                load = Load(partial(self._spawn, command.load, plain, port), command.count, url)
+                launch = self._launch(command.load, plain | start.variables, port)
+                load = Load(partial(self.supervisor.launch, launch), command.count, url)
                 rounds = stack.enter_context(contextlib.closing(Rounds(program, load)))
             process = self._process(program, rounds, hub, why, plan)
             self._latest = program, process
             yield process
+            start.may_finish = not command.load and time.monotonic() < plan.deadline
         if plan.role is Role.MAIN:
             self._main, self.observed = (program, process.facts), _observed(program, process)
 
@@ -189,7 +190,7 @@ class CommandSource(CellSource):
 
     def lost_at_exit(self, iterations: int) -> Loss:
         words = self._workspace.fill(self._command.words, iterations=iterations, port=free_port())
-        return Loss(iterations, *lost_by(self.supervisor, self._workspace, words, self.limits.timeout_s))
+        return Loss(iterations, *lost_by(self.starter, self._workspace, words, self.limits.timeout_s))
 
     def explain(self, cell: Cell) -> Explanation:
         main, deadline = cell.recordings[0], time.monotonic() + self.limits.timeout_s

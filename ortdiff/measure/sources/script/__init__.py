@@ -1,1 +1,1 @@
-"""An unmodified Python script: a worker whose phases, short loops and end are seen to."""
+"""An unmodified Python script: a worker whose phases and end are seen to."""

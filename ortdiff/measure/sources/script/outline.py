@@ -5,7 +5,6 @@ import math
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,6 @@ from ortdiff.agents.protocol import Frame
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_SIMPLE = (ast.Expr, ast.Assign, ast.AugAssign, ast.AnnAssign)
-_WAITS = {"start", "join", "wait", "sleep", "result", "input", "Thread"}
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -51,25 +47,6 @@ class Outline:
             node = inner[0]
             found = [] if isinstance(node, _SCOPES) else [*found, inner]
         return found
-
-    def repeatable(self, lines: Sequence[int], main_lines: Sequence[int]) -> list[ast.stmt]:
-        """The statements that could be run again, for more calls from this stack. The best comes first.
-
-        Repeating only a part of a turn would thin out a leak in the rest of it.
-        """
-        waits = (
-            _calls_any(statement, _WAITS)
-            for line in main_lines[-1:]
-            for statement, _ in self._around(line)[-1:]
-        )
-        is_handed_out = bool(main_lines) and not any(waits)  # the main thread gives the others their work
-        around = [each for line in (main_lines if is_handed_out else lines) for each, _ in self._around(line)]
-        around = list(takewhile(lambda each: not isinstance(each, _LOOPS) or _can_restart(each), around))
-        simple: list[ast.stmt] = [each for each in around if isinstance(each, _SIMPLE)]
-        loops = [
-            each for each in around if _can_restart(each) or (each in simple and _has_comprehension(each))
-        ]
-        return list(dict.fromkeys(loops)) or (simple[:1] if is_handed_out or not main_lines else [])
 
     def has_more_after(self, frames: Sequence[Frame]) -> bool:
         """Whether anything that might call ORT follows the loop that the script is in."""
@@ -107,20 +84,6 @@ def _holders(node: ast.AST, line: int) -> Iterator[tuple[ast.stmt, Sequence[ast.
 def _name_of(call: ast.expr) -> str | None:
     function = getattr(call, "func", None)
     return getattr(function, "id", None) or getattr(function, "attr", None)
-
-
-def _calls_any(statement: ast.stmt, names: set[str]) -> bool:
-    return any(isinstance(node, ast.Call) and _name_of(node) in names for node in ast.walk(statement))
-
-
-def _has_comprehension(statement: ast.stmt) -> bool:
-    return any(isinstance(node, _COMPREHENSIONS) for node in ast.walk(statement))
-
-
-def _can_restart(loop: ast.stmt) -> bool:
-    if isinstance(loop, ast.While):
-        return isinstance(loop.test, ast.Compare) and isinstance(loop.test.left, ast.Name) and not loop.orelse
-    return isinstance(loop, ast.For | ast.AsyncFor) and not loop.orelse
 
 
 def _is_endless(loop: ast.stmt) -> bool:

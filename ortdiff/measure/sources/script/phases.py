@@ -6,12 +6,12 @@ from ortdiff.agents.protocol import Site
 from ortdiff.model.facts import Phase
 
 FEWEST_ITERATIONS = 5  # of a phase
-MOST_GENERATIONS = 3  # with more, the sessions are the turns of one loop
+_MOST_GENERATIONS = 3  # with more, the sessions are the turns of one loop
 
 
-def groups_of(sites: Sequence[Site], generations: int = MOST_GENERATIONS) -> list[list[Site]]:
+def groups_of(sites: Sequence[Site]) -> list[list[Site]]:
     """Sites that were in use at the same time are one group. A few sessions are only its set-up."""
-    turns = {tuple(site.lines) for site in sites if site.generation >= generations}
+    turns = {tuple(site.lines) for site in sites if site.generation >= _MOST_GENERATIONS}
     ends = {tuple(site.lines): site.last for site in sites if site.is_run}
     groups: list[list[Site]] = []
     end = 0
@@ -47,6 +47,6 @@ def phase_of(group: Sequence[Site]) -> Phase:
     )
 
 
-def phases_of(sites: Sequence[Site], generations: int) -> tuple[Phase, ...]:
-    phases = map(phase_of, groups_of(sites, generations))
+def phases_of(sites: Sequence[Site]) -> tuple[Phase, ...]:
+    phases = map(phase_of, groups_of(sites))
     return tuple(phase for phase in phases if phase.last - phase.first + 1 >= FEWEST_ITERATIONS)

@@ -15,7 +15,7 @@ from ortdiff.measure.sources.base import Halted, RunPlan
 from ortdiff.measure.sources.command.load import listens
 from ortdiff.measure.sources.inspection import LostBlocks
 from ortdiff.measure.sources.script.outline import Outline
-from ortdiff.measure.sources.script.phases import FEWEST_ITERATIONS, MOST_GENERATIONS, phases_of
+from ortdiff.measure.sources.script.phases import FEWEST_ITERATIONS, phases_of
 from ortdiff.measure.sources.worker.process import WorkerProcess
 from ortdiff.measure.sources.worker.worker import Worker
 from ortdiff.model.facts import Facts, ScriptFacts
@@ -39,17 +39,13 @@ _ARGPARSE = re.compile(r"^\S+: error: (.+)", re.MULTILINE)
 
 class ScriptProcess(WorkerProcess):
     def __init__(self, worker: Worker, plan: RunPlan, outline: Outline, main: Recording | None) -> None:
-        """`main` is the run that this one lengthens, or is a cross-check of."""
+        """`main` is the run that this one is a cross-check of."""
         super().__init__(worker, plan)
         self.state: ScriptState | None = None
         self.has_workers = False  # that run ORT, in processes of their own
         self._outline = outline
         phases = main.facts.script.phases if main and main.facts.script else ()
         self._least_length = phases[-1].first + FEWEST_ITERATIONS if len(phases) > 1 else 0
-        # A repeated statement may make a session in each pass, which starts no phase.
-        self._generations = (
-            1 + max((each.generation for each in phases), default=0) if main else MOST_GENERATIONS
-        )
         self._is_finite = bool(main and main.stopped_by is Stop.ENDED)
         self._lost = LostBlocks(_SCAN_PERIOD_S, may_stop=True)
         self._origin = 0
@@ -111,7 +107,7 @@ class ScriptProcess(WorkerProcess):
             return stop
         if self._plan.role is not Role.MAIN:
             return stop if recording.length >= self._least_length else None
-        return stop if not self._worker.repeats and self._may_cut_short(part) else None
+        return stop if self._may_cut_short(part) else None
 
     def _may_cut_short(self, part: Recording) -> bool:
         """A script that would end in time goes on to its end, as its next phase may be the one to leak."""
@@ -120,7 +116,7 @@ class ScriptProcess(WorkerProcess):
         self._next_outlook = part.seconds[-1] * 1.25
         frames, outline = self._ask_for_state().frames, self._outline
         has_more, share = outline.has_more_after(frames), outline.share_done(frames, part.length)
-        if outline.is_endless(frames) or (self._plan.compares and not has_more):
+        if outline.is_endless(frames):
             return True
         has_min_time = part.seconds[-1] >= MIN_TIME_SHARE * self._limits.timeout_s
         if share is None or (has_more and not has_min_time):  # the first steps are far slower than the rest
@@ -151,10 +147,7 @@ class ScriptProcess(WorkerProcess):
             self._scan_at_the_end(recording)
         if recording.stopped_by is Stop.TIME and not recording.at:
             return replace(recording, failure=Failure(Verdict.TIMEOUT, _NO_RUN, self.output or None))
-        if self._worker.repeats and recording.stopped_by is Stop.FAILURE and self.state:
-            # What follows a loop may not expect it to have run again.
-            recording = replace(recording, stopped_by=Stop.ENDED, failure=None)
-        elif failure and "raised SystemExit" in failure.reason:
+        if failure and "raised SystemExit" in failure.reason:
             recording = replace(recording, failure=self._in_its_own_words(failure))
         return super().after_halt(replace(recording, facts=self.facts))
 
@@ -195,8 +188,8 @@ class ScriptProcess(WorkerProcess):
         script = ScriptFacts(name=os.path.basename(target.original or target.path), is_finite=self._is_finite)
         if (state := self.state) is None:
             return replace(facts, script=script)
-        script = replace(script, phases=phases_of(state.sites, self._generations), presses=state.presses)
-        if self._is_cut_short and state.frames:
+        script = replace(script, phases=phases_of(state.sites), lacks_input=state.lacks_input)
+        if (self._is_cut_short or state.lacks_input) and state.frames:
             has_more = self._outline.has_more_after(state.frames)
             script = replace(script, stopped_at=state.frames[-1].line, has_more=has_more)
         if (facts.runs or 0) < FEWEST_ITERATIONS and not script.phases and any(state.first_bytes):

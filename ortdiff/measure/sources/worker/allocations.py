@@ -34,7 +34,7 @@ def trace_growth(new_worker: AbstractContextManager[Worker], cell: Cell) -> Expl
         # Mappings first, before the tracer adds its own.
         marks = [
             (worker.advance(deadline, count, _SECONDS, tidy=True).iterations, mappings_of(connection.pids()))
-            for count in (max(steps, warm_up), _LONG_FACTOR * steps)
+            for count in [max(steps, warm_up // 2)] * 2
         ]
         short = connection.call(
             deadline, Agent.trace_allocations, steps, _SECONDS, os.path.join(folder, "short")

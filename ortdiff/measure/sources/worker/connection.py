@@ -10,14 +10,16 @@ from ortdiff.agents.protocol import Agent, Error, Seen
 from ortdiff.measure.sources.base import Halted
 from ortdiff.measure.sources.endings import WATCH_S, check_limits, unexpected_end
 from ortdiff.measure.sources.messages import decode_reply, encode_request, value_of
+from ortdiff.measure.starter import Starter
 from ortdiff.model.measurement import Limits
 from ortdiff.model.recording import Stop
 from ortdiff.model.signals import Sample, Signal
 from ortdiff.model.verdict import Failure, Verdict
-from ortdiff.plan.target import Target
+from ortdiff.plan.target import Kind, Target
+from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.processes.channel import Channel
 from ortdiff.system.processes.launch import worker_command
-from ortdiff.system.processes.supervisor import Child, Supervisor
+from ortdiff.system.processes.supervisor import Child
 from ortdiff.system.sampler import sample_tree
 
 _REJECTED = "RejectedInputs: "  # the exception that the scenario of a model target raises
@@ -30,6 +32,7 @@ class Connection:
     def __init__(self, child: Child, channel: Channel, limits: Limits) -> None:
         self.child = child
         self.seen = Seen()  # as of the latest reply
+        self.is_resting = self.has_ended = False  # the latter, of a script
         self._channel = channel
         self._limits = limits
         self._pid: int | None = None
@@ -46,8 +49,10 @@ class Connection:
         if self._limits.stall_s:
             deadline = min(deadline, time.monotonic() + self._limits.stall_s)
         self._channel.send(encode_request(request, args, keywords))
+        self.is_resting = False
         reply = decode_reply(self._read_line(deadline))
-        self._pid, self.seen = reply.pid, reply.seen
+        self._pid, self.seen, self.is_resting = reply.pid, reply.seen, True
+        self.has_ended |= reply.script_ended or bool(reply.error)
         if reply.error:
             raise Halted(Stop(reply.error.exhausted or Stop.FAILURE), failure_from(reply.error))
         if reply.script_ended:
@@ -94,12 +99,18 @@ def failure_from(error: Error) -> Failure:
 
 @contextlib.contextmanager
 def connect(
-    supervisor: Supervisor, python: Path, env: Mapping[str, str], target: Target, limits: Limits
+    starter: Starter, python: Path, env: Mapping[str, str], target: Target, limits: Limits
 ) -> Iterator[Connection]:
     """Starts a worker, which ends with the block."""
     with contextlib.closing(Channel()) as channel:
         command = worker_command(python, "serve", *map(str, channel.handles), target.kind)
         folder = Path(target.folder) if target.folder else None
-        with supervisor.start(command, env, channel.handles, folder) as child:
+        with starter.start(Launch(command, env, folder, channel.handles)) as start:
             channel.hand_over()
-            yield Connection(child, channel, limits)
+            connection, start.release = Connection(start.child, channel, limits), lambda _: channel.close()
+            try:
+                yield connection
+            finally:
+                start.may_finish = connection.is_resting
+                is_between_steps = connection.has_ended or target.kind is not Kind.SCRIPT
+                start.is_ending = connection.is_resting and is_between_steps

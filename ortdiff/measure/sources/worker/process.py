@@ -1,7 +1,7 @@
 """One recorded run of a worker, which pauses at each checkpoint."""
 
-import contextlib
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -62,6 +62,8 @@ class WorkerProcess(Process):
             self.last_new_model_at = progress.iterations
         self._note_progress(so_far, sample)
         if tidy and plan.role is not Role.UNTOUCHED:
+            if so_far.length < (plan.iterations or 0) / 2 <= progress.iterations:
+                self._containers.follow(progress.iterations, sample, self._late_deadline, at_once=True)
             at_once = self._needs_a_scan(so_far.length, progress.iterations)
             pids = [self._connection.pid] if self._connection.pid and seen.allocator == "glibc" else []
             sample |= self._lost.sample(pids, sample, time.monotonic() - self._began, at_once)
@@ -94,6 +96,11 @@ class WorkerProcess(Process):
             )
         return min(steps, plan.iterations - round(so_far.length)) if plan.iterations else steps, seconds
 
+    def should_stop(self, recording: Recording, rule: Callable[[Recording], Stop | None]) -> Stop | None:
+        stop = rule(recording)
+        looks = stop is Stop.EVIDENCE and self._plan.role is Role.MAIN and is_growing(recording, self._limits)
+        return None if looks and self._containers.count_at_end(recording, self._late_deadline) else stop
+
     def pids(self) -> list[int]:
         return self._connection.pids()
 
@@ -124,24 +131,11 @@ class WorkerProcess(Process):
         if is_main and grows and wants_python_rates(recording, self._limits):
             rates = connection.call(deadline, Agent.python_rates, _PYTHON_TRACING_STEPS, _PYTHON_TRACING_S)
             self._python_rates = tuple(round(rate, 1) for rate in rates)
-        # Once its containers have been emptied, an error in the target is our doing, and not its failure.
-        with contextlib.suppress(*([Halted] if grows and self._containers.found else [])):
-            if grows:
-                self._containers.weigh(deadline)
-            if is_main:
-                recording.marks[Mark.TORN_DOWN] = connection.sample(
-                    connection.call(deadline, Agent.tear_down)
-                )
+        if is_main:
+            recording.marks[Mark.TORN_DOWN] = connection.sample(connection.call(deadline, Agent.tear_down))
 
     def after_halt(self, recording: Recording) -> Recording:
         """A worker stops in time by itself, so one that missed its deadline was stuck."""
-        if (
-            recording.stopped_by is Stop.ENDED
-            and self._containers.found
-            and is_growing(recording, self._limits)
-        ):
-            with contextlib.suppress(Halted):
-                self._containers.weigh(time.monotonic() + _WRAP_UP_S)
         if recording.stopped_by is not Stop.TIME or not recording.at:
             return recording
         reason = f"A step after iteration {recording.length:,} had not ended when time ran out"

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ortdiff.agents.protocol import Agent, Repeat
+from ortdiff.agents.protocol import Agent
 from ortdiff.builds.environments.cache import Environment
 from ortdiff.measure.sources.base import Process, RunPlan
 from ortdiff.measure.sources.cell_source import CellSource
@@ -21,6 +21,7 @@ from ortdiff.measure.sources.worker.engines import BUILD_S, EngineCache
 from ortdiff.measure.sources.worker.placement import FIRST_STEPS, with_placement
 from ortdiff.measure.sources.worker.process import WorkerProcess
 from ortdiff.measure.sources.worker.worker import Worker
+from ortdiff.measure.starter import Starter
 from ortdiff.model.advice import Explanation
 from ortdiff.model.cell import Cell
 from ortdiff.model.finding import Finding, Memory
@@ -28,11 +29,11 @@ from ortdiff.model.measurement import Checks, Device, Loss
 from ortdiff.model.recording import Capability, Role
 from ortdiff.model.verdict import Failure, Verdict
 from ortdiff.plan.cells import CellSpec
+from ortdiff.plan.target import Kind
 from ortdiff.providers.table import CUDA
 from ortdiff.settings.effect import Observed
 from ortdiff.storage import file_sha256
 from ortdiff.system.processes.launch import NO_THREAD_CACHE
-from ortdiff.system.processes.supervisor import Supervisor
 
 
 class WorkerSource(CellSource):
@@ -40,19 +41,18 @@ class WorkerSource(CellSource):
 
     def __init__(
         self,
-        supervisor: Supervisor,
+        starter: Starter,
         environment: Environment,
         spec: CellSpec,
         device: Device,
         variables: dict[str, str],
         engines: EngineCache | None = None,
     ) -> None:
-        super().__init__(supervisor, environment, spec, device)
+        super().__init__(starter, environment, spec, device)
         has_gpu_arena = CUDA in (spec.provider.ort_name, *spec.provider.then)
         self.capabilities = frozenset(Capability) - (set() if has_gpu_arena else {Capability.SET_GPU_ARENA})
         self._variables, self._engines = variables, engines
         self._last_new_model_at = 0
-        self._repeats: list[Repeat] = []
 
     @contextlib.contextmanager
     def _worker(self, role: Role = Role.MAIN, variables: Mapping[str, str] | None = None) -> Iterator[Worker]:
@@ -63,8 +63,8 @@ class WorkerSource(CellSource):
     @contextlib.contextmanager
     def _start_worker(self, spec: CellSpec, role: Role, variables: dict[str, str]) -> Iterator[Worker]:
         env, environment = self._variables | variables, self.environment
-        with connect(self.supervisor, environment.python, env, spec.target, spec.limits) as connection:
-            yield Worker(connection, spec, environment.contents.version, role, self._repeats)
+        with connect(self.starter, environment.python, env, spec.target, spec.limits) as connection:
+            yield Worker(connection, spec, environment.contents.version, role)
 
     @contextlib.contextmanager
     def start(self, plan: RunPlan) -> Iterator[Process]:
@@ -95,7 +95,9 @@ class WorkerSource(CellSource):
             )
         if self._engines:
             return self._build_engines(checks, self._engines)
-        return with_placement(checks, self._worker(), FIRST_STEPS) if checks.provider else checks
+        # Only after its main run is it known whether a script ends, and so should be left to.
+        is_due = checks.provider and self.spec.target.kind is not Kind.SCRIPT
+        return with_placement(checks, self._worker(), FIRST_STEPS) if is_due else checks
 
     def _build_engines(self, checks: Checks, engines: EngineCache) -> Checks:
         """The process that checks the placement builds them, and is given the time that it takes."""
@@ -110,7 +112,8 @@ class WorkerSource(CellSource):
         if not self._target_is_unchanged():  # cells of two different scenarios would make a false transition
             reason = "The scenario file changed while ortdiff was running."
             return replace(checks, failure=Failure(Verdict.ERROR, reason))
-        if checks.provider and so_far.was_judged and self._last_new_model_at > FIRST_STEPS:
+        is_due = checks.placement is None or self._last_new_model_at > FIRST_STEPS
+        if checks.provider and so_far.was_judged and is_due:
             return with_placement(checks, self._worker(), self._last_new_model_at + FIRST_STEPS)
         return checks
 

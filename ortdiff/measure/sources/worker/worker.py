@@ -1,9 +1,8 @@
 """One worker process, taken through loading ORT and setting up the cell's target."""
 
 import os
-from collections.abc import Sequence
 
-from ortdiff.agents.protocol import Agent, Progress, Repeat
+from ortdiff.agents.protocol import Agent, Progress
 from ortdiff.measure.sources.base import Halted
 from ortdiff.measure.sources.worker.connection import Connection
 from ortdiff.model.recording import Role, Stop
@@ -17,10 +16,7 @@ from ortdiff.settings.apply import PROVIDER_CHANGES, SESSION_CHANGES, providers_
 class Worker:
     """Any method may raise Halted. Each deadline is on the monotonic clock."""
 
-    def __init__(
-        self, connection: Connection, spec: CellSpec, version: str, role: Role, repeats: Sequence[Repeat] = ()
-    ) -> None:
-        self.repeats = list(repeats)
+    def __init__(self, connection: Connection, spec: CellSpec, version: str, role: Role) -> None:
         self.connection, self.spec = connection, spec
         self._version, self._role = version, role
 
@@ -46,7 +42,6 @@ class Worker:
             rate_per_s=rate_per_s,
             files={os.path.basename(path): path for path in target.files},
             script_arguments=list(target.arguments) if target.kind is Kind.SCRIPT else None,
-            repeats=self.repeats,
         )
         self.check_providers()
 

@@ -153,7 +153,18 @@ class Hub:
         assert isinstance(key.fileobj, socket.socket)
         key.fileobj.close()
 
+    def release(self, is_interrupted: bool) -> None:
+        """Lets every process run free, and any that is yet to start."""
+        with contextlib.suppress(KeyError, ValueError):
+            self._close(self._selector.get_key(self._listener))
+        for peer in self.live:
+            peer.resume()
+            if is_interrupted and peer.is_python:
+                peer.send(Attached.stopping)
+        if is_interrupted:
+            self.close()
+
     def close(self) -> None:
-        for key in list(self._selector.get_map().values()):
+        for key in list((self._selector.get_map() or {}).values()):
             self._close(key)
         self._selector.close()

@@ -176,10 +176,8 @@ class ProbedProcess(Process):
                     recording.marks[mark] = sample
         elif self._containers and is_growing(recording, self._program.limits):
             for containers in self._containers.values():
-                # Once its containers have been emptied, an error in the target is our doing.
-                with contextlib.suppress(Gone, Halted):
+                with contextlib.suppress(Gone):
                     containers.count_at_end(recording, self._deadline)
-                    containers.weigh(self._deadline)
         return recording
 
     def after_halt(self, recording: Recording) -> Recording:
@@ -199,7 +197,9 @@ class ProbedProcess(Process):
             return replace(
                 self._outside.facts, crashes=crashes, served_no_run=has_ort and self._program.is_server
             )
-        found = (each for peer, kept in self._containers.items() if not peer.is_gone for each in kept.found)
+        # A worker that was replaced holds nothing any more. Once all have ended, their last counts stand.
+        live = [peer for peer in self._containers if not peer.is_gone] or self._containers
+        found = (each for peer in live for each in self._containers[peer].found)
         return replace(
             facts_of(self.hub.peers, self._readings.heaps),
             containers=joined(found),
