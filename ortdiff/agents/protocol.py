@@ -1,8 +1,9 @@
-"""What ortdiff and the agent inside the target say to each other. It needs only the stdlib of Python 3.8.
+"""What ortdiff and the agents inside the target say to each other. It needs only the stdlib of Python 3.8.
 
-ortdiff sends one line of JSON, `[name, args, keywords]`, for a method of `Agent`, or of
-`Attached` in a process that a command started. The agent answers with
-a `Reply`, and then rests until the next request, so that a sample from outside describes the same moment.
+The agent in each process connects to the hub on loopback, and sends `TOKEN PID`. ortdiff then sends lines
+of JSON, `[name, args, keywords]`, for the methods of `Agent`, and gets a `Reply` to each. Unasked, an agent
+sends `held` when it has paused its process, and `seen` with its `Seen` when that fails or ends. The probe
+tells how a process ended on a new connection, as a signal handler can: `TOKEN PID STATUS ITERATIONS`.
 
 Values are tuples, which JSON carries as arrays. The size of a dataclass's instances changes over the first
 few dozen of them, and that would show in the heap that is being measured.
@@ -14,6 +15,16 @@ from dataclasses import dataclass, field
 from typing import Any, Dict, List, NamedTuple, Protocol, Tuple, TypedDict, Union
 
 Providers = List[Union[str, Tuple[str, Dict[str, str]]]]
+
+
+RUN, SESSION, OTHER = range(3)  # kinds of tick. Another call of ORT is one only in a loop that has neither.
+
+# What a program says when it has run out of each.
+EXHAUSTED = {
+    "descriptors": r"Too many open files|system error number 24\b",
+    "threads": r"can't start new thread|pthread_create failed",
+    "memory": r"MemoryError|bad_alloc|(Cannot|Failed to) allocate memory|out of memory|_ALLOC_FAILED",
+}
 
 
 class SessionConfig(TypedDict):
@@ -28,6 +39,22 @@ class SessionConfig(TypedDict):
     replays: bool  # ORT's first answers stand in for its later ones
 
 
+class Config(TypedDict):
+    """For the agent in Python, as JSON in ORTDIFF_AGENT."""
+
+    port: int
+    token: str
+    holds: bool  # at the first tick; a server is left to start
+    counts_steps: bool  # a scenario ticks, and ORT's calls do not
+    no_huge_pages: bool
+    provider: str
+    providers: Providers  # to use in place of those that the program asks for, if there are any
+    plugin: str | None  # the module that has the provider's library
+    session: SessionConfig
+    profile_folder: str | None  # where the first sessions of each model are profiled
+    rate_per_s: float | None
+
+
 class Error(NamedTuple):
     """An exception in the target."""
 
@@ -38,15 +65,36 @@ class Error(NamedTuple):
     exhausted: str | None  # what ran out: memory, descriptors or threads
 
 
+class Site(NamedTuple):
+    """A place that ticks. Its iterations are its own process's."""
+
+    lines: list[int]  # of Python's main file on the stack, the outermost first; or a hash of a native stack
+    generation: int  # rises when a new session takes over from one that ran here for long
+    kind: int
+    first: int
+    last: int
+    calls: int
+    births: list[int]  # the iterations that made the oldest and the newest session that it ran
+
+
+class Frame(NamedTuple):
+    """Of Python's main file."""
+
+    line: int
+    numbers: dict[str, int]  # its integer variables, and the file's global ones
+
+
 @dataclass
 class Seen:
     """What the agent has seen so far. There is one instance, which comes with every reply."""
 
+    iterations: int = 0
     allocator: str | None = None
     version: str | None = None  # of the ORT that is loaded
     runtime: str | None = None  # python, javascript, java, go or dotnet; None without a garbage collector
     providers: list[str] = field(default_factory=list)
     provider_error: str | None = None  # why ORT refused the column's provider
+    plugin_error: str | None = None  # why its plugin could not be loaded
     runs: int = 0
     failed_runs: int = 0
     thread_error: Error | None = None  # the first that ended a thread
@@ -61,50 +109,26 @@ class Seen:
     fell_back_to: list[str] = field(default_factory=list)  # the providers of a session without the wanted one
     overridden: list[str] = field(default_factory=list)  # the attributes of SessionOptions that ORT changed
     lacked_arena: bool = False
-    newest_site_at: int = 0  # the iteration at which a script last called ORT from a new place
+    sites: list[Site] = field(default_factory=list)
+    main_file: str | None = None
+    # Of heap, taken by the first session and by its first run; and of that run's outputs.
+    first_bytes: list[int] = field(default_factory=list)
+    error: Error | None = None  # that ended the main thread
+    prompt: list[Frame] | None = None  # where it ended instead, for want of input
+    status: int | None = None  # with which the process is about to exit
     caught_error: Error | None = None  # that the target catches again and again, doing no work
 
 
-class Site(NamedTuple):
-    """A place in a script that calls ORT. Its iterations are those of its first and of its latest call."""
-
-    lines: list[int]  # of the script, on the calling thread's stack, the outermost first
-    main_lines: list[int]  # and on the main thread's at its first call, if that is another thread
-    generation: int  # rises when a new session takes over from one that ran here for long
-    is_run: bool
-    first: int
-    last: int
-    calls: int
-    births: list[int]  # the iterations that made the oldest and the newest session that it ran
-
-
-class Frame(NamedTuple):
-    line: int
-    numbers: dict[str, int]  # its integer variables, and the script's global ones
-
-
-class ScriptState(NamedTuple):
-    sites: list[Site]
-    frames: list[Frame]  # of the script: the main thread's, and then those of the thread that is paused
-    lacks_input: bool  # it ended at a prompt, where its frames then are
-    first_bytes: list[
-        int
-    ]  # of heap, taken by the first session and by its first run; and of that run's outputs
-    used_processes: bool
-
-
 class Reply(NamedTuple):
-    pid: int  # on Windows, the process that ortdiff started is only a launcher
-    seen: Seen
     value: Any  # what the method returned
     error: Error | None
-    script_ended: bool
+    seen: Seen
 
 
 class Progress(NamedTuple):
-    iterations: int
     signals: dict[str, int]
-    checkpoint_s: float  # how long it took to collect, read and trim; in a command, the part before `held`
+    busy_s: float  # that the process ran since it was resumed; 0 if that is not known
+    checkpoint_s: float  # that the agent took before it sent `held`
 
 
 class AllocationSite(NamedTuple):
@@ -139,11 +163,6 @@ class Weight(NamedTuple):
     holds_outputs: bool  # that lie in the arena, and may keep more of it than their size
 
 
-class Activity(NamedTuple):
-    iterations: int
-    is_in_a_call: bool
-
-
 class TracedStack(NamedTuple):
     """The handles, or else the blocks, that one call stack has made since tracing began and that are live."""
 
@@ -155,8 +174,33 @@ class TracedStack(NamedTuple):
     java_methods: list[str]  # such as "Lcom/example/App;main"
 
 
-class Inspected(Protocol):
-    """What every agent in Python can be asked. The probe answers each with null."""
+class Agent(Protocol):
+    """The requests. The probe answers those that are only for Python with null."""
+
+    def resume(self, steps: int, milliseconds: int, tidy: bool) -> None:
+        """Has no reply. At either limit, unless it is negative, the agent holds its process."""
+
+    def is_in_a_call(self) -> bool: ...
+
+    def checkpoint(self, collect: bool, trim: bool) -> Progress:
+        """Holds each thread at its next tick, until `resume`."""
+
+    def start_tracing(self, path: str) -> None:
+        """Forgets what was traced before. An agent in Python keeps its trace in that file."""
+
+    def traced_blocks(self) -> list[TracedStack]:
+        """Only for the probe."""
+
+
+class PythonAgent(Agent, Protocol):
+    def release(self, is_interrupted: bool) -> None:
+        """Has no reply. Nothing holds the process any more, and a scenario takes no further step."""
+
+    def tear_down(self) -> None:
+        """Once it is resumed, a scenario runs its teardown, and is held again."""
+
+    def frames(self) -> list[Frame]:
+        """The main thread's, and then those of the thread that is held."""
 
     def wait_for_gpu(self) -> list[str]:
         """Returns the UUIDs of the devices in use, once they are idle."""
@@ -169,59 +213,8 @@ class Inspected(Protocol):
     def container_weights(self, wanted: list[tuple[int, int]]) -> list[Weight | None]:
         """By each one's address, and a number of its newest entries. None for one that is gone."""
 
-
-class Attached(Inspected, Protocol):
-    """The requests to an agent in a command. It connects by itself, and its process runs until it is held."""
-
-    def resume(self, steps: int, milliseconds: int, tidy: bool) -> None:
-        """Has no reply. At either limit, unless it is negative, the agent holds and sends the line `held`."""
-
-    def stopping(self) -> None:
-        """Has no reply, and is only for an agent in Python. The command has been sent Ctrl-C."""
-
-    def activity(self) -> Activity: ...
-
-    def checkpoint(self, collect: bool, trim: bool) -> Progress:
-        """Holds each thread at the end of its next call of ORT, until `resume`."""
-
-    def start_tracing(self, path: str) -> None:
-        """Forgets what was traced before. An agent in Python keeps its trace in that file."""
-
-    def traced_blocks(self) -> list[TracedStack]:
-        """Only for the probe."""
-
-    def traced_allocations(self) -> Allocations:
-        """Only for an agent in Python."""
-
-
-class Agent(Inspected, Protocol):
-    """The requests to a worker. A `dict[str, int]` that one returns holds readings, by signal."""
-
-    def load(self, provider: str, config: SessionConfig, profile_folder: str | None) -> dict[str, int]:
-        """Import ORT and hook its sessions. With a folder, the first sessions of each model are profiled."""
-
-    def register_plugin(self, provider: str, module: str) -> None: ...
-
-    def set_up(
-        self,
-        path: str,
-        providers: Providers,
-        seed: int,
-        rate_per_s: float | None,
-        files: dict[str, str],
-        script_arguments: list[str] | None,
-    ) -> None:
-        """Load the scenario and run its setup(), or get a script ready to start."""
-
-    def advance(self, steps: int, seconds: float, tidy: bool) -> Progress:
-        """Take at least one step, up to either limit. With `tidy`, collect and trim at the checkpoint."""
-
-    def script_state(self) -> ScriptState: ...
-
-    def read_heap(self, collect: bool, trim: bool) -> dict[str, int]: ...
-
-    def python_rates(self, steps: int, seconds: float) -> list[float]:
-        """The bytes a step by which Python objects pile up, in each of three stretches."""
+    def python_bytes(self, goes_on: bool) -> int:
+        """Of the objects that were made since the first such request, and are alive."""
 
     def nodes_by_provider(self) -> list[dict[str, int]]:
         """One count for each profiled model; it is empty if no session of the model ran."""
@@ -229,8 +222,4 @@ class Agent(Inspected, Protocol):
     def check_for_losses(self) -> None:
         """Only with LeakSanitizer preloaded, which logs what it finds."""
 
-    def save_outputs(self, path: str) -> None: ...
-
-    def trace_allocations(self, steps: int, seconds: float, path: str) -> Allocations: ...
-
-    def tear_down(self) -> dict[str, int]: ...
+    def traced_allocations(self) -> Allocations: ...

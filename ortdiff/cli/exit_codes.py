@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from ortdiff.compare.budgets import Standing, spendings_in
+from ortdiff.compare.gate import shortfalls
 from ortdiff.errors import InputError, unknown
 from ortdiff.model.budget import Budget, Level
 from ortdiff.model.result import Change, Conclusion, Result
@@ -21,7 +22,6 @@ class Exit(IntEnum):
 
 
 _FAIL_ON = (Verdict.LEAK, Verdict.RETAINED, Verdict.BOUNDED, *Change)
-_NO_ANSWER = (Verdict.INCONCLUSIVE, Verdict.CRASHED, Verdict.TIMEOUT, Verdict.ERROR)
 
 
 @dataclass(frozen=True)
@@ -57,5 +57,4 @@ def exit_code(result: Result, fail_on: Collection[str] = ()) -> Exit:
         return Exit.CANNOT_TELL
     if not any(verdict.is_evidence for verdict in verdicts) or any(c.install_failed for c in result.cells):
         return Exit.CANNOT_TELL
-    is_blocked = any(cell.conflicts is not None for cell in result.cells)
-    return Exit.CANNOT_TELL if fail_on and (is_blocked or not verdicts.isdisjoint(_NO_ANSWER)) else Exit.DONE
+    return Exit.CANNOT_TELL if (fail_on or result.budgets) and any(shortfalls(result)) else Exit.DONE

@@ -141,7 +141,7 @@ def _perform(
     with showing_progress() as progress:
         result = workflow(replace(options, reports=tuple(destinations.files)), progress)
     try:
-        destinations.show(result, progress.result_path)
+        destinations.show(result, progress.result_path, is_gated=bool(failing or result.budgets))
     finally:
         destinations.write_files(result)
     return exit_code(result, failing)

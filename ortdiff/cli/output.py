@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ortdiff.compare.gate import shortfalls
 from ortdiff.errors import InputError, OrtdiffError
 from ortdiff.model.result import Result
 from ortdiff.plan.outputs import is_same_file, writable_file
@@ -54,7 +55,11 @@ class Destinations:
                 raise OrtdiffError(f"cannot write {path}: {error.strerror}") from error
             sys.stderr.write(f"Report: {one_line(str(path))}\n")
 
-    def show(self, result: Result, saved_in: Path | None = None) -> None:
+    def show(self, result: Result, saved_in: Path | None = None, is_gated: bool = False) -> None:
+        lines = [one_line(f"{cell.id} cannot pass: {why}") for cell, why in shortfalls(result) if is_gated]
+        (sys.stdout if self.on_stdout == TERMINAL else sys.stderr).write(
+            "".join(f"{each}\n\n" for each in lines)
+        )
         saved = f"Result: {one_line(str(saved_in))}\n" if saved_in else ""
         if self.on_stdout == TERMINAL:
             _show_terminal(result)

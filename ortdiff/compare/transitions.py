@@ -91,16 +91,16 @@ def requirement_against(leak: Finding) -> Requirement:
     if leak.window is None:  # LeakSanitizer found it
         return Requirement()
     # Where it is not known when the leak began, it was at least under way by the start of its window.
-    length = min(leak.evident_by or 2 * leak.window[0], FULL_RUN)
+    length, start = min(leak.evident_by or 2 * leak.window[0], FULL_RUN), leak.window[0]
     if leak.count_rate:  # a count is exact, so the second half need only be about long enough for one more
-        return Requirement(max(length, round(1.8 / (RULED_OUT_SHARE * leak.count_rate), 3)))
+        return Requirement(max(length, round(1.8 / (RULED_OUT_SHARE * leak.count_rate), 3)), start=start)
     tenth = RULED_OUT_SHARE * (leak.byte_rate or 0)
     rates = (leak.byte_rate,) if leak.byte_rate and leak.evident_by else ()
     if leak.memory is Memory.GPU:
-        return Requirement(length, gpu_byte_limit=tenth, byte_rates=rates)
+        return Requirement(length, gpu_byte_limit=tenth, byte_rates=rates, start=start)
     # A release may have capped a cache, which starts out the same; it cannot cap the user's own container.
     rss_limit = tenth if leak.signal == Signal.RSS else math.inf
-    return Requirement(length, tenth, rss_limit, byte_rates=rates, may_match=bool(leak.held_by))
+    return Requirement(length, tenth, rss_limit, byte_rates=rates, may_match=bool(leak.held_by), start=start)
 
 
 def limit_against(quiet: Finding, leak: Finding) -> float:
@@ -258,6 +258,7 @@ def requirement_from(cells: Iterable[Cell]) -> Requirement:
         min(need.gpu_byte_limit for need in needs),
         tuple(rates),
         all(need.may_match for need in needs),
+        max(need.start for need in needs),
     )
 
 

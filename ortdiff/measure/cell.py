@@ -1,7 +1,6 @@
 """From the description of one cell to the measured cell."""
 
 import contextlib
-import sys
 import time
 from dataclasses import dataclass, field
 
@@ -13,9 +12,8 @@ from ortdiff.measure.folder_state import folder_state
 from ortdiff.measure.host import Host
 from ortdiff.measure.measurement import take_measurement
 from ortdiff.measure.missing_modules import with_missing_modules
+from ortdiff.measure.program.source import ProgramSource
 from ortdiff.measure.recorder import OnProgress
-from ortdiff.measure.sources.cell_source import CellSource
-from ortdiff.measure.sources.script.source import ScriptSource
 from ortdiff.model.build import Build
 from ortdiff.model.cell import Cell
 from ortdiff.model.finding import Finding
@@ -55,10 +53,6 @@ def measure_cell(spec: CellSpec, host: Host, required: Requirement, on_progress:
             habits.writes_files = True
         elif is_unknown and found.was_judged:
             habits.writes_files = False
-        if isinstance(source, ScriptSource) and source.has_workers and sys.platform == "linux":
-            host.scripts_with_workers.add(spec.target.sha256)
-            stack.close()
-            return measure_cell(spec, host, required, on_progress)
         if found.verdict is Verdict.ERROR and spec.target.imports:
             measurement = with_missing_modules(measurement, source)
             found = judge(measurement.recordings, spec.limits, measurement.checks or Checks())
@@ -98,7 +92,7 @@ def _cell(spec: CellSpec, measurement: Measurement, found: Finding) -> Cell:
     )
 
 
-def _library_versions(source: CellSource) -> dict[str, str]:
+def _library_versions(source: ProgramSource) -> dict[str, str]:
     environment, provider = source.environment, source.spec.provider
     if Need.NVIDIA_DRIVER not in provider.needs:
         return {}
@@ -106,7 +100,7 @@ def _library_versions(source: CellSource) -> dict[str, str]:
     return nvidia_versions(provider, environment.contents, variables, source.supervisor)
 
 
-def _build_in_use(planned: Build, source: CellSource, checks: Checks) -> Build:
+def _build_in_use(planned: Build, source: ProgramSource, checks: Checks) -> Build:
     environment, plugin = source.environment, source.spec.provider.plugin
     build = replace(planned, plugin=plugin and environment.installed(plugin))
     if checks.library is Library.BINDING and checks.library_name:  # the wheel's hash and commit do not apply

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ortdiff.builds.recipe import BuildError
 from ortdiff.measure.host import Host
 from ortdiff.measure.recorder import record
-from ortdiff.measure.sources.base import RunPlan
+from ortdiff.measure.source import RunPlan
 from ortdiff.model.measurement import IneffectiveSetting
 from ortdiff.model.recording import Axis, Recording, Role, Stop
 from ortdiff.model.signals import Signal

@@ -2,7 +2,7 @@
 
 import time
 
-from ortdiff.measure.sources.base import Process, RunPlan
+from ortdiff.measure.source import Process, RunPlan
 from ortdiff.model.measurement import Device
 from ortdiff.model.recording import Role
 from ortdiff.model.signals import GPU_OF_THE_TREE, Sample
@@ -14,7 +14,7 @@ _LEAST_REST_S, _MOST_REST_S = 0.5, 5.0
 
 
 class GpuWatch:
-    """Create it before the process. On a host provider it goes on only if the target itself uses a GPU."""
+    """Create it before the process. Even on a host provider, the target may come to use a GPU."""
 
     def __init__(self, device: Device, plan: RunPlan) -> None:
         self._device = device
@@ -23,6 +23,7 @@ class GpuWatch:
         if is_judged and device is not Device.UNMEASURED:
             self._sampler = GpuSampler() if device is Device.NVIDIA else AnyDeviceSampler()
         self._devices: list[str] = []
+        self._has_gpu = isinstance(self._sampler, AnyDeviceSampler) and self._sampler.has_a_meter
 
     @property
     def fault(self) -> str | None:
@@ -37,7 +38,7 @@ class GpuWatch:
         sample = self._sampler.sample(pids, self._devices)
         if self._device is Device.NVIDIA:  # on Windows, NVML has no figure for a process
             return sample_wddm(pids) | sample
-        if self._device is Device.HOST and not any(map(sample.get, GPU_OF_THE_TREE)):
+        if self._device is Device.HOST and not (any(map(sample.get, GPU_OF_THE_TREE)) or self._has_gpu):
             self._sampler = None
             return {}
         return sample

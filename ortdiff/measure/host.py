@@ -10,19 +10,16 @@ from msgspec.structs import replace
 
 from ortdiff.builds.environments.cache import Environments
 from ortdiff.builds.recipe import BuildError
-from ortdiff.measure.sources.cell_source import CellSource
-from ortdiff.measure.sources.command.prepare.tools import missing_toolchain
-from ortdiff.measure.sources.command.source import CommandSource
-from ortdiff.measure.sources.command.workspace import Workspaces
-from ortdiff.measure.sources.script.source import ScriptSource
-from ortdiff.measure.sources.worker.engines import EngineCache
-from ortdiff.measure.sources.worker.source import WorkerSource
-from ortdiff.measure.starter import Habits, Starter
+from ortdiff.launch.prepare.tools import missing_toolchain
+from ortdiff.launch.workspace import Workspaces
+from ortdiff.measure.program.engines import EngineCache
+from ortdiff.measure.program.source import ProgramSource
+from ortdiff.measure.program.starter import Habits, Starter
 from ortdiff.model.machine import Machine
 from ortdiff.model.measurement import Device
 from ortdiff.model.verdict import Verdict
 from ortdiff.plan.cells import CellSpec
-from ortdiff.plan.target import Command, Kind, Target
+from ortdiff.plan.target import Kind, Target
 from ortdiff.providers.model import Need
 from ortdiff.providers.readiness import Obstacle, find_obstacle, set_up
 from ortdiff.settings.apply import check_against_provider, variables_of
@@ -40,17 +37,11 @@ def obstacle_to(spec: CellSpec) -> Obstacle | None:
     return None if spec.force else find_obstacle(spec.provider, spec.recipe) or missing_toolchain(spec)
 
 
-def _as_command(script: Target) -> Target:
-    command = Command(words=("{python}", script.path, *script.arguments), language="python")
-    return replace(script, path=script.folder or os.getcwd(), command=command)
-
-
 class Host:
     def __init__(self, environments: Environments, inherited: Mapping[str, str] = os.environ) -> None:
         """`inherited` holds the environment variables that cells start from."""
         self.environments, self._inherited = environments, inherited
         self.supervisor = environments.supervisor
-        self.scripts_with_workers: set[str] = set()  # by SHA-256; only a command has agents in its children
         self.starts: Counter[tuple[str, str]] = Counter()  # by target and cell, that no cell has counted
         self.habits: defaultdict[str, Habits] = defaultdict(Habits)
         self._workspaces = Workspaces(self.supervisor)
@@ -67,10 +58,8 @@ class Host:
         return tuning_among({**self._inherited, **variables_of(spec.settings)})
 
     @contextlib.contextmanager
-    def source_for(self, spec: CellSpec) -> Iterator[CellSource]:
+    def source_for(self, spec: CellSpec) -> Iterator[ProgramSource]:
         """Holds the build and the device for the block. Raises BuildError, or OSError from an install."""
-        if spec.target.sha256 in self.scripts_with_workers:
-            spec = replace(spec, target=_as_command(spec.target))
         if obstacle := obstacle_to(spec):
             raise BuildError(obstacle.reason, Verdict.UNAVAILABLE)
         variables = variables_of(spec.settings)
@@ -81,16 +70,10 @@ class Host:
             device = Device.UNMEASURED if spec.host_only and setup.device is not Device.HOST else setup.device
             starter = Starter(self.supervisor, spec.target, spec.limits, self.habits[spec.target.name])
             cleanup.callback(lambda: self.starts.update({(spec.target.name, spec.id): starter.count}))
-            source: CellSource
-            if spec.target.command:
-                workspace = self._workspaces.provide(spec, environment, setup)
-                workspace = dataclasses.replace(workspace, variables=workspace.variables | variables)
-                source = CommandSource(starter, environment, spec, device, workspace)
-            else:
-                variables = environment.variables(setup.library_folders) | setup.variables | variables
-                kind = ScriptSource if spec.target.kind is Kind.SCRIPT else WorkerSource
-                builds_engines = Need.TENSORRT in spec.provider.needs
-                engines = cleanup.enter_context(contextlib.closing(EngineCache())) if builds_engines else None
-                source = kind(starter, environment, spec, device, variables, engines)
+            workspace = self._workspaces.provide(spec, environment, setup)
+            workspace = dataclasses.replace(workspace, variables=workspace.variables | variables)
+            builds_engines = Need.TENSORRT in spec.provider.needs and not spec.target.command
+            engines = cleanup.enter_context(contextlib.closing(EngineCache())) if builds_engines else None
+            source = ProgramSource(starter, environment, spec, device, workspace, engines)
             with reserve(setup.device, self.supervisor.check):
                 yield source

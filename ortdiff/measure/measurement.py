@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ortdiff.errors import OrtdiffError
 from ortdiff.measure.recorder import OnProgress
 from ortdiff.measure.runs import record_runs
-from ortdiff.measure.sources.base import Halted, Source
+from ortdiff.measure.source import Halted, Source
 from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Checks, Device, Measurement
 from ortdiff.model.verdict import Failure, Verdict

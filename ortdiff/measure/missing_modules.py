@@ -6,7 +6,7 @@ import shlex
 from msgspec.structs import replace
 
 from ortdiff.builds.environments.import_check import TIMEOUT_S
-from ortdiff.measure.sources.cell_source import CellSource
+from ortdiff.measure.program.source import ProgramSource
 from ortdiff.model.build import Origin
 from ortdiff.model.measurement import Measurement
 from ortdiff.model.verdict import Failure, Verdict
@@ -18,7 +18,7 @@ _LIST_MISSING = (
 )
 
 
-def with_missing_modules(measurement: Measurement, source: CellSource) -> Measurement:
+def with_missing_modules(measurement: Measurement, source: ProgramSource) -> Measurement:
     """Only the environment can tell, since any package may bring any module."""
 
     def reworded(failure: Failure | None) -> Failure | None:
@@ -33,7 +33,7 @@ def with_missing_modules(measurement: Measurement, source: CellSource) -> Measur
     )
 
 
-def _reason(first: str, source: CellSource) -> str:
+def _reason(first: str, source: ProgramSource) -> str:
     environment, imports = source.environment, source.spec.target.imports
     names = [each.module.partition(".")[0] for each in imports]
     command = [str(environment.python), "-I", "-c", _LIST_MISSING, *names]

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from ortdiff.agents.excerpts import ending
 from ortdiff.measure.gpu_watch import GpuWatch
+from ortdiff.measure.program.endings import check_limits
 from ortdiff.measure.schedule import thin
-from ortdiff.measure.sources.base import Halted, Process, Restarted, RunPlan, Source
-from ortdiff.measure.sources.endings import check_limits
+from ortdiff.measure.source import Halted, Process, Restarted, RunPlan, Source
 from ortdiff.model.finding import Finding
 from ortdiff.model.recording import Axis, Capability, Mark, Recording, Role, Stop
 from ortdiff.verdict.gpu import is_filling_up, needs_a_rest

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from msgspec.structs import replace
 
 from ortdiff.measure.recorder import OnProgress, Progress, record
-from ortdiff.measure.sources.base import RunPlan, Source
+from ortdiff.measure.source import RunPlan, Source
 from ortdiff.model.measurement import Limits
 from ortdiff.model.recording import Recording, Role, Stop
 from ortdiff.model.signals import Signal
@@ -53,6 +53,7 @@ def record_runs(
             limits.iterations,
             limits.duration_s,
             limits.rate_per_s,
+            compares_from=required.start if required.length else None,
         )
         return record(
             source, _with_overtime(plan, limits, required) if required.overtime else plan, on_progress

@@ -17,6 +17,7 @@ SEGMENT_SHARE = 1 / 64  # of the time so far
 NOISY_DENSITY = 8  # times as many checkpoints, since only their number averages noise
 NOISE_BYTES = 128 * KIB
 CHECKPOINT_COST_FACTOR = 3  # spend at least this much longer on steps than on checkpoints
+COSTLY_S, FASTEST_GROWTH = 0.05, 3
 MAX_SAMPLES = 1500
 
 
@@ -45,6 +46,17 @@ def next_segment(
     if sum(a - b > NOISE_BYTES for a, b in pairwise(recent)) >= 2:
         seconds /= NOISY_DENSITY
     return max(1, int(min(steps, steps_to_full / 8))), min(max(seconds, least_s), seconds_left)
+
+
+def spaced_for_cost(
+    part: Recording, steps: int, seconds: float, checkpoint_s: float, seconds_left: float
+) -> tuple[int, float]:
+    """Where checkpoints are slow, as with much queued work, a program's end would otherwise never come."""
+    if checkpoint_s <= COSTLY_S or not part.at:
+        return steps, seconds
+    step_s = min(part.second_half(Signal.STEP_NS)) / 1e9
+    most = min(round(checkpoint_s / step_s), FASTEST_GROWTH * round(part.length))
+    return max(steps, most), max(seconds, min(checkpoint_s, seconds_left))
 
 
 def _is_smooth(recording: Recording) -> bool:

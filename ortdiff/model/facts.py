@@ -30,11 +30,11 @@ class Container(Struct, frozen=True, kw_only=True):
 
 
 class Phase(Struct, frozen=True, kw_only=True):
-    """A stretch of a script's iterations, none of whose call sites it uses before or after."""
+    """A stretch of a program's iterations, none of whose call sites it uses before or after."""
 
     first: int
     last: int
-    lines: tuple[int, ...]  # of the stack of its first site, the outermost first
+    lines: tuple[int, ...]  # of the stack of its first site, the outermost first; outside Python, a hash
     generation: int = 0  # among phases that differ only in their session
     calls_per_turn: int = 1  # of ORT, each time round its loop
 
@@ -49,10 +49,11 @@ class Repeated(Struct, frozen=True, kw_only=True):
 
 
 class ScriptFacts(Struct, frozen=True, kw_only=True):
-    name: str  # of its file
+    name: str  # of its main file; empty outside Python
     phases: tuple[Phase, ...] = ()
     repeated: tuple[Repeated, ...] = ()
     is_finite: bool = False  # its main run ended by itself, though this cross-check may not have
+    has_workers: bool = False  # other processes than its first one ticked
     stopped_at: int | None = None  # the line, if ortdiff ended it
     lacks_input: bool = False  # that line asked for input, and there was none left
     has_more: bool = False  # after that line, which might have called ORT
@@ -95,6 +96,9 @@ class Facts(Struct, frozen=True, kw_only=True):
     thread_error: Failure | None = None  # the first exception that ended a thread
     crashes: int = 0  # of processes that it outlived
     served_no_run: bool = False  # a server that had loaded ORT, under load
+    has_stalled: bool = False  # it stopped calling ORT, and did not end
+    missed_python: bool = False  # a Python had loaded ORT, and the agent could not get into it
+    unread_iterations: int = 0  # of processes that ended before they had been read twice
     script: ScriptFacts | None = None
     # Of a command. With an agent in it:
     ort_version: str | None = None  # as the loaded library gives it

@@ -31,6 +31,7 @@ class Plain(Enum):
     IDLE = auto()
     FALLING = auto()
     LOSES_BLOCKS = auto()
+    SHORT_LIVES = auto()
     NO_RUN_SERVED = auto()
 
 
@@ -136,6 +137,9 @@ class CheckInapplicable(Struct, frozen=True):
 
 class CaughtErrors(Struct, frozen=True):
     message: str
+    succeeded: int
+    failed: int
+    byte_limit: float | None  # of what the failing calls left behind
 
 
 class Crashes(Struct, frozen=True):
@@ -231,6 +235,7 @@ class Note(Enum):
     PLACEMENT_UNCHECKED = auto()
     LIBRARY_UNCHECKED = auto()
     LIBRARY_NOT_STORED = auto()
+    PYTHON_MISSED = auto()
     NO_LIBRARY_SEEN = auto()
     EXIT_CHECK_TOO_SHORT = auto()
     NOTHING_LOST_AT_EXIT = auto()
@@ -274,7 +279,8 @@ class Recycled(Struct, frozen=True):
 class InLoop(Struct, frozen=True):
     """Which of a script's phases a finding is about."""
 
-    place: str  # FILE:LINE
+    place: str | None  # FILE:LINE, in Python
+    number: int  # from 1
     others: int  # that it has beside this one
     calls_per_turn: int
 

@@ -72,6 +72,11 @@ class Target(Struct, frozen=True):
     versions: tuple[str, ...] = ()  # that an issue says it is about
 
     @property
+    def takes_steps(self) -> bool:
+        """Whether ortdiff's own program runs its loop."""
+        return self.kind in (Kind.SCENARIO, Kind.MODEL)
+
+    @property
     def binding(self) -> Binding | None:
         return self.command.binding if self.command else None
 

@@ -74,6 +74,9 @@ class Trace(Struct, frozen=True, kw_only=True):
     thread_error: Failure | None = None
     crashes: int = 0
     served_no_run: bool = False
+    has_stalled: bool = False
+    missed_python: bool = False
+    unread_iterations: int = 0
     script: ScriptFacts | None = None
     ort_version: str | None = None
     providers: tuple[str, ...] = ()

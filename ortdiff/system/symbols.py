@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ortdiff.model.advice import Frame
+from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.processes.supervisor import Supervisor
 
 _TIMEOUT_S = 120
@@ -52,7 +53,7 @@ def _look_up(
 ) -> Iterator[tuple[int, list[tuple[str, str]]]]:
     chunks: list[bytes] = []
     command = ["addr2line", "--addresses", "--functions", "--inlines", "--demangle", "-e", path]
-    with supervisor.start([*command, *map(hex, addresses)], os.environ, on_output=chunks.append) as child:
+    with supervisor.launch(Launch([*command, *map(hex, addresses)], os.environ), chunks.append) as child:
         child.wait(_TIMEOUT_S)
     _, *parts = re.split(r"^(0x[0-9a-f]+)\n", b"".join(chunks).decode(errors="replace"), flags=re.MULTILINE)
     for address, text in zip(parts[::2], parts[1::2], strict=True):

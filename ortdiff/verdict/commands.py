@@ -1,4 +1,4 @@
-"""What the agents in a command add to a finding: unreleased handles, each worker's figures, and the pace."""
+"""What the agents add to a finding: unreleased handles, each worker's figures, and the pace."""
 
 from msgspec.structs import replace
 
@@ -12,14 +12,18 @@ from ortdiff.verdict.estimate.growth import State, classify
 from ortdiff.verdict.estimate.pace import iterations_per_second
 from ortdiff.verdict.estimate.scales import scale_of
 from ortdiff.verdict.estimate.trend import fit
-from ortdiff.verdict.parts import recycled_workers
+from ortdiff.verdict.parts import part_of, phases_to_judge, recycled_workers
 
 
 def with_agents_figures(found: Finding, main: Recording, limits: Limits) -> Finding:
-    found = replace(found, iterations_per_second=iterations_per_second(main, limits), workers=_workers(main))
+    start = found.window[0] if found.window and found.verdict is Verdict.LEAK else 0
+    part = next(
+        (part_of(main, each) for each in phases_to_judge(main) if each.first <= start <= each.last), main
+    )
+    found = replace(found, iterations_per_second=iterations_per_second(main, limits), workers=_workers(part))
     if found.verdict is not Verdict.LEAK:
         return found
-    if handles := _unreleased(main):
+    if handles := _unreleased(part):
         found = replace(found, handles=handles).with_caveat(Note.HANDLES_UNRELEASED)
     if main.facts.runtime and main.can(Capability.TRIM) and not main.can(Capability.COLLECT):
         found = found.with_caveat(Uncollected(main.facts.runtime))
@@ -38,12 +42,12 @@ def _unreleased(main: Recording) -> dict[str, float]:
 
 def _workers(main: Recording) -> tuple[Worker, ...]:
     workers = []
-    for name, heap in main.series.items():
+    for name, heap in sorted(main.series.items(), key=lambda pair: (len(pair[0]), pair[0])):
         if name.startswith(HEAP_OF):
             own = dict(zip(main.values(ITERATIONS_OF + name.removeprefix(HEAP_OF)), heap.values, strict=True))
             if len(own) == 1:  # such as a master, which made a session before it forked
                 continue
-            trend = fit(Series(heap.meter, list(own), list(own.values())), max(own) / 2)
+            trend = fit(Series(heap.meter, list(own), list(own.values())), (min(own) + max(own)) / 2)
             rate = round(trend.rate, 1) if trend else None
             workers.append(Worker(iterations=max(own), heap_bytes=heap.values[-1], bytes_per_iteration=rate))
     return tuple(workers) if len(workers) > 1 else ()

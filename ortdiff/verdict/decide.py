@@ -90,7 +90,8 @@ def with_suggestion(found: Finding, limits: Limits, factor: float = _LONGER) -> 
 def unless_too_brief(found: Finding, part: Recording) -> Finding:
     """A few turns rule out a leak only if they were very even."""
     is_brief = is_whole_loop(part) and part.length < FEWEST_STEPS_TO_END
-    if is_brief and found.verdict.rules_out_leak and (found.byte_limit or 0) > _SHARP_LIMIT_BYTES:
+    is_coarse = found.verdict.rules_out_leak and (found.byte_limit or 0) > _SHARP_LIMIT_BYTES
+    if is_brief and (is_coarse or isinstance(found.reason, Noisy | Unsettled | Creeping)):
         return found.without_figures(Verdict.INCONCLUSIVE, _seen_before_the_end(part))
     return found
 
@@ -123,7 +124,8 @@ def _is_beyond_warm_up(evidence: Evidence, recording: Recording) -> bool:
     if evidence.count_leak or evidence.byte_leak is None:
         return True
     trend = evidence.byte_leak.trend
-    is_interpreted = recording.facts.runtime or recording.facts.script  # and so warms up for dozens of steps
+    script = recording.facts.script
+    is_interpreted = recording.facts.runtime or (script and script.name)  # and warms up for dozens of steps
     is_even = trend.noise <= trend.rate / 2 and (trend.rise >= _EVEN_WARM_UP_BYTES or not is_interpreted)
     return trend.rise >= _WARM_UP_BYTES or is_even
 

@@ -87,7 +87,7 @@ def join_sides(host: Finding, gpu: Finding, recording: Recording, checks: Checks
         unmeasured = GpuFigures(reading=GpuReading.NONE, verdict=Verdict.INCONCLUSIVE)
         note = Note.DEVICE_IN_RSS if checks.rss_includes_device else Note.DEVICE_NOT_MEASURED
         return replace(host, gpu=unmeasured).with_caveat(note)
-    if device is Device.HOST and signal not in GPU_OF_THE_TREE:
+    if device is Device.HOST and not was_seen:
         return host
     if _rank(gpu) <= _rank(host):
         found = host.with_caveat(OtherSide(gpu, is_gpu=True) if signal else Note.GPU_UNREADABLE)

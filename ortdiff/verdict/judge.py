@@ -7,14 +7,14 @@ from msgspec.structs import replace
 from ortdiff.model.facts import Phase
 from ortdiff.model.finding import Finding
 from ortdiff.model.measurement import Checks, Limits
-from ortdiff.model.reasons import Note, Recycled
+from ortdiff.model.reasons import Note, Plain, Recycled
 from ortdiff.model.recording import Capability, Recording, Role
 from ortdiff.model.verdict import Verdict
 from ortdiff.verdict.commands import with_agents_figures
 from ortdiff.verdict.cross_checks import arena, gpu_arena, mmap_threshold, retention, shape_cache
 from ortdiff.verdict.cross_checks.completeness import with_incomplete_checks
 from ortdiff.verdict.cross_checks.exit_check import with_exit_check
-from ortdiff.verdict.decide import undecided, with_suggestion
+from ortdiff.verdict.decide import undecided, unless_too_brief, with_suggestion
 from ortdiff.verdict.footprint import measure_footprint
 from ortdiff.verdict.gpu import join_sides, judge_gpu
 from ortdiff.verdict.host import failure_of, judge_host
@@ -35,9 +35,11 @@ def judge(recordings: Sequence[Recording], limits: Limits, checks: Checks = _NO_
         findings = [_judge_part(_in_phase(by_role, phase), limits, checks) for phase in phases]
         found = of_all_phases(findings, phases, main)
     elif life := own_life(main):
-        found = judge_host(life, limits).with_caveat(Recycled(recycled_workers(main)))
+        found = unless_too_brief(judge_host(life, limits), life).with_caveat(Recycled(recycled_workers(main)))
     else:
         found = _judge_part(by_role | {Role.MAIN: main}, limits, checks)
+        if found.verdict.rules_out_leak and recycled_workers(main):  # each took its leak with it
+            found = found.without_figures(Verdict.INCONCLUSIVE, Plain.SHORT_LIVES)
     if found.verdict.is_evidence and not main.can(Capability.TRIM):
         is_leak = found.verdict is Verdict.LEAK
         found = found.with_caveat(Note.LEAK_SEEN_FROM_OUTSIDE if is_leak else Note.LIMIT_SEEN_FROM_OUTSIDE)

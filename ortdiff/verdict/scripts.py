@@ -1,4 +1,4 @@
-"""Joins the findings for a script's phases, and says how the script ended."""
+"""Joins the findings for a program's phases, and says how a Python program ended."""
 
 from collections.abc import Sequence
 
@@ -32,7 +32,7 @@ def of_all_phases(findings: Sequence[Finding], phases: Sequence[Phase], main: Re
     found, shift = findings[number], phases[number].first - 1
     found = replace(found, window=found.window and (found.window[0] + shift, found.window[1] + shift))
     if not found.verdict.rules_out_leak:
-        return _in_loop(found, phases[number], len(phases) - 1, main)
+        return _in_loop(found, phases[number], number, len(phases) - 1, main)
     limits = {
         name: max(values) if all(values := [getattr(findings[i], name) for i in counted]) else None
         for name in ("byte_limit", "rss_byte_limit", "lost_limit_bytes_per_iteration")
@@ -46,19 +46,22 @@ def _is_warm_up(phases: Sequence[Phase]) -> bool:
     return not first and any(later)
 
 
-def _in_loop(found: Finding, phase: Phase, others: int, main: Recording) -> Finding:
+def _in_loop(found: Finding, phase: Phase, number: int, others: int, main: Recording) -> Finding:
     assert main.facts.script
-    place = f"{main.facts.script.name}:{phase.lines[-1]}" if phase.lines else main.facts.script.name
-    return found.with_caveat(InLoop(place, others, phase.calls_per_turn))
+    name = main.facts.script.name
+    shared = {line for each in main.facts.script.phases if each != phase for line in each.lines}
+    lines = [line for line in phase.lines if line not in shared] or phase.lines
+    place = f"{name}:{lines[-1]}" if name and lines else name
+    return found.with_caveat(InLoop(place or None, number + 1, others, phase.calls_per_turn))
 
 
 def with_script_facts(found: Finding, main: Recording) -> Finding:
-    if (script := main.facts.script) is None:
+    if (script := main.facts.script) is None or not script.name:
         return found
     found = unless_too_brief(found, max(parts_of(main), key=lambda part: part.length))
     is_named = any(isinstance(each, InLoop) for each in found.caveats)
     if found.verdict is Verdict.LEAK and script.phases and not is_named:
-        found = _in_loop(found, script.phases[0], 0, main)
+        found = _in_loop(found, script.phases[0], 0, 0, main)
     if script.lacks_input and (not main.at or (script.has_more and found.verdict is not Verdict.LEAK)):
         return found.without_figures(Verdict.INCONCLUSIVE, LacksInput(f"{script.name}:{script.stopped_at}"))
     is_whole = found.verdict is Verdict.LEAK and main.stopped_by is Stop.ENDED and not script.repeated

@@ -41,6 +41,7 @@ class Requirement:
     gpu_byte_limit: float = math.inf
     byte_rates: tuple[float, ...] = ()  # of such leaks: it is enough to show one of them, or to rule all out
     may_match: bool = False  # showing one is enough even without lost blocks, as no new cap can explain it
+    start: float = 0  # a position in the phase that leaked
     overtime: bool = False  # the run may go past the time limit to reach `length`
 
 

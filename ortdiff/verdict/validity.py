@@ -36,6 +36,7 @@ def with_validity(found: Finding, main: Recording, checks: Checks) -> Finding:
         found = found.with_caveat(ThreadDied(facts.thread_error.reason)) if facts.thread_error else found
     if found.verdict.rules_out_leak and facts.runs is not None:
         found = found.with_caveat(RunsCounted(facts.runs, facts.failed_runs))
+    found = found.with_caveat(Note.PYTHON_MISSED) if facts.missed_python else found
     if found.verdict.rules_out_leak and main.facts.was_idle:
         return _discarded(found, Verdict.INCONCLUSIVE, Plain.IDLE)
     if checks.provider:
@@ -52,7 +53,9 @@ def _without_work(found: Finding, facts: Facts) -> Finding | None:
     if facts.served_no_run:
         return _discarded(found, Verdict.ERROR, Plain.NO_RUN_SERVED)
     if (error := facts.caught_error) and found.verdict.rules_out_leak:
-        return found.failed(error, CaughtErrors(error.reason))
+        return found.failed(
+            error, CaughtErrors(error.reason, facts.runs or 0, facts.failed_runs, found.byte_limit)
+        )
     return None
 
 

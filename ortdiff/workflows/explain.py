@@ -16,7 +16,7 @@ from ortdiff.compare.transitions import find_edges, requirement_against
 from ortdiff.errors import InputError, OrtdiffError
 from ortdiff.measure.cell import measure_cell
 from ortdiff.measure.host import Host
-from ortdiff.measure.sources.base import Halted
+from ortdiff.measure.source import Halted
 from ortdiff.model.advice import Explanation, Owner, Site
 from ortdiff.model.cell import Cell
 from ortdiff.model.result import Result

@@ -17,11 +17,11 @@ from ortdiff.compare.notes import notes_on
 from ortdiff.compare.transitions import Edge, find_edges, repeats_needed, with_repeat
 from ortdiff.errors import InputError
 from ortdiff.file_names import readable_json
+from ortdiff.launch.prepare.copies import refuse_without_room
 from ortdiff.measure.cell import Measured
 from ortdiff.measure.host import Host, this_machine
 from ortdiff.measure.pool import LocalPool, Pool
-from ortdiff.measure.sources.command.prepare.copies import refuse_without_room
-from ortdiff.measure.sources.sanitizer import find_sanitizer
+from ortdiff.measure.program.sanitizer import find_sanitizer
 from ortdiff.model.cell import Cell
 from ortdiff.model.result import Result, Scenario
 from ortdiff.plan.cells import CellSpec, releases_of, resolver_for
@@ -36,7 +36,7 @@ from ortdiff.privacy.source import Source
 from ortdiff.results.file import default_result_path, replaceable, save_result
 from ortdiff.results.privacy import fit_to_save, without_secrets, without_source
 from ortdiff.storage import file_sha256
-from ortdiff.system.processes.launch import FORCED_VARIABLES, NO_THREAD_CACHE, TELEMETRY_OFF
+from ortdiff.system.processes.launch import FORCED_VARIABLES, NO_FAST_BINS, TELEMETRY_OFF
 from ortdiff.system.processes.supervisor import Supervisor
 from ortdiff.system.processes.tuning import tuning_among
 from ortdiff.verdict.stop import Requirement
@@ -100,7 +100,7 @@ class Runner:
             shard=None if options.shard is None else parse_shard(options.shard),
             child_environment=TELEMETRY_OFF
             if all(each.command for each in request.targets)
-            else FORCED_VARIABLES | NO_THREAD_CACHE,
+            else FORCED_VARIABLES | NO_FAST_BINS,
         )
 
     @contextlib.contextmanager

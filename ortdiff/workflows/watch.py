@@ -10,12 +10,12 @@ from msgspec.structs import asdict, replace
 from ortdiff import __version__
 from ortdiff.measure.host import this_machine
 from ortdiff.measure.recorder import record
-from ortdiff.measure.sources.base import RunPlan
-from ortdiff.measure.sources.running.doubts import doubt_about
-from ortdiff.measure.sources.running.loaded import Loaded, loaded_in
-from ortdiff.measure.sources.running.next_command import next_command
-from ortdiff.measure.sources.running.source import RunningSource
-from ortdiff.measure.sources.running.tree import OF_EACH, RunningTree
+from ortdiff.measure.running.doubts import doubt_about
+from ortdiff.measure.running.loaded import Loaded, loaded_in
+from ortdiff.measure.running.next_command import next_command
+from ortdiff.measure.running.source import RunningSource
+from ortdiff.measure.running.tree import OF_EACH, RunningTree
+from ortdiff.measure.source import RunPlan
 from ortdiff.model.build import Build, Origin
 from ortdiff.model.cell import Cell
 from ortdiff.model.measurement import Checks, Library, Limits, Measurement

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from ortdiff.builds.environments.local_code import copy_tree
-from ortdiff.measure.sources.command.libraries import with_libraries
-from ortdiff.measure.sources.command.prepare.copies import files_to_copy
+from ortdiff.launch.prepare.copies import files_to_copy
+from ortdiff.measure.program.libraries import with_libraries
 from ortdiff.model.build import Binding
 from ortdiff.model.measurement import Checks, Library
 from ortdiff.plan.options import Options

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ortdiff.measure.sources.command.prepare.pom import pin_ort
+from ortdiff.launch.prepare.pom import pin_ort
 from ortdiff.plan.options import Options
 from ortdiff.plan.request import make_request
 from programs import JAVA, NODE, needs, reported, tree_of, write

@@ -69,6 +69,12 @@ def test_a_leak_far_below_one_step_of_the_driver_is_found(measure):
     assert cell["interval"][0] < 3000 < cell["interval"][1]
 
 
+def test_a_context_that_is_made_late_is_measured_in_the_cpus_column(cli, gpu, tmp_path):
+    scenario = cli.scenario("if s.n > 20: ort.hold(s.n * ort.MIB)")
+    outcome = cli.run(scenario, "--iterations", 400, "--fail-on", "leak", versions=fake_gpu_ort(tmp_path))
+    assert (outcome.code, outcome.cell["memory"]) == (1, "gpu"), outcome.cell["reason"]
+
+
 @pytest.mark.parametrize("mode", ["", "mig", "no_totals", "greedy_here"])
 def test_the_figure_of_the_process_is_used_where_there_is_one(measure, mode):
     leaking, flat = measure(LEAK, mode=mode), measure(SLOW, mode=mode)

@@ -97,13 +97,14 @@ def test_a_paced_run_keeps_its_pace(cli):
 
 def test_children_get_the_users_variables_but_not_the_parents_python(cli, tmp_path):
     setup = """
-        assert os.environ["ORT_DISABLE_TELEMETRY"] == "1" and "PYTHONPATH" not in os.environ
+        assert os.environ["ORT_DISABLE_TELEMETRY"] == "1" and "theirs" not in os.environ["PYTHONPATH"]
         import importlib.util, sibling
         assert not importlib.util.find_spec("ortdiff") and not importlib.util.find_spec("hook")
         raise ValueError(os.environ["MY_TOKEN"] + os.environ["MINE"])
     """
     (tmp_path / "sibling.py").touch()
-    variables = {"ORT_DISABLE_TELEMETRY": "0", "PYTHONPATH": "x", "MY_TOKEN": "s3cr3t-1", "MINE": "kept"}
+    (tmp_path / "theirs" / "onnxruntime").mkdir(parents=True)
+    variables = {"ORT_DISABLE_TELEMETRY": "0", "PYTHONPATH": "theirs", "MY_TOKEN": "s3cr3t-1", "MINE": "kept"}
     outcome = cli.run(cli.scenario("pass", setup), **variables)
     assert "ValueError: ***kept" in outcome.cell["reason"]
     assert "s3cr3t" not in outcome.saved.read_text()

@@ -4,13 +4,13 @@ import textwrap
 
 import pytest
 
-from ortdiff.agents.protocol import Frame, Site
-from ortdiff.measure.sources.script.outline import Outline
-from ortdiff.measure.sources.script.phases import phases_of
+from ortdiff.agents.protocol import RUN, Frame, Site
+from ortdiff.measure.program.outline import Outline
+from ortdiff.measure.program.phases import phases_of
 
 
 def site(line, first, last, generation=0, every=1):
-    return Site([line], [], generation, True, first, last, (last - first) // every + 1, [1, 1])
+    return Site([line], generation, RUN, first, last, (last - first) // every + 1, [1, 1])
 
 
 def spans(*sites):

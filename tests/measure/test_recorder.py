@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 import ortdiff
 from ortdiff.measure.measurement import take_measurement
-from ortdiff.measure.sources.base import Checkpoint, Halted, Process, Source
+from ortdiff.measure.source import Checkpoint, Halted, Process, Source
 from ortdiff.model.build import Build, Origin
 from ortdiff.model.cell import Cell
 from ortdiff.model.measurement import Limits

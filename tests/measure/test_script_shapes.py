@@ -116,7 +116,7 @@ def test_workers_are_followed(measure, turns, start):
 def test_a_loop_too_long_for_the_limit_is_cut_short_and_says_where(measure):
     cell = measure("s = load()\nfor i in range(10**9): run(s)\nother = load()", "--timeout", 20).cell
     assert (cell["verdict"], cell["stopped_by"]) == ("clean", "evidence")
-    assert "stopped the script at report.py:11, so what follows" in cell["reason"]
+    assert "stopped the script at report.py:14, so what follows" in cell["reason"]
 
 
 @pytest.mark.parametrize(("loop", "verdict"), [("for _ in range(3000):", "bounded"), ("while True:", "leak")])

@@ -46,7 +46,7 @@ def test_an_endless_loop_is_ended_with_its_verdict(cli, script, pytestconfig):
             "error",
             "status 3: no file",
         ),
-        ("sys.exit('Give me a model')", "error", "exited: Give me a model"),
+        ("sys.exit('Give me a model')", "error", "status 1: Give me a model"),
         (
             "import argparse\np = argparse.ArgumentParser()\np.add_argument('model')\np.parse_args()",
             "error",

@@ -75,6 +75,12 @@ def test_explain_finds_the_line_in_a_server(cli):
     assert "os.urandom" in outcome.result["sites"][0]["code"]
 
 
+def test_a_leak_in_a_package_that_calls_the_c_api_and_makes_no_run(cli):
+    cell = cli.run("genai_processor.py", "--iterations", 20, versions="1.19.2").cell
+    assert (cell["verdict"], cell["traces"][0]["runs"]) == ("leak", 0), cell["reason"]
+    assert cell["bytes_per_iteration"] == pytest.approx(24e6, rel=0.1)
+
+
 def test_the_sitecustomize_that_ours_hides_still_runs(cli, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("print('the original ran')")
     cell = cli.run(None, "--", "sh", "-c", "PYTHONPATH=$PYTHONPATH:. python -c 'exit(1)'").cell

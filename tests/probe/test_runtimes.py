@@ -16,6 +16,12 @@ for (let i = 0; i < 10; i++) {
   process.argv[2] ? kept.push(session) : await session.release();
 }
 """
+FAILING_RUNS = """
+import * as ort from "onnxruntime-node";
+const session = await ort.InferenceSession.create("dense.onnx", { intraOpNumThreads: 1 });
+const x = new ort.Tensor("float32", new Float32Array(3), [1, 3]);
+for (let i = 0; i < 5000; i++) await session.run({ x }).catch(() => {});
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -72,6 +78,13 @@ def test_ten_sessions_get_a_verdict(cli, tmp_path, arguments, verdict):
     assert (cell["verdict"], cell["handles"].get("OrtSession")) == (verdict, 1 if arguments else None), cell[
         "reason"
     ]
+
+
+@node
+def test_runs_that_all_fail_are_measured_and_do_not_pass(cli, tmp_path):
+    (tmp_path / "fails.mjs").write_text(FAILING_RUNS)
+    outcome = cli.run("fails.mjs", "--fail-on", "leak")
+    assert (outcome.code, "they left nothing behind" in outcome.cell["reason"]) == (125, True), outcome.out
 
 
 @java

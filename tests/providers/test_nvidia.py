@@ -9,9 +9,10 @@ import pytest
 from fake_builds import fake_numpy, write_wheel
 from fake_gpu import compile_standins, fake_gpu_ort
 from ortdiff.builds.cuda import for_gpus, stack_for
-from ortdiff.measure.sources.command.output import OutputWatcher
+from ortdiff.measure.program.output import OutputWatcher
 from ortdiff.providers.tensorrt import find_tensorrt, library_name
 from ortdiff.system.platforms import PLATFORM
+from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.processes.supervisor import Supervisor
 from programs import require
 
@@ -144,7 +145,7 @@ def test_building_an_engine_does_not_count_against_the_time_limit(cli, machine, 
 def test_a_fallback_is_heard_in_utf_16_as_ort_logs_on_windows():
     logged = "[W:onnxruntime] Failed to create CUDAExecutionProvider.\n".encode("utf-16-le") + b"step 7\n"
     code, lines = f"import os; os.write(2, {logged!r})", OutputWatcher(r"^step (\d+)", None)
-    with Supervisor().start([sys.executable, "-c", code], os.environ, on_output=lines.feed) as child:
+    with Supervisor().launch(Launch([sys.executable, "-c", code], os.environ), lines.feed) as child:
         child.wait()
     assert (lines.fell_back, lines.count) == (True, 7)
     assert "Failed to create CUDAExecutionProvider" in child.output

@@ -32,5 +32,5 @@ def test_an_option_that_is_named_as_metadata_chooses_the_device(monkeypatch, giv
         ),
     )
     new = NewSession(None, "model.onnx", options, {"providers": [(NAME, given)]})
-    plugin.register(ort, NAME, "my_plugin", seen)(new, lambda: None)
+    plugin.wrapper_for(ort, NAME, "my_plugin", seen)(new, lambda: None)
     assert (calls, seen.provider_error) == (added, error)

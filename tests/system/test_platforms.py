@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.processes.supervisor import Supervisor
 from ortdiff.system.sampler import sample_tree
 from ortdiff.units import MIB
@@ -21,7 +22,7 @@ time.sleep(600)
 
 
 def test_a_grandchild_is_counted_and_dies_with_the_tree():
-    with Supervisor().start([sys.executable, "-c", _FAMILY], os.environ) as child:
+    with Supervisor().launch(Launch([sys.executable, "-c", _FAMILY], os.environ)) as child:
         wait_until(lambda: "up" in child.output)
         pids = child.tree.pids(None)
         assert 200 * MIB < sample_tree(pids)["rss"] < 400 * MIB

@@ -58,11 +58,11 @@ static void patch(const ApiBase *base) {
 // it was loaded. Interposing OrtGetApiBase would miss dlsym, and interposing dlopen breaks RUNPATH.
 EXPORT void __gmon_start__(void) {
   Dl_info library;
-  if (!dladdr(CALLER, &library) || !library.dli_fname || !configured("socket")) return;
+  if (!dladdr(CALLER, &library) || !library.dli_fname || !configured("port")) return;
   const char *slash = strrchr(library.dli_fname, '/');
-  void *handle = strcasestr(slash ? slash : library.dli_fname, "onnx")
-                     ? dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
-                     : NULL;
+  const char *name = slash ? slash : library.dli_fname;
+  bool may_be_ort = strcasestr(name, "onnx") && !strstr(name, "pybind");  // which the agent in Python watches
+  void *handle = may_be_ort ? dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
   if (!handle) return;
   const ApiBase *(*get_base)(void) = (const ApiBase *(*)(void))dlsym(handle, "OrtGetApiBase");
   if (get_base) patch(get_base());

@@ -28,8 +28,8 @@ size_t configured_under(const char *prefix, Pair *pairs, size_t most) {
 }
 
 const char *configured(const char *name) {
-  Pair pairs[COUNT(lines)];
-  for (size_t left = configured_under(name, pairs, COUNT(pairs)); left--;)
-    if (!*pairs[left].key) return pairs[left].value;
+  configured_under(name, NULL, 0);
+  for (size_t left = line_count; left--;)
+    if (!strcmp(lines[left].key, name)) return lines[left].value;
   return NULL;
 }

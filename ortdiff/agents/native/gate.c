@@ -1,13 +1,15 @@
 // Counts iterations, and holds the target's threads just after one, so that a checkpoint is quiet.
 #include "probe.h"
 
-#include <execinfo.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <time.h>
 
-enum { MOST_CALLS_IN_A_LOOP = 64, SITE_DEPTH = 8 };
+// Finding a site is slow, so once it is known, only one Run in a prime number is looked at.
+enum { MOST_CALLS_IN_A_LOOP = 64, STRIDE = 13 };
+// Other calls of ORT in a row, after which they are the loop: before any Run, after one, and at most.
+enum { FEW_OTHERS = 16, MANY_OTHERS = 256, MOST_OTHERS = 4096 };
 #define MILLISECOND 1000000LL
 #define LEAST_PATIENCE (1000 * MILLISECOND)
 
@@ -18,6 +20,10 @@ static long iterations, due_at = LONG_MAX, overdue, held_threads, job_number, jo
 static int64_t due_ns = INT64_MAX, latest_ns, longest_gap_ns;
 static bool is_holding, settles, has_settled, has_threads;
 static Word site;
+static long newest_site_at = 1, noted_at;
+static atomic_long others, others_at_tick, most_others = FEW_OTHERS;
+static _Atomic Word other_site;
+static THREAD_LOCAL bool is_inside;  // a signal handler may make a Run
 static pthread_t latest_thread;
 static void (*job)(void);
 
@@ -37,22 +43,27 @@ long iterations_so_far(void) { return iterations; }
 
 void hold_first_iteration(void) { due_at = 1; }
 
-// Where in its loop the program is. The stack of a collected runtime changes as it compiles its code.
-static Word site_of(bool is_run) {
-  void *frames[SITE_DEPTH];
-  Word hash = 1 + is_run;
-  for (int left = runtime ? 0 : backtrace(frames, SITE_DEPTH); left--;) hash = hash * 31 + (Word)frames[left];
-  return hash;
-}
-
 // Holding at one place in the loop keeps what a single pass allocates out of the samples.
-static bool is_in_phase(bool is_run) {
-  Word here = site_of(is_run);
-  long patience = iterations / 4 < MOST_CALLS_IN_A_LOOP ? iterations / 4 : MOST_CALLS_IN_A_LOOP;
-  bool in_phase = site ? here == site || overdue >= patience : is_run || iterations > 1;
+static bool is_in_phase(Kind kind, Word place) {
+  Word here = place * KINDS + kind + 1;
+  long done = iterations - newest_site_at + 1;
+  long patience = done / 4 < MOST_CALLS_IN_A_LOOP ? done / 4 : MOST_CALLS_IN_A_LOOP;
+  bool in_phase = site ? here == site || overdue >= patience : kind == RUN || done > 1;
   overdue = in_phase ? 0 : overdue + 1;
   if (in_phase) site = here;
   return in_phase;
+}
+
+static Word note(Kind kind, long birth) {
+  Word place = site_here();
+  if (note_site(kind, place, iterations, kind == RUN ? iterations - noted_at : 1, birth)) {
+    // It may begin a phase, which needs checkpoints of its own.
+    newest_site_at = iterations;
+    site = 0;
+    if (due_at != LONG_MAX) due_at = 0;
+  }
+  noted_at = iterations;
+  return place;
 }
 
 static void wait_while_held(void) {
@@ -72,8 +83,27 @@ static void wait_while_held(void) {
   held_threads--;
 }
 
-void count_iteration(bool is_run) {
+// Only one place ticks, so that an iteration is a turn of the loop.
+void tick_other(void) {
+  if (in_flight || is_inside || ++others <= most_others) return;
   attach();
+  Word here = site_here() + 1;
+  if (other_site && here != other_site && others <= others_at_tick + most_others) return;
+  other_site = here;
+  others_at_tick = others;
+  tick(OTHER, 0);
+}
+
+void tick(Kind kind, long birth) {
+  attach();
+  if (kind != OTHER) {
+    long least = 4 * others < MOST_OTHERS ? 4 * others : MOST_OTHERS;
+    if (kind == RUN && least < MANY_OTHERS) least = MANY_OTHERS;
+    if (least > most_others) most_others = least;
+    others = other_site = 0;
+  }
+  if (is_inside || tick_in_python(kind)) return;
+  is_inside = true;
   int cancellation;  // a thread that was cancelled while it waits would keep the lock
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
   pthread_mutex_lock(&lock);
@@ -83,9 +113,12 @@ void count_iteration(bool is_run) {
   latest_ns = now;
   latest_thread = pthread_self();
   iterations++;
+  bool is_looked_at = kind != RUN || is_holding || now >= due_ns || iterations >= due_at ||
+                      iterations < newest_site_at + MOST_CALLS_IN_A_LOOP || iterations % STRIDE == 0;
+  Word place = is_looked_at ? note(kind, birth) : 0;
   bool is_late = now >= due_ns, was_settled = has_settled || !settles;
   bool must_settle = !is_holding && !was_settled && (is_late || iterations + 1 >= due_at);
-  if (!is_holding && was_settled && (is_late || iterations >= due_at) && is_in_phase(is_run)) {
+  if (!is_holding && was_settled && (is_late || iterations >= due_at) && is_in_phase(kind, place)) {
     is_holding = true;
     say_held();
   }
@@ -94,6 +127,14 @@ void count_iteration(bool is_run) {
   pthread_mutex_unlock(&lock);
   if (must_settle) runtime->settle();
   pthread_setcancelstate(cancellation, NULL);
+  is_inside = false;
+}
+
+void report_sites(void) {
+  pthread_mutex_lock(&lock);
+  report("\"iterations\":%ld,", iterations);
+  list_sites();
+  pthread_mutex_unlock(&lock);
 }
 
 // A negative limit is none.
@@ -139,6 +180,8 @@ void reset_gate(void) {
   in_flight = iterations = overdue = held_threads = jobs_left = 0;
   due_at = LONG_MAX;
   due_ns = INT64_MAX;
-  site = 0;
+  site = noted_at = 0;
+  newest_site_at = 1;
+  reset_sites();
   is_holding = settles = has_threads = false;
 }

@@ -19,19 +19,12 @@ void handle_released(Type type, void *handle) {
   forget_handle(handle);
 }
 
-// A program that makes no session can still make one environment after another.
-static void env_made(void) {
-  static atomic_long made;
-  attach();
-  if (made++ && !has_sessions()) count_iteration(false);
-}
-
 #define CREATOR(name, slot, out, type)                                                      \
   static Status on_##name(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h) { \
     void **handle = (void **)(Word[]){a, b, c, d, e, f, g, h}[out];                         \
     Status status = ORT(slot, a, b, c, d, e, f, g, h);                                      \
     if (!status && handle) handle_made(type, *handle, #name);                               \
-    if (!status && type == OrtEnv) env_made();                                              \
+    if (!status) tick_other();                                                              \
     return status;                                                                          \
   }
 CREATORS(CREATOR)

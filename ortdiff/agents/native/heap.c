@@ -22,6 +22,7 @@ typedef struct {
 static Mallinfo2 (*mallinfo_wide)(void);
 static Mallinfo (*mallinfo_narrow)(void);
 static Entry glibc_trim, mallctl, tcmalloc_property, tcmalloc_release, mimalloc_collect;
+static Entry sanitizer_bytes, sanitizer_purge;
 static bool is_seen;
 
 static int64_t jemalloc_figure(const char *name) {
@@ -40,6 +41,7 @@ static int64_t tcmalloc_figure(const char *name) {
 static void flush_thread_cache(void) { CALL(mallctl, "thread.tcache.flush"); }
 
 static Heap figures(void) {
+  if (sanitizer_bytes) return (Heap){(int64_t)CALL(sanitizer_bytes, 0), 0};
   if (mallctl) {
     uint64_t epoch = 1;
     flush_thread_cache();
@@ -67,6 +69,8 @@ static void find_allocator(void) {
   tcmalloc_property = (Entry)dlsym(RTLD_DEFAULT, "MallocExtension_GetNumericProperty");
   tcmalloc_release = (Entry)dlsym(RTLD_DEFAULT, "MallocExtension_ReleaseFreeMemory");
   mimalloc_collect = (Entry)dlsym(RTLD_DEFAULT, "mi_collect");
+  sanitizer_bytes = (Entry)dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes");
+  sanitizer_purge = (Entry)dlsym(RTLD_DEFAULT, "__sanitizer_purge_allocator");
   dlerror();
 }
 
@@ -77,6 +81,7 @@ static void look_once(void) {
 
 const char *allocator_name(void) {
   look_once();
+  if (sanitizer_bytes) return "sanitizer";
   return mallctl ? "jemalloc" : tcmalloc_property ? "tcmalloc" : mimalloc_collect ? "mimalloc" : "glibc";
 }
 
@@ -96,7 +101,9 @@ bool read_heap(Heap *heap) {
 
 void trim_heap(void) {
   look_once();
-  if (mallctl)
+  if (sanitizer_purge)
+    CALL(sanitizer_purge, 0);
+  else if (mallctl)
     CALL(mallctl, "arena.4096.purge");
   else if (tcmalloc_release)
     CALL(tcmalloc_release, 0);

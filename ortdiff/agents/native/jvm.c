@@ -82,17 +82,28 @@ const Runtime *find_jvm(void) {
   return count && !(int)(Word)INVOKE(vm, GET_ENV, &jvmti, JVMTI_VERSION) ? &jvm : NULL;
 }
 
-size_t java_stack(void **methods, size_t most) {
-  struct {
-    void *method;
-    int64_t location;
-  } frames[MOST_FRAMES];
+typedef struct {
+  void *method;
+  int64_t location;
+} JavaFrame;
+
+static size_t read_stack(JavaFrame *frames, size_t most) {
   int count = 0;
-  if (!jvmti ||
-      (int)(Word)INVOKE(jvmti, STACK_TRACE, NULL, 0, most < MOST_FRAMES ? most : MOST_FRAMES, frames, &count))
-    return 0;
-  for (int i = 0; i < count; i++) methods[i] = frames[i].method;
+  return !jvmti || (int)(Word)INVOKE(jvmti, STACK_TRACE, NULL, 0, most, frames, &count) ? 0 : count;
+}
+
+size_t java_stack(void **methods, size_t most) {
+  JavaFrame frames[MOST_FRAMES];
+  size_t count = read_stack(frames, most < MOST_FRAMES ? most : MOST_FRAMES);
+  for (size_t i = 0; i < count; i++) methods[i] = frames[i].method;
   return count;
+}
+
+Word java_site(void) {
+  JavaFrame frames[MOST_FRAMES];
+  Word hash = 0;
+  for (size_t left = read_stack(frames, MOST_FRAMES); left--;) hash = hash * 31 + frames[left].location;
+  return hash;
 }
 
 // As "Lcom/example/App;main".

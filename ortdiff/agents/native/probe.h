@@ -1,6 +1,6 @@
 // The probe: a preloaded library that wraps entries of ORT's table of functions, OrtApi.
 // It needs no header of ORT, V8 or the JVM, so that one build serves every release.
-// It speaks the protocol of `Attached` in ../protocol.py.
+// It speaks the protocol of `Agent` in ../protocol.py.
 #pragma once
 #define _GNU_SOURCE
 #include <stdbool.h>
@@ -54,8 +54,10 @@ void wrap_sessions(void);
 void report_sessions(void);
 void report_arena(void);
 bool has_sessions(void);
+long birth_of(void *session);
 bool may_shrink_arena(void);
 void wrap_providers(void);
+void note_policy(void *env);
 void add_providers(void *options);
 void report_providers(void);
 void wrap_runs(void);
@@ -66,7 +68,9 @@ void report_shapes(void);
 // gate.c
 void call_began(void);
 void call_ended(void);
-void count_iteration(bool is_run);  // the thread may be held here
+typedef enum { RUN, SESSION, OTHER, KINDS } Kind;
+void tick(Kind kind, long birth);  // the thread may be held here. `birth` is the iteration that made the session.
+void tick_other(void);
 void hold_first_iteration(void);
 void resume(long steps, long milliseconds, bool tidy);
 void hold(void);
@@ -74,7 +78,20 @@ void run_on_held_threads(void (*job)(void));
 long iterations_so_far(void);
 bool is_in_a_call(void);
 void reset_gate(void);
+void report_sites(void);
 int64_t now_ns(void);
+
+// sites.c
+Word site_here(void);
+bool note_site(Kind kind, Word place, long iteration, long calls, long birth);  // whether it is a new one
+void list_sites(void);
+void reset_sites(void);
+
+// python.c
+bool tick_in_python(Kind kind);  // false if the process has no agent in Python
+
+// endings.c
+void watch_endings(void);
 
 // heap.c
 typedef struct {
@@ -97,10 +114,12 @@ void find_runtime(void);
 const Runtime *find_node(void);
 const Runtime *find_jvm(void);
 size_t java_stack(void **methods, size_t most);
+Word java_site(void);
 void report_java_method(void *method);
 
 // serve.c
 void attach(void);
+int connect_to_hub(const long *numbers, size_t count);  // sends the token and those; -1 if it cannot
 void say_held(void);
 void report(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void report_text(const char *text);  // as a JSON string

@@ -8,12 +8,14 @@
 
 static char in_use[8][32];  // ORT's names, less "ExecutionProvider"
 static atomic_size_t in_use_count;
+static atomic_bool has_policy;
 static char refusal[1000];  // more than the parent shows, which cuts it between words
 
 static void note(const char *name) {
   char brief[sizeof *in_use];
   const char *suffix = strstr(name, "ExecutionProvider");
   snprintf(brief, sizeof brief, "%.*s", suffix ? (int)(suffix - name) : (int)sizeof brief - 1, name);
+  if (!strcmp(brief, "CPU")) return;
   for (size_t i = 0; i < COUNT(in_use); i++)
     if (!strcasecmp(in_use[i], brief)) return;
   size_t next = in_use_count++;
@@ -28,7 +30,35 @@ static void note(const char *name) {
   }
 PROVIDER_CALLS(PROVIDER_CALL)
 
+static Status on_AppendDevices(Word options, Word env, void **devices, size_t count, Word keys, Word values,
+                               Word option_count) {
+  Status status = ORT(AppendDevices, options, env, devices, count, keys, values, option_count);
+  if (!status && count) note((const char *)ORT(EpDevice_EpName, *devices));
+  return status;
+}
+
+// ORT then chooses among the devices of the environment, and does not tell which.
+void note_policy(void *env) {
+  void **devices = NULL;
+  size_t count = 0;
+  if (!has_policy || !succeeded(ORT(GetEpDevices, env, &devices, &count))) return;
+  for (size_t i = 0; i < count; i++) note((const char *)ORT(EpDevice_EpName, devices[i]));
+}
+
+static Status on_policy(Word options, Word policy) {
+  has_policy = true;
+  return ORT(SetEpSelectionPolicy, options, policy);
+}
+
+static Status on_delegate(Word options, Word delegate, Word state) {
+  has_policy = true;
+  return ORT(SetEpSelectionPolicyDelegate, options, delegate, state);
+}
+
 void wrap_providers(void) {
+  wrap(AppendDevices, on_AppendDevices);
+  wrap(SetEpSelectionPolicy, on_policy);
+  wrap(SetEpSelectionPolicyDelegate, on_delegate);
 #define WRAP_PROVIDER_CALL(slot, name) wrap(slot, on_##slot);
   PROVIDER_CALLS(WRAP_PROVIDER_CALL)
 }

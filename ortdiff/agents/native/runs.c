@@ -65,6 +65,7 @@ static Status on_CreateRunOptions(void **options) {
   if (status) return status;
   handle_made(OrtRunOptions, *options, "CreateRunOptions");
   if (arenas_to_shrink && (may_shrink_arena() || !has_sessions())) ask_to_shrink(*options);
+  tick_other();
   return NULL;
 }
 
@@ -77,11 +78,11 @@ static void note_outcome(Status status) {
     succeeded_at = number;
 }
 
-static Status ended(Status status) {
+static Status ended(void *session, Status status) {
   note_outcome(status);
   if (trims) trim_heap();
   call_ended();
-  count_iteration(true);
+  tick(RUN, birth_of(session));
   return status;
 }
 
@@ -96,7 +97,7 @@ static Status on_Run(void *session, void *options, Word input_names, void **inpu
                       output_count, outputs);
   for (size_t i = 0; i < count; i++)
     if (is_new[i]) handle_made(OrtValue, outputs[i], "Run");
-  return ended(status);
+  return ended(session, status);
 }
 
 static Status on_BindInput(void *binding, const char *name, void *value) {
@@ -108,7 +109,7 @@ static Status on_RunWithBinding(void *session, void *options, void *binding) {
   call_began();
   note_shapes(bound_shapes, NULL, 0);
   bound_shapes = 0;
-  return ended(ORT(RunWithBinding, session, shrinking(options), binding));
+  return ended(session, ORT(RunWithBinding, session, shrinking(options), binding));
 }
 
 typedef void (*Callback)(void *data, void **outputs, size_t count, Status status);
@@ -132,7 +133,7 @@ static void on_finished(void *data, void **outputs, size_t count, Status status)
 static Status on_RunAsync(void *session, void *options, Word input_names, void **inputs, size_t input_count,
                           Word output_names, size_t output_count, void **outputs, Callback callback,
                           void *data) {
-  count_iteration(true);
+  tick(RUN, birth_of(session));
   Pending *pending = callback && outputs ? malloc(sizeof *pending + output_count) : NULL;
   if (pending) {
     pending->callback = callback;
@@ -172,7 +173,7 @@ void reset_runs(void) { runs = failed_runs = succeeded_at = 0; }
 
 void report_runs(void) {
   report("\"runs\":%ld,\"failed_runs\":%ld,", (long)runs, (long)failed_runs);
-  if (succeeded_at >= runs / 2) return;
+  if (succeeded_at >= runs / 2 && 2 * failed_runs <= runs) return;
   report("\"caught_error\":[");
   report_text(latest_error);
   report(",\"\",false,null,null],");

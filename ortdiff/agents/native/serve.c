@@ -2,16 +2,18 @@
 #include "probe.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 int64_t garbage_bytes, settling_ns;
@@ -78,16 +80,17 @@ static void report_memory(bool collects, bool trims) {
 
 static void checkpoint(bool collects, bool trims) {
   hold();
-  report("[%ld,{", iterations_so_far());
+  report("[{");
   report_memory(collects, trims);
   report_handles();
   report_shapes();
-  report("\"garbage\":%lld},%llde-9]", (long long)garbage_bytes, (long long)settling_ns);
+  report("\"garbage\":%lld},0,%llde-9]", (long long)garbage_bytes, (long long)settling_ns);
   settling_ns = 0;
 }
 
 static void report_seen(void) {
   report("{\"allocator\":\"%s\",", allocator_name());
+  report_sites();
   report_sessions();
   report_providers();
   report_runs();
@@ -105,19 +108,19 @@ static void answer(const char *request) {
     return;
   }
   sscanf(request, "[\"%31[a-z_]\", [%7[a-z], %7[a-z]", name, first, second);
-  report("[%d,", (int)getpid());
-  report_seen();
-  report(",");
+  report("[");
   if (!strcmp(name, "checkpoint"))
     checkpoint(*first == 't', *second == 't');
-  else if (!strcmp(name, "activity"))
-    report("[%ld,%s]", iterations_so_far(), is_in_a_call() ? "true" : "false");
+  else if (!strcmp(name, "is_in_a_call"))
+    report("%s", is_in_a_call() ? "true" : "false");
   else if (!strcmp(name, "traced_blocks"))
     report_trace();
   else
     report("null");
   if (!strcmp(name, "start_tracing")) start_tracing();
-  report(",null,false]\n");
+  report(",null,");
+  report_seen();
+  report("]\n");
   flush();
 }
 
@@ -149,15 +152,29 @@ static void detach_in_child(void) {
 
 static void watch_forks(void) { pthread_atfork(NULL, NULL, detach_in_child); }
 
-static bool connect_to(const char *name) {
-  struct sockaddr_un address = {AF_UNIX, ""};
+// A signal handler may call it. The configuration has been parsed by then.
+int connect_to_hub(const long *numbers, size_t count) {
+  if (!configured("port")) return -1;
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  address.sin_port = htons(atoi(configured("port")));
+  char line[160];
+  int length = snprintf(line, sizeof line, "%.64s", configured("token"));
+  for (size_t i = 0; i < count; i++) length += snprintf(line + length, 24, " %ld", numbers[i]);
+  line[length++] = '\n';
+  int made = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  setsockopt(made, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+  if (!connect(made, (struct sockaddr *)&address, sizeof address) && send(made, line, length, MSG_NOSIGNAL) > 0)
+    return made;
+  close(made);
+  return -1;
+}
+
+static bool open_channel(void) {
   struct stat made;
-  size_t length =
-      snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s", name);  // an abstract name
-  channel = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  channel = connect_to_hub(&(long){getpid()}, 1);
   if (channel < 0 || fstat(channel, &made)) return false;
   channel_inode = made.st_ino;
-  return !connect(channel, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length);
+  return true;
 }
 
 // Signals are for the program's own threads, but for the faults, which a JVM raises on purpose.
@@ -173,31 +190,16 @@ static bool start_serving(void) {
   return has_started && !pthread_detach(thread);
 }
 
-static void on_crash(int number) {
-  send_all("crashed\n", 8);
-  raise(number);
-}
-
-// Only where the program has no handler. Its supervisor may restart it, and nobody else would tell.
-static void watch_crashes(void) {
-  const int fatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
-  for (size_t i = 0; i < COUNT(fatal); i++) {
-    struct sigaction current, ours = {.sa_handler = on_crash, .sa_flags = SA_RESETHAND};
-    if (!sigaction(fatal[i], NULL, &current) && current.sa_handler == SIG_DFL)
-      sigaction(fatal[i], &ours, NULL);
-  }
-}
-
 void attach(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   if (has_tried || atomic_exchange(&has_tried, true)) return;
   int error = errno;
   pthread_once(&once, watch_forks);
   find_runtime();
-  watch_crashes();
+  watch_endings();
   if (configured("no_huge_pages")) prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   if (configured("holds")) hold_first_iteration();
-  if (!connect_to(configured("socket")) || !start_serving()) {
+  if (!open_channel() || !start_serving()) {
     shutdown(channel, SHUT_RDWR);
     resume(-1, -1, false);
   }

@@ -14,7 +14,10 @@ static int64_t heap_at_first_session;
 // OrtSessionOptions cannot be read back. Any but the latest with the feature turned off counts as having it.
 static _Atomic Word without_arena, without_pattern;
 // Inverted, as are the options above, so that a scan for lost blocks finds no pointer here.
-static Word sessions[64];
+static _Atomic Word sessions[64];
+static long births[COUNT(sessions)];
+// Options with custom operators, which a copy loses up to ORT 1.20. Once changed in place, they are one less.
+static _Atomic Word with_operators[16];
 static pthread_mutex_t sessions_lock = PTHREAD_MUTEX_INITIALIZER;
 
 bool has_sessions(void) { return made; }
@@ -25,8 +28,25 @@ static void replace_session(Word old, Word new) {
   pthread_mutex_lock(&sessions_lock);
   size_t i = 0;
   while (i < COUNT(sessions) && sessions[i] != old) i++;
-  if (i < COUNT(sessions)) sessions[i] = new;
+  if (i < COUNT(sessions)) births[i] = iterations_so_far() + 1, sessions[i] = new;
   pthread_mutex_unlock(&sessions_lock);
+}
+
+long birth_of(void *session) {
+  for (size_t i = 0; i < COUNT(sessions); i++)
+    if (sessions[i] == ~(Word)session) return births[i];
+  return 0;
+}
+
+static bool swap_operators(Word old, Word new) {
+  for (size_t i = 0; i < COUNT(with_operators); i++)
+    if (atomic_compare_exchange_strong(&with_operators[i], &(Word){old}, new)) return true;
+  return false;
+}
+
+static Status on_AddCustomOpDomain(void *options, void *domain) {
+  if (!swap_operators(~(Word)options, ~(Word)options)) swap_operators(0, ~(Word)options);
+  return ORT(AddCustomOpDomain, options, domain);
 }
 
 static bool switched(const char *name, bool as_given, void *options, int enable, int disable) {
@@ -55,7 +75,10 @@ static void share_arena(void *env, void *options, int strategy) {
 static void *with_settings(void *env, void *given) {
   void *options = NULL;
   Pair pairs[64];
-  if (configured_under("session.", pairs, 1))
+  bool changes = configured_under("session.", pairs, 1) && !swap_operators(~(Word)given - 1, ~(Word)given - 1);
+  if (changes && swap_operators(~(Word)given, ~(Word)given - 1))
+    options = given;
+  else if (changes)
     succeeded(given ? ORT(CloneSessionOptions, given, &options) : ORT(CreateSessionOptions, &options));
   bool has_arena = switched("session.enable_cpu_mem_arena", ~(Word)given != without_arena, options,
                             EnableCpuMemArena, DisableCpuMemArena);
@@ -81,10 +104,11 @@ static Status create_with(int slot, Word *arguments, int options_at, bool adds_p
   Word a[6];
   memcpy(a, arguments, sizeof a);
   void *options = with_settings((void *)a[0], (void *)a[options_at]);
+  bool is_copy = options && options != (void *)a[options_at];
   if (options) a[options_at] = (Word)options;
   if (options && adds_providers) add_providers(options);
   Status status = ORT(slot, a[0], a[1], a[2], a[3], a[4], a[5]);
-  if (options) ORT(ReleaseSessionOptions, options);
+  if (is_copy) ORT(ReleaseSessionOptions, options);
   return status;
 }
 
@@ -102,10 +126,11 @@ static Status create(int slot, const char *name, Word *arguments, int options_at
     Heap heap;
     if (!made++ && read_heap(&heap)) heap_at_first_session = heap.live;
     handle_made(OrtSession, session, name);
+    note_policy((void *)arguments[0]);
     replace_session(0, ~(Word)session);
   }
   call_ended();
-  count_iteration(false);
+  tick(SESSION, 0);
   return status;
 }
 
@@ -132,6 +157,8 @@ static void forget(_Atomic Word *latest, void *options) {
 }
 
 static void release_options(void *options) {
+  swap_operators(~(Word)options, 0);
+  swap_operators(~(Word)options - 1, 0);
   forget(&without_arena, options);
   forget(&without_pattern, options);
   handle_released(OrtSessionOptions, options);
@@ -155,6 +182,7 @@ static void unlock_in_child(void) { pthread_mutex_init(&sessions_lock, NULL); }
 void wrap_sessions(void) {
 #define WRAP_SESSION_CREATOR(name, options_at, out_at) wrap(name, on_##name);
   SESSION_CREATORS(WRAP_SESSION_CREATOR)
+  wrap(AddCustomOpDomain, on_AddCustomOpDomain);
   wrap(ReleaseSession, release_session);
   wrap(ReleaseSessionOptions, release_options);
   wrap(EnableCpuMemArena, enable_arena);

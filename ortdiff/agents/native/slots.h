@@ -2,7 +2,7 @@
 #pragma once
 
 // The length of the table, as far as we use it, from each minor release on.
-#define TABLE_LENGTHS {{15, 255}, {16, 266}, {17, 276}, {20, 285}, {22, 301}, {23, 321}}
+#define TABLE_LENGTHS {{15, 255}, {16, 266}, {17, 276}, {18, 280}, {20, 285}, {22, 313}, {23, 390}, {24, 407}}
 
 enum {
   GetErrorMessage = 2,
@@ -18,6 +18,7 @@ enum {
   SetSessionGraphOptimizationLevel = 23,
   SetIntraOpNumThreads = 24,
   SetInterOpNumThreads = 25,
+  AddCustomOpDomain = 28,
   CreateRunOptions = 39,
   IsTensor = 50,
   GetDimensionsCount = 61,
@@ -56,8 +57,13 @@ enum {
   AppendOpenVINO_V2 = 275,
   GetKeyValue = 297,
   ReleaseKeyValuePairs = 300,
+  GetEpDevices = 303,
+  AppendDevices = 304,
+  SetEpSelectionPolicy = 305,
+  SetEpSelectionPolicyDelegate = 306,
+  EpDevice_EpName = 312,
   AllocatorGetStats = 319,
-  SLOTS = 321
+  SLOTS = 407
 };
 
 // Each type of handle that is counted, and the slot that releases it.
@@ -123,10 +129,14 @@ enum {
   X(KernelInfoGetAttribute_tensor, 236, 3, OrtValue)                         \
   X(GetOptionalContainedTypeInfo, 251, 1, OrtTypeInfo)                       \
   X(KernelContext_GetAllocator, 253, 2, OrtAllocator)                        \
+  X(KernelInfoGetAllocator, 278, 2, OrtAllocator)                            \
   X(CreateLoraAdapter, 280, 2, OrtLoraAdapter)                               \
   X(CreateLoraAdapterFromArray, 281, 3, OrtLoraAdapter)                      \
   X(CreateTensorWithDataAndDeleterAsOrtValue, 292, 6, OrtValue)              \
-  X(CreateMemoryInfo_V2, 320, 7, OrtMemoryInfo)
+  X(CreateMemoryInfo_V2, 320, 7, OrtMemoryInfo)                              \
+  X(OpAttr_GetTensorAttributeAsOrtValue, 362, 1, OrtValue)                   \
+  X(Graph_GetModelMetadata, 387, 1, OrtModelMetadata)                        \
+  X(CreateEnvWithOptions, 406, 1, OrtEnv)
 
 // The calls by which a program adds a provider itself.
 #define PROVIDER_CALLS(X) \

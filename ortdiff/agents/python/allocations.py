@@ -11,14 +11,13 @@ import re
 import subprocess
 import sys
 import sysconfig
-from typing import Any, Iterator
+from typing import Iterator
 
 from ..excerpts import beginning
 from ..names import is_allocating, is_allocator_library, short_name
 from ..protocol import Allocations, AllocationSite
 from .heap import clear_caches
 
-_FEWEST_STEPS = 4
 _LARGEST_RECORDS = 400  # finding names is slow, and the rest are a few bytes
 _NOT_THE_USERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("platlib"), os.path.dirname(__file__), "<")
 
@@ -40,15 +39,6 @@ class Tracing:
         self._tracker.__exit__(None, None, None)
         types = dict((_count_types() - self._types).most_common(20))
         return Allocations(iterations - self._iterations, list(_sites(self._path)), types)
-
-
-def trace(scenario: Any, steps: int, seconds: float, path: str) -> Allocations:
-    before = scenario.iterations
-    tracing = Tracing(path, before)
-    scenario.advance(steps, seconds)
-    while scenario.iterations - before < min(steps, _FEWEST_STEPS):
-        scenario.advance(1, 0)
-    return tracing.stop(scenario.iterations)
 
 
 def _count_types() -> collections.Counter[str]:

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import functools
-import os
-import sys
-from _thread import allocate_lock
+from _thread import RLock
 from typing import Any, Callable
 
 from ..protocol import Error, Seen
 from .failures import describe_failure
 from .hook import SessionHook
 
-_MOST_CALLS_IN_A_LOOP = 64
 _RUNS = ("run", "run_with_iobinding", "run_with_ort_values", "run_with_ortvaluevector", "run_async")
 
 
@@ -24,7 +21,7 @@ class Calls:
 
     def reset(self) -> None:
         self.runs = self.failed_runs = self.in_flight = self._count = 0
-        self._lock = allocate_lock()
+        self._lock = RLock()  # a signal handler may make a Run
         # Each by whether it was a run.
         self._succeeded_at = {True: 0, False: 0}
         self._errors: dict[bool, Error | None] = {True: None, False: None}
@@ -41,6 +38,22 @@ class Calls:
         for name in _RUNS:
             if run := getattr(session_class, name, None):
                 setattr(session_class, name, counting(run))
+
+    def watch_others(self, ort: Any, on_other: Callable[[], None]) -> None:
+        """For a loop that makes options, values or bindings, and no Run."""
+
+        def noting(init: Callable[..., None]) -> Any:
+            @functools.wraps(init)
+            def noted(*args: Any, **keywords: Any) -> None:
+                init(*args, **keywords)
+                if not self.in_flight:
+                    on_other()
+
+            return noted
+
+        for name in ("SessionOptions", "RunOptions", "OrtValue", "IOBinding"):
+            if kind := getattr(ort, name, None):
+                kind.__init__ = noting(kind.__init__)
 
     def _make(self, is_run: bool, session: Any, call: Callable[..., Any], args: Any, keywords: Any) -> Any:
         with self._lock:
@@ -65,30 +78,7 @@ class Calls:
         seen.runs, seen.failed_runs, seen.caught_error = self.runs, self.failed_runs, self._lasting_error()
 
     def _lasting_error(self) -> Error | None:
-        """What ORT raised, if the program caught it and has done no work in the second half of its calls."""
+        """What ORT raised, if the program caught it in most of its Runs, or in all of its later calls."""
         is_run = bool(self.runs)
-        has_worked = self._succeeded_at[is_run] >= self._count / 2
+        has_worked = self._succeeded_at[is_run] >= self._count / 2 and 2 * self.failed_runs <= self.runs
         return None if has_worked else self._errors[is_run] or self._errors[False]
-
-
-class Phase:
-    """Pausing at one place in the loop keeps what a single pass allocates out of the samples."""
-
-    def __init__(self) -> None:
-        self._site: object = None
-        self._calls_overdue = 0
-
-    def is_reached(self, is_run: bool, iterations: int) -> bool:
-        """Ask on the thread that made the call, whenever a pause is due."""
-        frame: Any = sys._getframe(1)
-        while frame.f_back and os.path.dirname(frame.f_code.co_filename) == os.path.dirname(__file__):
-            frame = frame.f_back
-        site = frame.f_code, frame.f_lasti
-        if self._site is None:  # the first step lasts to the first run
-            in_phase = is_run or iterations > 1
-        else:
-            in_phase = site == self._site or self._calls_overdue >= min(
-                _MOST_CALLS_IN_A_LOOP, iterations // 4
-            )
-        self._site, self._calls_overdue = (site, 0) if in_phase else (self._site, self._calls_overdue + 1)
-        return in_phase

@@ -11,11 +11,12 @@ import heapq
 import inspect
 import itertools
 import numbers
+import operator
 import os
 import sys
 import sysconfig
 import types
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
 
 from ..protocol import ContainerSize, Weight
 from .weights import Scales, block_bytes
@@ -31,14 +32,41 @@ _UNSHARED_REFERENCES = 3  # the frame's, our variable's and the argument's
 _OUR_FOLDER = os.path.dirname(__file__)
 
 
+def _tracked() -> list[Any]:
+    """What the collector tracks, with the parts of each tuple in its place. Clear it after use.
+
+    A thread that is building a tuple fails if we refer to it. So this is one call, which keeps the GIL.
+    """
+    everything: list[Any] = []
+    kept: list[Any] = []
+    tuples, others = (
+        itertools.compress(everything, map(test, map(type, everything), itertools.repeat(tuple)))
+        for test in (operator.is_, operator.is_not)
+    )
+    steps = (
+        functools.partial(
+            everything.extend, itertools.chain.from_iterable(itertools.starmap(gc.get_objects, [()]))
+        ),
+        functools.partial(kept.extend, itertools.chain(others, _parts_of(tuples))),
+        everything.clear,
+    )
+    list(map(operator.methodcaller("__call__"), steps))
+    return kept
+
+
+def _parts_of(objects: Iterable[Any]) -> Iterator[Any]:
+    return itertools.chain.from_iterable(map(gc.get_referents, objects))
+
+
 def _containers() -> dict[int, Any]:
     """Those made since the imports were frozen. The collector does not track a dict of plain values."""
-    tracked = gc.get_objects()
+    tracked = _tracked()
     variables = (value for frame in _running_frames() for value in local_variables(frame).values())
     everything = itertools.chain(
-        tracked, itertools.chain.from_iterable(map(gc.get_referents, tracked)), variables
+        tracked, _parts_of(each for each in tracked if each is not tracked), variables
     )
     found = {id(each): each for each in everything if issubclass(type(each), _KINDS)}
+    tracked.clear()
     found.pop(id(sys.modules), None)
     # An lru_cache is listed as a whole, with its cap, in place of its own dict.
     for cache in [each for each in found.values() if type(each) is _LRU_CACHE]:

@@ -7,20 +7,13 @@ import re
 import traceback
 
 from ..excerpts import beginning, ending
-from ..protocol import Error
+from ..protocol import EXHAUSTED, Error, Frame
 
 _TOO_NEW = re.compile(
     r"Unsupported model IR version|Current official support for domain|is under development and support"
     r"|: NOT_IMPLEMENTED :|The ORT format model version .* is not supported"
     r"|Provider type for \w+ node with name '.*' is not set|OrtEp for '\w+' has invalid ort_version_supported"
 )
-_EXHAUSTED = {
-    "descriptors": re.compile(r"Too many open files|system error number 24\b"),
-    "threads": re.compile(r"can't start new thread|pthread_create failed"),
-    "memory": re.compile(
-        r"MemoryError|bad_alloc|(Cannot|Failed to) allocate memory|out of memory|_ALLOC_FAILED"
-    ),
-}
 _MAX_SUMMARY = 400
 _MAX_TRACEBACK = 8000
 
@@ -43,8 +36,16 @@ def describe_failure(error: BaseException) -> Error:
         traceback=_encodable(ending(text, _MAX_TRACEBACK)),
         is_unsupported=bool(missing or too_new),
         missing_attribute=missing,
-        exhausted=next((name for name, pattern in _EXHAUSTED.items() if pattern.search(summary)), None),
+        exhausted=next((name for name, words in EXHAUSTED.items() if re.search(words, summary)), None),
     )
+
+
+def place_of_prompt(error: BaseException, file: str | None) -> list[Frame] | None:
+    """None unless it is what input() raises at the end of the input."""
+    if type(error) is not EOFError or str(error) not in ("EOF when reading a line", ""):
+        return None
+    stack = traceback.walk_tb(error.__traceback__)
+    return [Frame(line, {}) for frame, line in stack if frame.f_code.co_filename == file] or None
 
 
 def _is_ours(path: str) -> bool:

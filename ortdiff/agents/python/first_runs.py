@@ -1,4 +1,4 @@
-"""Runs a script and saves the outputs of its first Runs, so that two builds can be compared.
+"""Saves the outputs of a script's first Runs, so that two builds can be compared.
 
 A script makes its own inputs, and may make others each time. So the first process saves them, and later
 ones run those too. The script itself always gets the answers to its own inputs.
@@ -9,26 +9,20 @@ from __future__ import annotations
 import atexit
 import copy
 import functools
-import json
 import os
 import pickle
-import random
-import runpy
-import sys
 import threading
 from typing import Any, Callable
 
-import numpy
-import onnxruntime
-
 from . import outputs
-from .hook import SessionHook
 
 RUNS = 3
 
 
 class FirstRuns:
-    def __init__(self, inputs_path: str, outputs_path: str) -> None:
+    def __init__(self, session_class: Any, outputs_path: str) -> None:
+        session_class.run, inputs_path = self._around(session_class.run), f"{outputs_path}.inputs"
+        atexit.register(self.save)
         self._inputs_path, self._outputs_path = inputs_path, outputs_path
         self._replays = os.path.exists(inputs_path)
         self._feeds: list[dict[str, Any]] = []
@@ -38,7 +32,7 @@ class FirstRuns:
             with open(inputs_path, "rb") as file:
                 self._feeds = pickle.load(file)
 
-    def around(self, run: Callable[..., Any]) -> Any:
+    def _around(self, run: Callable[..., Any]) -> Any:
         @functools.wraps(run)
         def compared(session: Any, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
             result = run(session, output_names, input_feed, run_options)
@@ -69,18 +63,3 @@ class FirstRuns:
                 with open(self._inputs_path, "wb") as file:
                     pickle.dump(self._feeds, file)
             outputs.save(self._outputs, self._outputs_path)
-        open(f"{self._outputs_path}.done", "wb").close()
-
-
-def main(inputs_path: str, outputs_path: str, providers: str, seed: str, *script: str) -> None:
-    """`providers` is JSON, and `script` is the script's path and its arguments."""
-    first, session_class = FirstRuns(inputs_path, outputs_path), onnxruntime.InferenceSession
-    hook = SessionHook(onnxruntime, lambda session: None)
-    hook.forced_providers = [e if isinstance(e, str) else (e[0], e[1]) for e in json.loads(providers)]
-    session_class.run = first.around(session_class.run)
-    random.seed(int(seed))
-    numpy.random.seed(int(seed))
-    sys.argv[:] = script
-    sys.path.insert(0, os.path.dirname(script[0]))
-    atexit.register(first.save)
-    runpy.run_path(script[0], run_name="__main__")

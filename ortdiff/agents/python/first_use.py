@@ -1,4 +1,4 @@
-"""Weighs a script's first session and its first run, which is all there is to say of a single run."""
+"""Weighs a program's first session and its first run, which is all there is to say of a single run."""
 
 from __future__ import annotations
 

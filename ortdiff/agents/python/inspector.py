@@ -1,11 +1,11 @@
-"""What any agent in Python does: watch ORT's sessions, read the heap, and look into containers."""
+"""What the agent looks at: it watches ORT's sessions, reads the heap, and looks into containers."""
 
 from __future__ import annotations
 
 import threading
 from typing import Any, Callable
 
-from ..protocol import ContainerSize, Inspected, Seen, SessionConfig, Weight
+from ..protocol import ContainerSize, Seen, SessionConfig, Weight
 from . import containers
 from .collector import Collector
 from .cuda import Cuda
@@ -19,7 +19,7 @@ from .settings import SessionSettings
 from .shapes import ShapeCounter
 
 
-class Inspector(Inspected):
+class Inspector:
     def __init__(self) -> None:
         self._heap = Heap()
         self._cuda = Cuda()
@@ -42,7 +42,7 @@ class Inspector(Inspected):
         threading.excepthook = on_death
 
     def _watch_sessions(
-        self, ort: Any, provider: str, config: SessionConfig, profiler: Profiler | None = None
+        self, ort: Any, provider: str, config: SessionConfig, profiler: Profiler | None
     ) -> None:
         self.seen.version = ort.__version__
         self._replay = Replay(ort) if config["replays"] and not profiler else None
@@ -53,7 +53,6 @@ class Inspector(Inspected):
         self._settings = SessionSettings(ort, config)
         if self._settings.changes_sessions:
             self._hook.add(self._apply_settings)
-        self._after_step = self._heap.trim if config["trim_after_step"] else None
 
     def _apply_settings(self, new: NewSession, create: Callable[[], None]) -> None:
         new.options = self._settings.configured(new.options)

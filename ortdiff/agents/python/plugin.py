@@ -10,19 +10,27 @@ from .hook import NewSession, Wrapper, as_pairs
 from .providers import CPU
 
 
-def register(ort: Any, name: str, module: str, seen: Seen) -> Wrapper:
+def wrapper_for(ort: Any, name: str, module: str, seen: Seen) -> Wrapper:
     """Older releases ignore a plugin's name among `providers`; all of them take its device in the options.
 
     An option that is named as an entry of the devices' metadata, such as ov_device, chooses among them.
     """
-    ort.register_execution_provider_library(name, importlib.import_module(module).get_library_path())
+    try:
+        path = importlib.import_module(module).get_library_path()
+        register = ort.register_execution_provider_library
+        register(name, path)
+    except Exception as error:
+        seen.plugin_error = f"{type(error).__name__}: {error}"
+        return lambda new, create: create()
+    # The program may register it too.
+    ort.register_execution_provider_library = lambda own, file: None if file == path else register(own, file)
     devices = [
         (device, dict(device.ep_metadata)) for device in ort.get_ep_devices() if device.ep_name == name
     ]
     if not devices:
         vendors = sorted({each.device.vendor for each in ort.get_ep_devices()} - {""})
         hardware = f", whose hardware is from {' and '.join(vendors)}" if vendors else ""
-        raise LookupError(f"it offers no device for {name} on this machine{hardware}")
+        seen.plugin_error = f"it offers no device for {name} on this machine{hardware}"
     metadata_keys = {key for _, metadata in devices for key in metadata}
 
     def add_to(new: NewSession, given: dict[str, Any]) -> None:

@@ -34,7 +34,7 @@ class ShapeCounter:
                 setattr(session_class, name, self._around_run(getattr(session_class, name)))
         if binding_class := getattr(ort, "IOBinding", None):
             session_class.run_with_iobinding = self._around_bound_run(session_class.run_with_iobinding)
-            for name in ("bind_cpu_input", "bind_ortvalue_input"):
+            for name in ("bind_cpu_input", "bind_ortvalue_input", "bind_input"):
                 setattr(binding_class, name, _noting_shape(getattr(binding_class, name)))
 
     def _around_run(self, run: Callable[..., Any]) -> Any:
@@ -69,6 +69,8 @@ def _noting_shape(bind: Callable[..., None]) -> Any:
     @functools.wraps(bind)
     def noted(binding: Any, name: str, *args: Any, **kw: Any) -> None:
         bind(binding, name, *args, **kw)
-        vars(binding).setdefault("_input_shapes", {})[name] = _shape_of(next(iter((*args, *kw.values()))))
+        given = kw.get("shape", args[3] if len(args) > 3 else None)  # with a pointer, as to a tensor of torch
+        shape = _shape_of(next(iter((*args, *kw.values())))) if given is None else tuple(given)
+        vars(binding).setdefault("_input_shapes", {})[name] = shape
 
     return noted

@@ -15,6 +15,7 @@ from ortdiff.builds.toolchains import find_tool
 from ortdiff.errors import OrtdiffError
 from ortdiff.model.verdict import Verdict
 from ortdiff.privacy import without_credentials
+from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.processes.launch import TELEMETRY_OFF
 from ortdiff.system.processes.supervisor import Finished, Supervisor, describe_exit
 
@@ -42,7 +43,7 @@ def list_versions(supervisor: Supervisor, package: str) -> list[str]:
     """Raises OrtdiffError."""
     chunks: list[bytes] = []  # the list is longer than the tail of output that a child keeps
     command = [find_tool(PROGRAM), "view", package, "versions", "--json", *_QUIET]
-    with supervisor.start(command, os.environ, on_output=chunks.append) as child:
+    with supervisor.launch(Launch(command, os.environ), chunks.append) as child:
         status = child.wait(_LIST_TIMEOUT_S)
     if status != 0:
         raise OrtdiffError(f"npm could not list {package} ({cause_of(Finished(status, child.output))})")

@@ -1,5 +1,6 @@
 """Samples a process tree's memory on whichever device it uses, with every meter that this machine has."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Collection
@@ -7,7 +8,7 @@ from collections.abc import Collection
 import psutil
 
 from ortdiff.model.signals import Sample, Signal
-from ortdiff.system.gpu.drm import drm_bytes_by_pid
+from ortdiff.system.gpu.drm import DEVICE_FOLDERS, drm_bytes_by_pid
 from ortdiff.system.gpu.nvml import NoNvml, connect
 from ortdiff.system.gpu.sampler import GpuSampler
 from ortdiff.system.gpu.wddm import connect_wddm
@@ -23,6 +24,10 @@ class AnyDeviceSampler:
     def has_devices(self) -> bool:
         """Of NVIDIA's."""
         return self._nvml[Signal.GPU].has_devices
+
+    @property
+    def has_a_meter(self) -> bool:
+        return self.has_devices or connect_wddm() is not None or any(map(os.path.isdir, DEVICE_FOLDERS))
 
     def sample(self, pids: Collection[int], used_devices: Collection[str]) -> Sample:
         parts = [sample_wddm(pids), _sample_drm(pids)]

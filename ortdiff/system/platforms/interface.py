@@ -16,7 +16,6 @@ class Launch:
     command: Sequence[str]
     variables: Mapping[str, str]
     folder: Path | None = None
-    handles: Sequence[int] = ()  # it inherits them under the same numbers
     stdin: str | None = None  # the path of a file; without one, standard input is empty
 
 
@@ -41,9 +40,6 @@ class Platform(Protocol):
     library_path: str  # the variable that lists the folders of shared libraries
 
     def start(self, launch: Launch) -> ProcessTree: ...
-
-    def inheritable(self, descriptor: int) -> int:
-        """The handle by which a child can inherit it."""
 
     def sample(self, pid: int) -> Sample:
         """Raises OSError or psutil.Error if the process has ended."""

@@ -2,7 +2,7 @@
 
 Standard input is a socket to ortdiff, which closes however ortdiff dies, kill -9 included. That, or any
 byte, stops the command; KILL does so at once. The command's exit status goes back the same way.
-This file runs as a script, with the stdlib alone: keeper.py GRACE_S STDIN PASSED_FDS PROGRAM ARGUMENT...
+This file runs as a script, with the stdlib alone: keeper.py GRACE_S STDIN LD_PRELOAD PROGRAM ARGUMENT...
 """
 
 import contextlib
@@ -115,15 +115,15 @@ class Keeper:
         return time.monotonic() < self._kill_at + LINGER_S
 
 
-def main(grace_s: str, stdin: str, passed_fds: str, *command: str) -> None:
+def main(grace_s: str, stdin: str, preload: str, *command: str) -> None:
+    del os.environ["LD_PRELOAD"]
+    os.environ.update({"LD_PRELOAD": preload} if preload else {})
     _prctl(PR_SET_CHILD_SUBREAPER, 1)
     child = os.fork()
     if child == 0:
         _become(list(command), stdin)
     with contextlib.suppress(OSError):  # so that the group is there, whichever of us runs first
         os.setpgid(child, child)
-    for descriptor in passed_fds.split():
-        os.close(int(descriptor))
     Keeper(child, float(grace_s)).run()
     os._exit(0)
 

@@ -26,9 +26,6 @@ class Linux:
     def start(self, launch: Launch) -> KeptTree:
         return KeptTree(launch, _descendants)
 
-    def inheritable(self, descriptor: int) -> int:
-        return descriptor
-
     def sample(self, pid: int) -> Sample:
         sample: Sample = {}
         with open(f"/proc/{pid}/status", "rb") as status:

@@ -38,9 +38,6 @@ class MacOS:
     def start(self, launch: Launch) -> KeptTree:
         return KeptTree(launch, scan_descendants)
 
-    def inheritable(self, descriptor: int) -> int:
-        return descriptor
-
     def sample(self, pid: int) -> Sample:
         usage = _Usage()
         if self._libproc.proc_pid_rusage(pid, _RUSAGE_INFO_V0, ctypes.byref(usage)) != 0:

@@ -23,7 +23,7 @@ class KeptTree:
         self._keeper, theirs = socket.socketpair()
         self._keeper.setblocking(False)
         weakref.finalize(self, self._keeper.close)
-        arguments = str(GRACE_S), launch.stdin or os.devnull, " ".join(map(str, launch.handles))
+        arguments = str(GRACE_S), launch.stdin or os.devnull, launch.variables.get("LD_PRELOAD", "")
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-I", "-S", _KEEPER, *arguments, *launch.command],
@@ -31,9 +31,8 @@ class KeptTree:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 bufsize=0,
-                env=launch.variables,
+                env={**launch.variables, "LD_PRELOAD": ""},  # which is for the command alone
                 cwd=launch.folder,
-                pass_fds=launch.handles,
                 start_new_session=True,  # Ctrl-C reaches ortdiff alone, which then stops its children
             )
         self._status: int | None = None

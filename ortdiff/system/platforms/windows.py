@@ -4,7 +4,6 @@ Private bytes include the backing store that WDDM commits for video memory, so t
 """
 
 import contextlib
-import msvcrt
 import os
 import shutil
 import signal
@@ -51,7 +50,6 @@ class JobTree:
                 bufsize=0,
                 env=launch.variables,
                 cwd=launch.folder,
-                startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": list(launch.handles)}),
                 creationflags=_CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP,
             )
         try:
@@ -97,10 +95,6 @@ class Windows:
 
     def start(self, launch: Launch) -> JobTree:
         return JobTree(launch)
-
-    def inheritable(self, descriptor: int) -> int:
-        os.set_inheritable(descriptor, True)
-        return msvcrt.get_osfhandle(descriptor)
 
     def sample(self, pid: int) -> Sample:
         process = psutil.Process(pid)

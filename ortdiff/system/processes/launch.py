@@ -11,10 +11,9 @@ _BOOT = str(Path(__file__).parents[2] / "agents" / "python" / "boot.py")
 TELEMETRY_OFF = {"ORT_DISABLE_TELEMETRY": "1"}  # ORT 1.29+ uploads by default
 # Or small Python objects are invisible to the heap signal.
 FORCED_VARIABLES = TELEMETRY_OFF | {"PYTHONMALLOC": "malloc"}
-# glibc counts the freed blocks that a thread caches as in use, which would be noise in the heap signal.
-NO_THREAD_CACHE = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
-# Where threads go on freeing after a trim, blocks in malloc's fast bins would look lost to a scan.
-NO_FAST_BINS = {name: f"{value}:glibc.malloc.mxfast=0" for name, value in NO_THREAD_CACHE.items()}
+# glibc counts the freed blocks that a thread caches as in use, which would be noise in the heap signal. And
+# where threads go on freeing after a trim, blocks in its fast bins would look lost to a scan.
+NO_FAST_BINS = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
 _OF_THE_PARENT_PYTHON = {
     "PYTHONEXECUTABLE",
     "PYTHONHOME",

@@ -73,16 +73,6 @@ class Supervisor:
         self._lock = threading.Lock()
         self._cancelled = False
 
-    def start(
-        self,
-        command: Sequence[str],
-        env: Mapping[str, str],
-        handles: Sequence[int] = (),
-        folder: Path | None = None,
-        on_output: OnOutput | None = None,
-    ) -> contextlib.AbstractContextManager[Child]:
-        return self.launch(Launch(command, env, folder, handles), on_output)
-
     @contextlib.contextmanager
     def launch(self, launch: Launch, on_output: OnOutput | None = None) -> Iterator[Child]:
         """What still runs at the end of the block is stopped as by Ctrl-C."""
@@ -103,7 +93,7 @@ class Supervisor:
     def run(
         self, command: Sequence[str], env: Mapping[str, str], timeout_s: float, folder: Path | None = None
     ) -> Finished:
-        with self.start(command, env, (), folder) as child:
+        with self.launch(Launch(command, env, folder)) as child:
             status = child.wait(timeout_s)
         return Finished(status, child.output)
 

@@ -48,6 +48,7 @@ NOTES = {
     Note.PLACEMENT_UNCHECKED: "where all its nodes ran could not be checked",
     Note.LIBRARY_UNCHECKED: "which ORT it loaded could not be checked",
     Note.LIBRARY_NOT_STORED: "its result file does not store which ORT it loaded",
+    Note.PYTHON_MISSED: "the agent could not get into a Python that had loaded ORT, so only its RSS was read",
     Note.NO_LIBRARY_SEEN: "no ONNX Runtime library was seen in it",
     Note.EXIT_CHECK_TOO_SHORT: "too few iterations ran for the exit check",
     Note.NOTHING_LOST_AT_EXIT: "LeakSanitizer found nothing lost at exit",

@@ -67,13 +67,12 @@ _TEMPLATES = {
         "The heap fell steadily over {length}, as when queued work drains, which could hide a leak; {cure}."
     ),
     Plain.NO_RUN_SERVED: "The server loaded ORT but made no Run under load; check what it answers to --load.",
+    Plain.SHORT_LIVES: "Its workers were replaced too soon to be judged; let each serve 100 requests.",
     Plain.IDLE: "The command did next to nothing; give a server --load, or mark its iterations with --count.",
 }
 # In place of those above, where not one sample was taken.
 _WITHOUT_SAMPLES = {
-    Plain.SCRIPT_ENDED_EARLY: (
-        "The script ended without a Run; if a program that it starts uses ORT, give it as a command after --."
-    ),
+    Plain.SCRIPT_ENDED_EARLY: "The program ended without a Run.",
     Plain.COMMAND_ENDED_EARLY: (
         "The command ended too soon to judge, before any sample, or line for --count; "
         "make it run longer, as with {{iterations}}."
@@ -164,8 +163,14 @@ def word_reason(found: Finding, describe: Callable[[Finding], str]) -> str:
             return (
                 f"The script ended at {place}, where it asked for input; give its answers with --stdin FILE."
             )
-        case reasons.CaughtErrors(message):
-            return f"The program did no work, and caught its errors. {message}"
+        case reasons.CaughtErrors(message, succeeded, failed, limit):
+            lead = (
+                f"{failed:,} of {failed + succeeded:,} Runs failed"
+                if succeeded
+                else "The program did no work"
+            )
+            left = f"; they left nothing behind, or under {pace(limit, found.axis)}" if limit else ""
+            return f"{lead}, and it caught the errors{left}. {message}"
         case reasons.NoSession(provider):
             return (
                 f"The scenario created no session in its own process, so nothing is known to use {provider}."

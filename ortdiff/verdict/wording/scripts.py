@@ -1,4 +1,4 @@
-"""The clauses that only a script has."""
+"""The clauses on a program's phases and its end."""
 
 from collections.abc import Iterator
 
@@ -9,9 +9,9 @@ from ortdiff.units import format_rate, format_size
 
 
 def word_loop(loop: InLoop, found: Finding) -> str:
-    text = f"this is the loop around {loop.place}"
+    text = f"this is the loop around {loop.place}" if loop.place else f"this is loop {loop.number}"
     if loop.others:
-        text += f", of the script's {loop.others + 1} phases"
+        text += f", of the {'script' if loop.place else 'program'}'s {loop.others + 1} phases"
     if loop.calls_per_turn > 1 and found.byte_rate:
         each = format_rate(found.byte_rate * loop.calls_per_turn)
         text += f", at {each} for each turn of {loop.calls_per_turn} iterations"

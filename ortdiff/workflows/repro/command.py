@@ -10,8 +10,8 @@ from pathlib import Path
 from ortdiff.builds.bindings.maven import DEPENDENCY_PLUGIN
 from ortdiff.builds.bindings.packages import NODE_COMMON_PACKAGE, NODE_PACKAGE
 from ortdiff.builds.environments.cache import Environments
-from ortdiff.measure.sources.command.prepare.pom import pin_ort
-from ortdiff.measure.sources.command.workspace import ENDLESS
+from ortdiff.launch.prepare.pom import pin_ort
+from ortdiff.launch.workspace import ENDLESS
 from ortdiff.model.build import Binding
 from ortdiff.model.cell import Cell
 from ortdiff.plan.cells import CellSpec

@@ -77,7 +77,8 @@ def _write(
 ) -> list[str]:
     """Returns the remarks of its README."""
     # A script that leaves its work to other processes was measured as a command.
-    has_workers = spec.target.kind is Kind.SCRIPT and not cell.recordings[0].facts.script
+    script = cell.recordings[0].facts.script
+    has_workers = spec.target.kind is Kind.SCRIPT and (script is None or script.has_workers)
     is_command = has_workers or spec.target.kind is Kind.COMMAND
     write_requirements(folder, spec.recipe, cell)
     for place, source in layout.files.items():

@@ -17,7 +17,7 @@ from ortdiff.errors import InputError, OrtdiffError
 from ortdiff.measure.cell import Measured
 from ortdiff.measure.host import Host, this_machine
 from ortdiff.measure.pool import LocalPool
-from ortdiff.measure.sources.command.source import OFF_SWITCH
+from ortdiff.measure.program.source import OFF_SWITCH
 from ortdiff.model.cell import Cell
 from ortdiff.model.facts import Unprobed
 from ortdiff.model.machine import Machine

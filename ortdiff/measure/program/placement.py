@@ -1,0 +1,47 @@
+"""Checks where nodes ran, in a process of its own: a session can list a provider and give it nothing."""
+
+from msgspec.structs import replace
+
+from ortdiff.agents.protocol import PythonAgent
+from ortdiff.measure.program.hub import Gone
+from ortdiff.measure.program.process import AgentProcess
+from ortdiff.measure.source import Halted
+from ortdiff.model.measurement import Checks, Placement
+from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.providers.model import Provider
+
+FIRST_STEPS = 3
+MORE_CALLS = 32  # for a script, whose first iterations may all be new sessions
+
+
+def with_placement(checks: Checks, process: AgentProcess, provider: Provider, steps: int) -> Checks:
+    """The process profiles the first sessions of each model that its first `steps` steps load."""
+    try:
+        models = _nodes_by_provider(process, steps)
+    except (Halted, Gone) as halted:
+        # Any other failure may be the profiler's, so the measured run gets its own chance.
+        failure = halted.failure if isinstance(halted, Halted) else None
+        fell_back = failure and failure.verdict is Verdict.UNAVAILABLE
+        return replace(checks, placement=Placement(checked=False), failure=failure if fell_back else None)
+    ran = [nodes for nodes in models if nodes]
+    on_provider = sum(nodes.get(provider.ort_name, 0) for nodes in ran)
+    elsewhere = sum(sum(nodes.values()) for nodes in ran) - on_provider
+    placement = Placement(
+        checked=0 < len(ran) == len(models), nodes_on_provider=on_provider, nodes_elsewhere=elsewhere
+    )
+    checks = replace(checks, placement=placement)
+    if stray := next((nodes for nodes in ran if provider.ort_name not in nodes), None):
+        reason = f"A session lists {provider.name}, but every node of its model ran on {', '.join(stray)}."
+        return replace(checks, failure=Failure(Verdict.UNAVAILABLE, reason))
+    return checks
+
+
+def _nodes_by_provider(process: AgentProcess, steps: int) -> list[dict[str, int]]:
+    process.set_up()
+    process.go_to(steps)
+    return [
+        nodes
+        for peer in process.hub.live
+        if peer.is_python
+        for nodes in peer.call(process.deadline, PythonAgent.nodes_by_provider)
+    ]

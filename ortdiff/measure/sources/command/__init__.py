@@ -1,1 +1,0 @@
-"""Any command or server: measured through the agents in it, or else sampled from outside."""

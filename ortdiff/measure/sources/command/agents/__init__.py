@@ -1,1 +1,0 @@
-"""The probe and the Python agent, in the processes of a command."""

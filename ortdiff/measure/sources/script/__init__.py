@@ -1,1 +1,0 @@
-"""An unmodified Python script: a worker whose phases and end are seen to."""
