@@ -18,7 +18,7 @@ from importlib.resources import files
 for name in (
     "py.typed", "schemas/result.schema.json", "matrices/ort_env.cc", "matrices/image.onnx",
     "reports/page/report.js", "agents/native/probe.h", "agents/python/site/sitecustomize.py",
-    "measure/sources/command/prepare/own_ort.cjs",
+    "launch/prepare/own_ort.cjs",
 ):
     assert files("ortdiff").joinpath(name).is_file(), name
 """
@@ -43,8 +43,8 @@ def types(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     session.install("--no-compile", "-e", ".[dev]")
-    # Many tests wait on a clock, so there is one worker more than there are cores.
-    workers = str(min(8, (os.cpu_count() or 1) + 1))
+    # Many tests wait on a clock, so there are two workers more than there are cores.
+    workers = str(min(8, (os.cpu_count() or 1) + 2))
     session.run("pytest", "-n", workers, "--dist", "worksteal", *session.posargs, env=TEST_VARIABLES)
 
 

@@ -28,6 +28,26 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 VULKAN = find_vulkan()  # before the tests move the cache
 
 
+# All that CI may skip. The reason of any other skip names a tool that .ci/run should have installed.
+MAY_BE_SKIPPED_IN_CI = {
+    "needs Python 3.": "tests may not download a Python",
+    "needs a second Python": "tests may not download a Python",
+    "needs a newer Rust": "Debian's is too old for the ort crate",
+    "needs a file system without reflinks": "with them, a copy takes no room",
+    "this machine has an NVIDIA GPU": "the test is of a machine without one",
+}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("ORTDIFF_TEST_NO_SKIPS"):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if not reason.startswith(tuple(MAY_BE_SKIPPED_IN_CI)):
+            report.outcome, report.longrepr = "failed", f"CI must not skip this test: {reason}"
+    return report
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("linux") and sys.platform != "linux":
         pytest.skip("needs Linux")
