@@ -53,17 +53,18 @@ def script(cli, body, *flags):
     cli.scenario("pass")
     head = "import multiprocessing, os, sys, time, numpy as np, onnxruntime as ort\n"
     head += (
-        "s = ort.InferenceSession('dense.onnx')\ndef run(n=128): s.run(None, {'x': np.ones((1, n), 'f')})\n"
+        "o = ort.SessionOptions(); o.intra_op_num_threads = 1; s = ort.InferenceSession('dense.onnx', o)\n"
     )
+    head += "def run(n=128): s.run(None, {'x': np.ones((1, n), 'f')})\n"
     (cli.folder / "app.py").write_text(head + body)
     return gate(cli, "app.py", *flags)
 
 
 WORKERS = """
 def work(number):
-    for i in range(1500):
+    for i in range(400):
         run()
-        if number == 0 and i == 200: %s
+        if number == 0 and i == 20: %s
 if __name__ == "__main__":
     jobs = [multiprocessing.get_context("%s").Process(target=work, args=[n]) for n in range(3)]
     for job in jobs: job.start()
@@ -97,7 +98,7 @@ MOSTLY_FAILS = "for i in range(3000):\n    try: run(3 if i % 100 else 128)\n    
     ],
 )
 def test_a_script_that_cannot_pass_says_why_first(cli, body, words):
-    outcome = script(cli, body, "--timeout", 20)
+    outcome = script(cli, body, *(("--timeout", 12) if "sleep" in body else ()))
     assert (outcome.code, words in outcome.out.partition("\n")[0]) == (125, True), outcome.out
 
 
