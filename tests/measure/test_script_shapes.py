@@ -57,6 +57,11 @@ def test_a_short_warm_up_does_not_blunt_the_verdict(measure):
     assert (cell["verdict"], cell["limit_bytes_per_iteration"] < 16) == ("clean", True), cell["reason"]
 
 
+def test_the_timings_of_a_script_that_ends_at_once_are_no_leak(measure):
+    cell = measure("s = load()\nfor _ in range(1000): run(s); kept.append(time.time())").cell
+    assert (cell["verdict"], cell["held_by"]) == ("bounded", "kept"), cell["reason"]
+
+
 def test_sessions_that_are_loaded_for_later_are_no_leak(measure):
     body = "all = [load() for _ in range(8)]\nfor i in range(3000): run(all[i % 8])"
     assert measure(body).cell["verdict"] in ("clean", "bounded")

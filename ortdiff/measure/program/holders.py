@@ -13,6 +13,7 @@ from ortdiff.measure.source import RunPlan
 from ortdiff.model.facts import Container
 from ortdiff.model.recording import Recording, Role, Series
 from ortdiff.model.signals import METERS, Sample, Signal
+from ortdiff.plan.target import Kind
 from ortdiff.units import KIB
 from ortdiff.verdict.stop import scan_period_s
 
@@ -27,7 +28,7 @@ class Holders:
         period_s = scan_period_s(program.limits) if target.takes_steps else _SCAN_PERIOD_S
         self._lost = LostBlocks(period_s, may_stop=not target.command)
         self._followed: dict[Peer, GrowingContainers] = {}
-        self._origin = 0
+        self._origin, self._is_script = 0, target.kind is Kind.SCRIPT
         self._began: float | None = None
         self._last_scan: tuple[int, int] | None = None  # its position, and the bytes
         hub.on_ending = self._scan_at_the_end
@@ -51,7 +52,7 @@ class Holders:
         is_halfway = so_far.length < length / 2 <= position
         lost = self._scan(heaps, sample, position >= length)
         for peer in (peer for peer in live if peer.is_python and peer.seen.status is None):
-            followed = self._followed.setdefault(peer, GrowingContainers(peer))
+            followed = self._followed.setdefault(peer, GrowingContainers(peer, self._is_script))
             if origin > self._origin:
                 followed.restart(origin)
             own = {Signal.HEAP.value: heaps[peer.pid]} if peer.pid in heaps else {}

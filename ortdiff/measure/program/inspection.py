@@ -83,8 +83,8 @@ class _History:
 class GrowingContainers:
     """Counts the entries of the target's containers, whenever the heap has changed and the run has grown."""
 
-    def __init__(self, peer: Peer) -> None:
-        self._peer = peer
+    def __init__(self, peer: Peer, may_end_soon: bool) -> None:
+        self._peer, self._may_end_soon = peer, may_end_soon
         self._histories: dict[int, _History] = {}  # by address
         self._position: float = 0
         self._heap: int | None = None
@@ -109,10 +109,9 @@ class GrowingContainers:
         self._growing = {
             at: each for at, each in self._growing.items() if 2 * each.window[1] - self._origin >= middle
         }
-        is_due = Signal.LOST in sample or position - self._origin >= max(
-            2 * (self._position - self._origin), _FIRST_COUNT_AT
-        )
-        if at_once or (is_due and time.monotonic() >= self._not_before):
+        has_doubled = position - self._origin >= max(2 * (self._position - self._origin), _FIRST_COUNT_AT)
+        at_once |= has_doubled and self._may_end_soon and not self._is_slow
+        if at_once or ((has_doubled or Signal.LOST in sample) and time.monotonic() >= self._not_before):
             self._count(position, sample.get(Signal.HEAP), deadline)
 
     def _count(self, position: float, heap: int | None, deadline: float) -> None:
