@@ -18,7 +18,7 @@ from importlib.resources import files
 for name in (
     "py.typed", "schemas/result.schema.json", "matrices/ort_env.cc", "matrices/image.onnx",
     "reports/page/report.js", "agents/native/probe.h", "agents/python/site/sitecustomize.py",
-    "launch/prepare/own_ort.cjs",
+    "targets/node/own_ort.cjs", "agents/cuda_sim/sim.h", "measure/heaps/HeapGraph.java",
 ):
     assert files("ortdiff").joinpath(name).is_file(), name
 """
@@ -58,22 +58,21 @@ def quick(session: nox.Session) -> None:
 
 @nox.session
 def package(session: nox.Session) -> None:
-    """The wheel, the sdist and the last commit each run the main job, from outside the checkout."""
+    """The wheel, built from the sdist, and the last commit each run the main job outside the checkout."""
     checkout = Path.cwd()
     session.install("build")
     with tempfile.TemporaryDirectory() as name:
         session.run("python", "-m", "build", "--outdir", name, silent=True)
-        sources = sorted(map(str, Path(name).iterdir()))
+        sources = list(map(str, Path(name).glob("*.whl")))
         if (checkout / ".git").exists() and shutil.which("git"):
             sources.append(f"git+{checkout.as_uri()}")
         variables = TEST_VARIABLES | {"ORTDIFF_CACHE": str(Path(name, "cache"))}
         with session.chdir(name):
             for source in sources:
                 session.run("python", "-m", "pip", "uninstall", "--yes", "ortdiff", silent=True)
-                session.install(source)
+                session.install("--no-compile", source)
+                session.run("python", "-c", _HAS_DATA_FILES)
                 job = ["run", "known_leaks.toml", "--versions", "1.20.1,1.21.0", "--iterations", "400"]
                 output = session.run("ortdiff", *job, env=variables, silent=True)
                 if "fixed in 1.21.0 (last leaking: 1.20.1)" not in str(output):
                     session.error(f"{source} did not find the fix:\n{output}")
-                session.run("python", "-m", "ortdiff", "--version")
-                session.run("python", "-c", _HAS_DATA_FILES)

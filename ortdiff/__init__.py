@@ -27,15 +27,23 @@ __all__ = [
 if TYPE_CHECKING:
     from ortdiff.api import advise, bisect, explain, run, verify
     from ortdiff.errors import InputError, OrtdiffError
-    from ortdiff.model.result import Transition
-    from ortdiff.model.verdict import Verdict
-    from ortdiff.plan.options import Options
     from ortdiff.reports.formats import render
+    from ortdiff.results.cell import Cell
     from ortdiff.results.file import load_result
-    from ortdiff.results.schema1 import Cell, Result
+    from ortdiff.results.result import Result, Transition
+    from ortdiff.results.verdict import Verdict
+    from ortdiff.targets.options import Options
 else:
     # Loaded on first use, so that `ortdiff --help` does not wait for them.
-    _HOMES = ("errors", "plan.options", "results.schema1", "results.file", "reports.formats", "api")
+    _HOMES = (
+        "errors",
+        "targets.options",
+        "results.result",
+        "results.verdict",
+        "results.file",
+        "reports.formats",
+        "api",
+    )
 
     def __getattr__(name: str) -> object:
         for home in _HOMES if name in __all__ else ():

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from ortdiff.plan.options import Options
-from ortdiff.results.convert import to_saved
-from ortdiff.results.schema1 import Result
-from ortdiff.workflows.advise import advise as _advise
-from ortdiff.workflows.bisect import bisect as _bisect
-from ortdiff.workflows.explain import explain as _explain
-from ortdiff.workflows.observer import Observer
-from ortdiff.workflows.run import run as _run
-from ortdiff.workflows.verify import verify as _verify
+from ortdiff.commands.advise import advise as _advise
+from ortdiff.commands.bisect import bisect as _bisect
+from ortdiff.commands.explain import explain as _explain
+from ortdiff.commands.observer import Observer
+from ortdiff.commands.run import run as _run
+from ortdiff.commands.verify import verify as _verify
+from ortdiff.results.result import Result
+from ortdiff.targets.options import Options
 
 
 def run(
@@ -23,7 +22,7 @@ def run(
     options: Options | None = None,
 ) -> Result:
     """Measure a target on each build and provider. A list of words is a command."""
-    return to_saved(_run(target, _spec(versions), providers, options or Options(), Observer()))
+    return _run(target, _spec(versions), providers, options or Options(), Observer())
 
 
 def bisect(
@@ -36,9 +35,7 @@ def bisect(
     options: Options | None = None,
 ) -> Result:
     """Find where a leak or a footprint changed. The edges are the result's `transitions`."""
-    return to_saved(
-        _bisect(target, _spec(versions), provider, metric, exhaustive, options or Options(), Observer())
-    )
+    return _bisect(target, _spec(versions), provider, metric, exhaustive, options or Options(), Observer())
 
 
 def verify(
@@ -51,7 +48,7 @@ def verify(
     options: Options | None = None,
 ) -> Result:
     """Check that `fixed` cures the leak of `broken`. The answer is the result's `conclusion`."""
-    return to_saved(_verify(target, broken, fixed, provider, find_release, options or Options(), Observer()))
+    return _verify(target, broken, fixed, provider, find_release, options or Options(), Observer())
 
 
 def advise(
@@ -63,7 +60,7 @@ def advise(
     options: Options | None = None,
 ) -> Result:
     """The answer is the result's `recommended_version`, `avoid_versions` and `remedies`."""
-    return to_saved(_advise(target, current, _spec(versions), provider, options or Options(), Observer()))
+    return _advise(target, current, _spec(versions), provider, options or Options(), Observer())
 
 
 def explain(
@@ -74,7 +71,7 @@ def explain(
     options: Options | None = None,
 ) -> Result:
     """Trace the leak of one build, or the difference of two. The answer is the result's `sites`."""
-    return to_saved(_explain(target, _spec(versions) or [], provider, options or Options(), Observer()))
+    return _explain(target, _spec(versions) or [], provider, options or Options(), Observer())
 
 
 def _spec(versions: str | Path | Sequence[str | Path] | None) -> list[str] | None:

@@ -7,11 +7,15 @@ import os
 import stat
 import sys
 import uuid
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock, Timeout
 
 from ortdiff.errors import OrtdiffError
+
+_POLL_S = 0.25
 
 
 def cache_root() -> Path:
@@ -69,3 +73,27 @@ def file_sha256(path: Path) -> str:
 
 def short_hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
+
+
+def lock_named(name: str) -> FileLock:
+    return FileLock(cache_dir("locks") / name)
+
+
+def try_lock(lock: FileLock, timeout_s: float = 0) -> bool:
+    try:
+        lock.acquire(timeout=timeout_s)
+    except Timeout:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def held(name: str, while_waiting: Callable[[], None]) -> Iterator[None]:
+    """`while_waiting` can end the wait by raising."""
+    lock = lock_named(name)
+    while not try_lock(lock, _POLL_S):
+        while_waiting()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,4 +1,4 @@
-"""Draws one part of docs/atlas.md from the result of atlas.toml or atlas_node.toml: atlas.py RESULT.json"""
+"""Draws the part of docs/atlas.md for the providers of one result: atlas.py RESULT.json"""
 
 import sys
 from collections import Counter
@@ -7,12 +7,10 @@ from itertools import groupby
 from pathlib import Path
 
 from ortdiff import Verdict, load_result
-from ortdiff.model.cell import Cell
-from ortdiff.model.result import Result
 from ortdiff.reports import text
 from ortdiff.reports.conditions import command_of
-from ortdiff.results.convert import from_saved
-from ortdiff.scenarios.builtin import summary
+from ortdiff.results.cell import Cell
+from ortdiff.results.result import Result
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "atlas.md"
 
@@ -40,9 +38,6 @@ def part(result: Result) -> Iterator[str]:
             if column := [cell for cell in grid.column(heading) if cell.verdict is not Verdict.UNAVAILABLE]:
                 yield f"| {grid.scenario} | {heading} | {' | '.join(entries(result, column))} |"
     yield from (f"\n{note}" for note in result.notes)
-    if built_in := [each.name for each in result.scenarios if each.kind != "command"]:
-        yield "\n| Scenario | What it does |\n|---|---|"
-        yield from (f"| {name} | {summary(name)} |" for name in built_in)
 
 
 def entries(result: Result, column: Sequence[Cell]) -> list[str]:
@@ -58,7 +53,7 @@ def entries(result: Result, column: Sequence[Cell]) -> list[str]:
         if is_leak:
             ends = sorted(cells, key=lambda cell: cell.byte_rate or 0)
             rates = " to ".join(dict.fromkeys(map(text.rate_of, (ends[0], ends[-1]))))
-            handles = "".join(f", an unreleased {kind}" for kind in cells[0].handles)
+            handles = "".join(f", an unreleased {kind}" for kind in cells[0].handles if kind not in rates)
             leaks.append(f"**{span(cells)}** ({rates}{handles})")
         else:
             quiet.append(f"{span(cells)} ({', '.join(sorted({cell.verdict for cell in cells}))})")
@@ -79,8 +74,9 @@ def span(cells: Sequence[Cell]) -> str:
 
 
 if __name__ == "__main__":
-    measured = from_saved(load_result(sys.argv[1]))
-    title = "Node" if measured.scenarios[0].language == "javascript" else "Python"
+    measured = load_result(sys.argv[1])
+    providers = ", ".join(dict.fromkeys(cell.provider for cell in measured.cells))
+    title = f"{'Node' if measured.scenarios[0].language == 'javascript' else 'Python'} on {providers}"
     intro, *sections = PAGE.read_text(encoding="utf-8").split("\n## ")
     parts = dict(section.split("\n\n", 1) for section in sections) | {title: "\n".join(part(measured)) + "\n"}
     PAGE.write_text(

@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from accuracy.detectors import ask_ortdiff, ask_rival, environment_of
+from accuracy.field import field_cases
 from accuracy.generate import KINDS, Case, generate
 from accuracy.known import known_cases
 from accuracy.languages import language_cases
@@ -54,6 +55,8 @@ def cases_of(arguments: argparse.Namespace) -> list[Case]:
     seeds = range(arguments.seeds[0], arguments.seeds[1] + 1)
     if arguments.cases == "known":
         cases = known_cases(arguments.out)
+    elif arguments.cases in ("field", "held-out"):
+        cases = field_cases(arguments.out, arguments.cases == "held-out", arguments.kinds)
     elif arguments.cases == "outside":
         cases = [case for seed in seeds for case in outside_cases(seed, arguments.out)]
     elif arguments.cases == "languages":
@@ -73,7 +76,7 @@ def main() -> None:
     parser.add_argument(
         "cases",
         nargs="?",
-        choices=["fast", "slow", "outside", "languages", "scripts", "known"],
+        choices=["fast", "slow", "outside", "languages", "scripts", "known", "field", "held-out"],
         help="none: just the summary",
     )
     parser.add_argument("--seeds", type=int, nargs=2, default=[0, 0], metavar=("FIRST", "LAST"))
@@ -87,7 +90,7 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     log = arguments.out / "records.jsonl"
     cases = cases_of(arguments) if arguments.cases else []
-    for build in {(case.version, case.provider) for case in cases}:
+    for build in {(case.version, case.provider) for case in cases if case.version != "current"}:
         with environment_of(*build):  # so that no timing includes an install
             pass
     load = busy_cores() if arguments.busy else contextlib.nullcontext()

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# One step of `git bisect run` in an ONNX Runtime checkout. See docs/bisect.md.
+# One step of `git bisect run` in an ONNX Runtime checkout. See docs/investigate.md.
 #
 #   bisect_commit.sh appeared|fixed SCENARIO BUILD_COMMAND [ORTDIFF_OPTION...]
 #

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from ortdiff.plan import matrix_file
-from ortdiff.plan.limits import PARSERS
-from ortdiff.results.schema1 import Result
+from ortdiff.results.result import Result
+from ortdiff.targets import matrix_file
+from ortdiff.targets.limits import PARSERS
 
 FOLDER = Path(__file__).resolve().parent.parent / "ortdiff" / "schemas"
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}

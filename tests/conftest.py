@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from ortdiff.providers.vulkan import find_vulkan
+from forked import start_server
+from ortdiff.builds.providers.vulkan import find_vulkan
 from support import Cli
 
 settings.register_profile(
@@ -51,6 +52,12 @@ def pytest_runtest_makereport():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("linux") and sys.platform != "linux":
         pytest.skip("needs Linux")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _fork_server():
+    if sys.platform == "linux":
+        start_server()
 
 
 @pytest.fixture

@@ -3,24 +3,19 @@
 import json
 import os
 import subprocess
-import sys
 import textwrap
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-from msgspec.structs import replace
 
-from ortdiff.model.finding import Finding
-from ortdiff.model.verdict import Verdict
-from ortdiff.results.convert import from_saved, to_saved
+from forked import COMMAND, run_ortdiff
 from ortdiff.results.file import load_result
 from ortdiff.scenarios.models import build_model
-from ortdiff.workflows.rejudge import rejudge
+from ortdiff.verdict.judge import judge
 
 RELEASE = "1.22.0"  # for tests where any release will do
-COMMAND = [sys.executable, "-m", "ortdiff"]
 
 
 @dataclass
@@ -56,15 +51,10 @@ class Cli:
         self.saved = folder / "result.json"
 
     def __call__(self, *arguments, **variables):
-        done = subprocess.run(
-            [*COMMAND, *map(str, arguments)],
-            env=os.environ | {"PYTHONIOENCODING": "utf-8"} | variables,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=900,
-        )
-        assert "internal failure" not in done.stderr
-        return Outcome(done.returncode, done.stdout, done.stderr, self.saved)
+        code, out, err = run_ortdiff(list(map(str, arguments)), os.environ | variables)
+        print(out[:3000], err[-3000:])  # which pytest shows if the test fails
+        assert "internal failure" not in err
+        return Outcome(code, out, err, self.saved)
 
     def measure(self, command, *arguments, **variables):
         self.saved.unlink(missing_ok=True)
@@ -90,12 +80,12 @@ class Cli:
 
 
 def assert_is_judged_alike_again(stored):
-    """From the recordings and the checks alone: the stored findings are wiped first."""
-    result, blank = from_saved(stored), Finding(verdict=Verdict.ERROR)
-    wiped = [replace(cell.with_finding(blank), repeats=(blank,) * len(cell.repeats)) for cell in result.cells]
-    assert to_saved(rejudge(replace(result, cells=tuple(wiped)))).cells == stored.cells
-    if stored.complete:
-        assert to_saved(rejudge(result)) == stored
+    """A result file holds all that its verdicts were drawn from."""
+    for cell in stored.cells:
+        if cell.verdict.is_evidence:
+            recordings = [trace.as_recording() for trace in cell.traces if trace.attempt == 0]
+            found = judge(recordings, cell.attempts[0].limits, cell.attempts[0].checks)
+            assert (found.verdict, found.byte_rate) == (cell.verdict, cell.byte_rate)
 
 
 def _body(text):
@@ -116,7 +106,9 @@ def lose(size):
     ctypes.memset(libc.malloc(size), 1, size)
 
 def load(model, providers):
-    return ort.InferenceSession(str(HERE / model), providers=providers)
+    options = ort.SessionOptions()
+    options.add_session_config_entry('session.intra_op.allow_spinning', '0')  # other tests need the cores
+    return ort.InferenceSession(str(HERE / model), options, providers=providers)
 
 def setup(ctx):
     s = types.SimpleNamespace(n=0, providers=ctx.providers)

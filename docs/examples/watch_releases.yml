@@ -20,10 +20,10 @@ jobs:
       matrix:
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           submodules: true
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: pip install "$ORTDIFF"
@@ -31,7 +31,7 @@ jobs:
           ortdiff run "$TARGET" --versions ">=$IN_USE,nightly" --fail-on leak
           --shard ${{ matrix.shard }}/4 --json shard-${{ matrix.shard }}.json
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: shard-${{ matrix.shard }}
           path: shard-*.json
@@ -40,14 +40,14 @@ jobs:
     if: always()
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           submodules: true
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: pip install "$ORTDIFF"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
       - run: ortdiff report shard-*.json --format markdown >> "$GITHUB_STEP_SUMMARY"

@@ -7,7 +7,7 @@ _RUNTIME = re.compile(
 )
 _ALLOCATING = re.compile(
     r"operator new|(void\*? |[\w:<>&*, ]+ )?(std|__gnu_cxx|absl)::"
-    r"|_?Py(Mem|Object)_\w*(alloc|New)|\w*alloc$|ffi_"
+    r"|_?Py(Mem|Object)_\w*(alloc|New)|\w*alloc$|ffi_|for_cpp$|_Zn[wa]m"
 )
 
 

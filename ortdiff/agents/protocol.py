@@ -3,7 +3,8 @@
 The agent in each process connects to the hub on loopback, and sends `TOKEN PID`. ortdiff then sends lines
 of JSON, `[name, args, keywords]`, for the methods of `Agent`, and gets a `Reply` to each. Unasked, an agent
 sends `held` when it has paused its process, and `seen` with its `Seen` when that fails or ends. The probe
-tells how a process ended on a new connection, as a signal handler can: `TOKEN PID STATUS ITERATIONS`.
+tells how a process ended on a new connection, as a signal handler can: `TOKEN PID STATUS ITERATIONS
+WAITS`. If it waits, it goes on once the hub has closed that connection.
 
 Values are tuples, which JSON carries as arrays. The size of a dataclass's instances changes over the first
 few dozen of them, and that would show in the heap that is being measured.
@@ -11,20 +12,27 @@ few dozen of them, and that would show in the heap that is being measured.
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Dict, List, NamedTuple, Protocol, Tuple, TypedDict, Union
 
 Providers = List[Union[str, Tuple[str, Dict[str, str]]]]
 
 
+SMALL_BLOCK_BYTES = 512  # the ledger tells apart the sizes up to this
+TEST_RUNNER = "pytest"  # the name of any container that is the test runner's own
 RUN, SESSION, OTHER = range(3)  # kinds of tick. Another call of ORT is one only in a loop that has neither.
 
 # What a program says when it has run out of each.
-EXHAUSTED = {
+_EXHAUSTED = {
     "descriptors": r"Too many open files|system error number 24\b",
     "threads": r"can't start new thread|pthread_create failed",
     "memory": r"MemoryError|bad_alloc|(Cannot|Failed to) allocate memory|out of memory|_ALLOC_FAILED",
 }
+
+
+def exhausted_in(text: str) -> str | None:
+    return next((name for name, words in _EXHAUSTED.items() if re.search(words, text)), None)
 
 
 class SessionConfig(TypedDict):
@@ -51,6 +59,7 @@ class Config(TypedDict):
     providers: Providers  # to use in place of those that the program asks for, if there are any
     plugin: str | None  # the module that has the provider's library
     session: SessionConfig
+    exact_gpu_arena: bool  # also for the one behind OrtValue.ortvalue_from_numpy, which is no session's
     profile_folder: str | None  # where the first sessions of each model are profiled
     rate_per_s: float | None
 
@@ -89,6 +98,7 @@ class Seen:
     """What the agent has seen so far. There is one instance, which comes with every reply."""
 
     iterations: int = 0
+    requests: int = 0  # over HTTP/1, that a server has read
     allocator: str | None = None
     version: str | None = None  # of the ORT that is loaded
     runtime: str | None = None  # python, javascript, java, go or dotnet; None without a garbage collector
@@ -136,6 +146,7 @@ class AllocationSite(NamedTuple):
     function: str
     python: str | None  # FILE:LINE
     code: str | None
+    caller_file: str | None  # of the innermost code that is not the language's own library, numpy or ORT
     bytes: int
     blocks: int
 
@@ -151,14 +162,22 @@ class Allocations(NamedTuple):
 class ContainerSize(NamedTuple):
     address: int
     entries: int
-    cap: int | None  # a deque's maxlen, or an lru_cache's maxsize
+    cap: int | None  # a deque's maxlen, an lru_cache's maxsize, or what a text file holds back
     number_bytes: int | None  # of heap for each entry, in a list of plain numbers
+
+
+class ContainerName(NamedTuple):
+    text: str
+    variable_file: str  # of the code that has the outermost variable of that name
+    class_file: str | None = None  # of a library's class that it is a part of; empty if others fill it
+    is_namespace: bool = False  # it is a dict whose keys the program writes as attributes
 
 
 class Weight(NamedTuple):
     """Of one entry of a container."""
 
     heap_bytes: float
+    small_bytes: float  # the part of that in small blocks
     holds_native: bool  # an extension's objects too, whose own memory cannot be read
     holds_outputs: bool  # that lie in the arena, and may keep more of it than their size
 
@@ -177,7 +196,7 @@ class TracedStack(NamedTuple):
 class Agent(Protocol):
     """The requests. The probe answers those that are only for Python with null."""
 
-    def resume(self, steps: int, milliseconds: int, tidy: bool) -> None:
+    def resume(self, steps: int, milliseconds: int, cleans_up: bool) -> None:
         """Has no reply. At either limit, unless it is negative, the agent holds its process."""
 
     def is_in_a_call(self) -> bool: ...
@@ -205,19 +224,16 @@ class PythonAgent(Agent, Protocol):
     def wait_for_gpu(self) -> list[str]:
         """Returns the UUIDs of the devices in use, once they are idle."""
 
-    def container_sizes(self) -> list[ContainerSize]:
-        """Of the largest Python containers that the target has made."""
+    def container_sizes(self) -> tuple[list[ContainerSize], float]:
+        """Of the largest Python containers that the target has made, and the CPU seconds that this took."""
 
-    def container_name(self, address: int) -> str | None: ...
+    def container_name(self, address: int) -> ContainerName | None: ...
 
     def container_weights(self, wanted: list[tuple[int, int]]) -> list[Weight | None]:
         """By each one's address, and a number of its newest entries. None for one that is gone."""
 
-    def python_bytes(self, goes_on: bool) -> int:
-        """Of the objects that were made since the first such request, and are alive."""
-
-    def nodes_by_provider(self) -> list[dict[str, int]]:
-        """One count for each profiled model; it is empty if no session of the model ran."""
+    def nodes_by_provider(self) -> list[dict[str, list[str]]]:
+        """The operator of each node, for each profiled model. It is empty if no session of the model ran."""
 
     def check_for_losses(self) -> None:
         """Only with LeakSanitizer preloaded, which logs what it finds."""

@@ -79,6 +79,10 @@ def cuda_generation(library: Path, marks: tuple[bytes, ...]) -> int | None:
     return None
 
 
+def provider_library(beside: str) -> Path | None:
+    return next(Path(beside).resolve().parent.glob("*onnxruntime_providers_cuda.*"), None)
+
+
 def ships_cuda(wheel: Path) -> bool:
     with zipfile.ZipFile(wheel) as archive:
         return any("onnxruntime_providers_cuda" in name for name in archive.namelist())

@@ -73,7 +73,7 @@ class FolderCopy:
         with tempfile.TemporaryDirectory(prefix="ortdiff-") as trial:
             if _reflink(largest, Path(trial, "trial")):
                 return
-        whom = f" for {count} builds" * (count > 1)
+        whom = f" for {count} builds" if count > 1 else ""
         raise BuildError(
             f"Copying the folder{whom} needs {format_size(needed)}, over half "
             f"of the {format_size(free)} free in {self._temporary}; its largest file is {largest.name}. Set "

@@ -3,8 +3,18 @@
 from msgspec import Struct
 
 from ortdiff.builds.requirements import Extra
-from ortdiff.model.build import Binding, Origin
-from ortdiff.model.verdict import Conflict, Verdict
+from ortdiff.results.build import Binding, Origin
+from ortdiff.results.verdict import Conflict, Verdict
+
+
+class Varied(Struct, frozen=True):
+    """The release of the package that --package names. It is installed over any pin."""
+
+    package: str
+    version: str
+    source: Origin
+    label: str
+    extra: Extra
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -20,6 +30,16 @@ class Recipe(Struct, frozen=True, kw_only=True):
     libraries: tuple[str, ...] = ()  # requirements that the provider loads: CUDA, cuDNN, a plugin
     binding: Binding | None = None  # whose registry has the package, if that is not the Python index
     with_cuda: bool = False  # for a binding: npm has one package, which downloads its CUDA provider
+    varied: Varied | None = None  # the other fields are then those of the ORT that is held
+
+    @property
+    def row(self) -> "Recipe | Varied":
+        """What differs from one row of the matrix to the next."""
+        return self.varied or self
+
+    @property
+    def name(self) -> str:
+        return self.row.label or self.row.version
 
 
 class BuildError(Exception):

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from ortdiff.builds.compatibility import ORT_PACKAGES
+from ortdiff.builds.compatibility import FIRST_AS_A_PLUGIN, ORT_PACKAGES
 from ortdiff.builds.source_tree import tree_stamp
 from ortdiff.errors import InputError
-from ortdiff.privacy import without_credentials
+from ortdiff.results.redaction import without_credentials
 from ortdiff.storage import file_sha256
 from ortdiff.text_files import read_text
 
@@ -27,6 +27,14 @@ _LOCATION = re.compile(
 )
 
 
+class Index(Struct, frozen=True):
+    """One that a uv project names for some of its packages."""
+
+    url: str
+    name: str | None  # by which uv finds its login
+    is_flat: bool
+
+
 class Extra(Struct, frozen=True):
     requirement: str  # for local code, its file URL
     is_constraint: bool = False
@@ -35,6 +43,8 @@ class Extra(Struct, frozen=True):
     needs_building: bool = True  # false for a folder that may be an application, and no package
     features: str = ""  # of local code, such as "[gpu]"
     marker: str = ""  # of local code
+    is_override: bool = False  # it replaces what other packages ask for
+    indexes: tuple[Index, ...] = ()  # beside pip's
 
     @property
     def name(self) -> str:
@@ -50,7 +60,8 @@ class Extra(Struct, frozen=True):
 
     @property
     def is_ort(self) -> bool:
-        return self.name in ORT_PACKAGES
+        plugin, named = FIRST_AS_A_PLUGIN.get(self.name), re.search(r"[=>]=\s*(\d+)", self.requirement)
+        return self.name in ORT_PACKAGES and not (plugin and named and int(named[1]) >= plugin.major)
 
 
 def parse_requirement(text: str, place: str, base: Path) -> Extra:

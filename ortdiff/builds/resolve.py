@@ -19,18 +19,18 @@ from ortdiff.builds.compatibility import (
 from ortdiff.builds.cuda import for_gpus, ships_cuda, stack_for
 from ortdiff.builds.environments import conda
 from ortdiff.builds.environments.cache import Environments
-from ortdiff.builds.environments.import_check import check_import
+from ortdiff.builds.environments.import_check import FREE_THREADED, check_import
 from ortdiff.builds.environments.native import find_library, version_of
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.python_choice import among_allowed, choose_pythons, supported_pythons
 from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.builds.releases import ReleaseFinder
 from ortdiff.builds.requirements import Extra
-from ortdiff.builds.specs import Keyword, Term
+from ortdiff.builds.specs import Exact, Keyword, Term
 from ortdiff.errors import InputError, OrtdiffError
-from ortdiff.model.build import Origin
+from ortdiff.results.build import Origin
 from ortdiff.storage import file_sha256
-from ortdiff.system.gpu.capability import compute_capabilities
+from ortdiff.system.gpu.driver import compute_capabilities
 
 _NIGHTLY = Keyword("nightly")
 
@@ -54,11 +54,17 @@ class Resolver:
     def rows(self, terms: Sequence[Term], place: str) -> list[Row]:
         """Returns the releases in order of version, then the nightlies, then the paths in the order given."""
         paths = [self._path_row(term, place) for term in dict.fromkeys(terms) if isinstance(term, Path)]
-        named = [term for term in terms if not isinstance(term, Path) and term != _NIGHTLY]
+        dated = [
+            each for each in terms if isinstance(each, Exact) and self._releases.is_a_nightly(each.version)
+        ]
+        named = [term for term in terms if not isinstance(term, Path) and term not in (_NIGHTLY, *dated)]
         versions = {version for term in named for version in self._releases.matching(term, place)}
         releases = [Row(Origin.INDEX, str(version)) for version in sorted(versions)]
         newest = self._releases.newest_nightlies() if _NIGHTLY in terms else []
-        nightlies = [Row(Origin.NIGHTLY, str(version)) for version in newest]
+        nightlies = [
+            Row(Origin.NIGHTLY, str(version))
+            for version in sorted({*newest, *(each.version for each in dated)})
+        ]
         return releases + nightlies + distinctly_labelled(paths)
 
     def recipes(
@@ -71,8 +77,21 @@ class Resolver:
         allowed_pythons: str = "",
     ) -> list[Recipe]:
         """Returns a recipe for each row of a column, all on one Python wherever the wheels allow."""
-        interpreters = self._environments.interpreters
         fitting = [supported_pythons(self._wheels(row, package)) for row in rows]
+        return self._recipes(rows, fitting, package, extras, plugin, cuda_wheels, allowed_pythons)
+
+    def _recipes(
+        self,
+        rows: Sequence[Row],
+        fitting: Sequence[list[str]],
+        package: str,
+        extras: tuple[Extra, ...],
+        plugin: str | None,
+        cuda_wheels: bool,
+        allowed_pythons: str,
+    ) -> list[Recipe]:
+        """`fitting` has the Pythons that can install each row."""
+        interpreters = self._environments.interpreters
         fitting = [among_allowed(pythons, allowed_pythons) for pythons in fitting]
         pythons = choose_pythons(fitting, interpreters.find, interpreters.may_download)
         return [
@@ -127,7 +146,12 @@ class Resolver:
         try:
             contents = check_import(self._environments.supervisor, path)
         except BuildError as error:
-            raise InputError(f"{place}: {path} is not a python that has onnxruntime. {error}") from error
+            what = (
+                "cannot be measured"
+                if str(error) == FREE_THREADED
+                else "is not a python that has onnxruntime"
+            )
+            raise InputError(f"{place}: {path} {what}. {error}") from error
         folder = path.parent.parent if path.parent.name in ("bin", "Scripts") else path.parent
         label, sha256 = f"{contents.version} ({folder.name})", file_sha256(Path(contents.library))
         return Row(Origin.ENVIRONMENT, contents.version, label, contents.package, path, sha256)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,8 +46,10 @@ class Keyword:
 Term = Exact | Minor | Range | Keyword | Path
 
 
-def parse_spec(spec: str | Sequence[str], place: str, base: Path, current: Term | None = None) -> list[Term]:
-    """Paths are taken relative to `base`. `current` is the build that the user pins."""
+def parse_spec(
+    spec: str | Sequence[str], place: str, base: Path, current: Callable[[], Term | None] = lambda: None
+) -> list[Term]:
+    """Paths are taken relative to `base`. `current` finds the build that the user pins."""
     terms: list[Term] = []
     for text in [spec] if isinstance(spec, str) else spec:
         whole_path = "," in text and os.path.isfile(base / text)
@@ -55,8 +57,8 @@ def parse_spec(spec: str | Sequence[str], place: str, base: Path, current: Term 
         for part in filter(None, [text] if whole_path else [part.strip() for part in text.split(",")]):
             if part.startswith(_OPERATORS):
                 clauses.append(part)
-            elif current and part.lower() == CURRENT:
-                terms.append(current)
+            elif part.lower() == CURRENT and (pinned := current()):
+                terms.append(pinned)
             else:
                 terms.append(_parse_term(part, place, base))
         if clauses:
@@ -64,6 +66,19 @@ def parse_spec(spec: str | Sequence[str], place: str, base: Path, current: Term 
     if not terms:
         raise InputError(f"{place}: no version given; try 'minors', '1.20.1' or '1.18..1.22'")
     return terms
+
+
+def one_build(text: str | Path, place: str, current: Callable[[], Term | None], base: Path = Path()) -> Term:
+    term, *more = parse_spec(str(text), place, base, current)
+    if (
+        more
+        or (isinstance(term, Range) and not term.newest_only)
+        or term in (Keyword("all"), Keyword("minors"))
+    ):
+        raise InputError(
+            f"{place}: expected one build, such as 1.20.1, nightly or a wheel, not {str(text)!r}"
+        )
+    return term
 
 
 def _parse_specifier(text: str, place: str) -> Range:
@@ -85,7 +100,7 @@ def _parse_term(text: str, place: str, base: Path) -> Term:
     if os.path.exists(base / text):
         return _existing_path(text, place, base)
     if text.lower() == CURRENT:
-        raise InputError(f"{place}: no --project or -r file pins a release of onnxruntime, so name a build")
+        raise InputError(f"{place}: nothing here pins a release; name a build, or give --project or -r")
     raise unknown(place, "version", text, [*KEYWORDS, CURRENT, "1.20.1", "1.18..1.22"])
 
 
@@ -127,14 +142,16 @@ def _is_minor(version: Version) -> bool:
     return len(version.release) == 2 and not version.is_prerelease
 
 
-def select(term: Exact | Minor | Range | Keyword, offered: Iterable[Version]) -> list[Version]:
+def select(
+    term: Exact | Minor | Range | Keyword, offered: Iterable[Version], oldest: Version = OLDEST_RELEASE
+) -> list[Version]:
     """The releases of one package that a term names, oldest first."""
     if isinstance(term, Exact):
         return [version for version in offered if version == term.version]
     stable = sorted(version for version in offered if not version.is_prerelease)
     if isinstance(term, Minor):
         return [version for version in stable if version.release[:2] == term.version.release][-1:]
-    stable = [version for version in stable if version >= OLDEST_RELEASE]
+    stable = [version for version in stable if version >= oldest]
     if isinstance(term, Range):
         allowed = [version for version in stable if version in term.specifier]
         return allowed[-1:] if term.newest_only else allowed
@@ -143,9 +160,11 @@ def select(term: Exact | Minor | Range | Keyword, offered: Iterable[Version]) ->
     return stable[-1:] if term.word == "latest" else stable
 
 
-def nearest(wanted: Version, offered: Iterable[Version]) -> Version | None:
-    supported = [version for version in offered if version >= OLDEST_RELEASE and not version.is_prerelease]
-    if wanted.major == 1 and _is_minor(wanted) and wanted.minor < 10:  # 1.2 probably means 1.20
+def nearest(wanted: Version, offered: Iterable[Version], oldest: Version = OLDEST_RELEASE) -> Version | None:
+    supported = [version for version in offered if version >= oldest and not version.is_prerelease]
+    if (
+        wanted.major == 1 and _is_minor(wanted) and wanted.minor < 10 and wanted < oldest
+    ):  # 1.2 probably means 1.20
         wanted = Version(f"1.{wanted.minor}0")
     for depth in (2, 1):
         if family := [v for v in supported if v.release[:depth] == wanted.release[:depth]]:

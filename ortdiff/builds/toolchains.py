@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable
 
 from ortdiff.builds.recipe import BuildError
-from ortdiff.model.verdict import Verdict
+from ortdiff.results.verdict import Verdict
 
 _NODE = "Node.js with npm, as by 'apt install nodejs npm'"
 _JDK = "a JDK, as by 'apt install default-jdk-headless'"

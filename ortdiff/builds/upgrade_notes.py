@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from ortdiff.builds.bindings.packages import binding_of
-from ortdiff.builds.compatibility import FIRST_WITH_NUMPY_2, FIRST_WITH_TELEMETRY, GPU_PACKAGE
+from ortdiff.builds.compatibility import FIRST_WITH_NUMPY_2, FIRST_WITH_TELEMETRY, GPU_PACKAGE, binding_of
 from ortdiff.builds.cuda import stack_for
 from ortdiff.builds.index.catalog import Catalog
 from ortdiff.builds.python_choice import supported_pythons

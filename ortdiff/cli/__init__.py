@@ -1,1 +1,1 @@
-"""Parses arguments, calls a workflow and renders it. The only code that prints or picks an exit code."""
+"""Parses arguments, calls a command and shows its result. Nothing else prints or picks an exit code."""

@@ -4,12 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import IntEnum
 
-from ortdiff.compare.budgets import Standing, spendings_in
+from ortdiff.compare.budgets import BudgetStatus, budget_uses
 from ortdiff.compare.gate import shortfalls
 from ortdiff.errors import InputError, unknown
-from ortdiff.model.budget import Budget, Level
-from ortdiff.model.result import Change, Conclusion, Result
-from ortdiff.model.verdict import Verdict
+from ortdiff.results.result import Budget, Change, Conclusion, Level, Result
+from ortdiff.results.verdict import Verdict
 from ortdiff.units import parse_size
 
 
@@ -50,10 +49,10 @@ def exit_code(result: Result, fail_on: Collection[str] = ()) -> Exit:
     verdicts = {cell.verdict for cell in result.cells}
     if any(word in fail_on for word in (*verdicts, *(edge.kind for edge in result.transitions))):
         return Exit.MATCHED
-    standings = {spending.standing for spending in spendings_in(result)}
-    if Standing.OVER in standings or result.conclusion in (Conclusion.REFUTED, Conclusion.PARTIAL):
+    statuses = {use.status for use in budget_uses(result)}
+    if BudgetStatus.OVER in statuses or result.conclusion in (Conclusion.REFUTED, Conclusion.PARTIAL):
         return Exit.MATCHED
-    if not result.settled or Standing.UNKNOWN in standings:
+    if not result.settled or BudgetStatus.UNKNOWN in statuses:
         return Exit.CANNOT_TELL
     if not any(verdict.is_evidence for verdict in verdicts) or any(c.install_failed for c in result.cells):
         return Exit.CANNOT_TELL

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from ortdiff.errors import InputError
-from ortdiff.plan.options import Options
+from ortdiff.targets.options import Options
 
 Target = Annotated[
     str | None,
@@ -24,7 +24,7 @@ Versions = Annotated[
     Option(
         metavar="SPEC",
         help="Builds with commas (1.20.1, 1.20, latest, current, nightly, a wheel, a python), "
-        "1.20-1.22, 1.31+, '>=1.18,<1.22', all, or minors (the default). Repeatable.",
+        "1.20-1.22, 1.31+, '>=1.18,<1.22', all (the default of a search), or minors (of 'run'). Repeatable.",
     ),
 ]
 Providers = Annotated[
@@ -48,6 +48,7 @@ Outputs = Annotated[
         "--output", "-o", metavar="FILE", help="Write a report, in --format or as the name ends. Repeatable."
     ),
 ]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Also show the method and the caveats.")]
 
 
 def joined(values: list[str] | None) -> str | None:
@@ -97,6 +98,10 @@ def _options(
     duration: Annotated[str | None, _text("TIME", "Run for this long, such as 1h30m.")] = None,
     rate: Annotated[str | None, _text("N", "Take this many steps a second.")] = None,
     threshold: Annotated[str | None, _text("SIZE", "Growth an iteration that is not a leak.")] = None,
+    ignore: Annotated[
+        list[str] | None,
+        _text("TEXT", "Leave out the growth of this package, library or holder. Repeatable."),
+    ] = None,
     settings: Annotated[
         list[str] | None, _text("NAME=A,B", "A setting, with a column for each value.", "--set")
     ] = None,
@@ -108,6 +113,12 @@ def _options(
     ] = None,
     project: Annotated[
         str | None, _text("DIR", "Use this Python project's source and pins; its ORT is the build 'current'.")
+    ] = None,
+    package: Annotated[
+        str | None, _text("NAME", "The builds are this Python package's releases, and ORT is held at one.")
+    ] = None,
+    ort: Annotated[
+        str | None, _text("BUILD", "The ORT for --package (default: your pin, or the newest that fits).")
     ] = None,
     seed: Annotated[int, _text("N", "Seeds random and numpy.random (default 0).")] = 0,
     jobs: Annotated[int | None, _text("N", "Cells at a time (default one a core).", "--jobs", "-j")] = None,
@@ -155,10 +166,13 @@ def _options(
         duration=duration,
         rate=rate,
         threshold=threshold,
+        ignore=ignore or (),
         settings=axes,
         with_packages=with_packages or (),
         requirements=requirements or (),
         project=project,
+        package=package,
+        ort=ort,
         jobs=jobs,
         shard=shard,
         scheduler=scheduler,

@@ -18,7 +18,7 @@ EXAMPLES = {
     ),
     "bisect": (
         "ortdiff bisect report.py",
-        "ortdiff bisect report.py --versions 1.20+ --providers openvino",
+        "ortdiff bisect speech.py --package piper-tts --ort 1.22.0",
         "ortdiff bisect model.onnx --versions all --metric footprint",
     ),
     "verify": (
@@ -43,8 +43,8 @@ EXAMPLES = {
     ),
     "report": (
         "ortdiff report result.json --format markdown",
+        "ortdiff report result.json --format csv --output cells.csv",
         "ortdiff report shard1.json shard2.json --output report.html",
-        "ortdiff report old.json --rejudge --json new.json",
     ),
 }
 _COMMANDS = {
@@ -53,9 +53,11 @@ _COMMANDS = {
     "See what is here": "scenarios envs doctor",
 }
 _FLAGS = {
-    "What to compare": "--versions --broken --fixed --current --providers --set",
-    "What to look for": "--metric --exhaustive --find-release --fail-on --threshold --host-only --exit-check",
-    "Reports and files": "--format --output --json --rejudge --include-source --export-repro",
+    "What to compare": "--versions --broken --fixed --current --providers --set --package --ort",
+    "What to look for": (
+        "--metric --exhaustive --find-release --fail-on --threshold --ignore --host-only --exit-check"
+    ),
+    "Reports and files": "--verbose --format --output --json --include-source --export-repro",
     "Length and limits": "--iterations --duration --rate --timeout --max-memory",
     "Any program": "--stdin",
     "A model": "--pattern --dim --range --inputs",

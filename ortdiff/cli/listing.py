@@ -13,8 +13,8 @@ from ortdiff.units import format_size, parse_seconds
 def scenarios() -> None:
     """List the built-in scenarios and matrices."""
     from ortdiff.cli.output import show_table
-    from ortdiff.plan.shipped import shipped_matrices
     from ortdiff.scenarios.builtin import builtin_names, summary
+    from ortdiff.targets.find import shipped_matrices
 
     show_table([(name, summary(name)) for name in builtin_names()])
     echo("\n" + textwrap.fill("Matrices: " + ", ".join(f"{name}.toml" for name in shipped_matrices()), 80))
@@ -29,8 +29,8 @@ def envs(
 ) -> None:
     """List the cached environments, or prune them."""
     from ortdiff.cli.output import show_table
+    from ortdiff.commands.envs import list_environments, prune_environments, total_bytes
     from ortdiff.storage import cache_root
-    from ortdiff.workflows.envs import list_environments, prune_environments, total_bytes
 
     if prune:
         pruned = prune_environments(parse_seconds(unused_for, "--unused-for") if unused_for else 0)
@@ -84,7 +84,7 @@ def doctor(
 
 def _show_checks() -> None:
     from ortdiff.cli.output import show_table
-    from ortdiff.workflows.doctor import examine
+    from ortdiff.commands.doctor import examine
 
     rows: list[tuple[str, ...]] = []
     cures: dict[str, list[str]] = {}

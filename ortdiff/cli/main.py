@@ -82,8 +82,8 @@ def _with_inputs_repeated(words: list[str]) -> list[str]:
 
 def _report(error: BaseException) -> int:
     from ortdiff.cli.exit_codes import Exit
-    from ortdiff.file_names import readable
     from ortdiff.reports.text import one_line
+    from ortdiff.text_files import readable
 
     if isinstance(error, KeyboardInterrupt | typer.Abort):
         return Exit.INTERRUPTED

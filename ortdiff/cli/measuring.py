@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from ortdiff.cli.flags import Format, Outputs, Provider, Providers, Versions, joined, with_options
-from ortdiff.plan.options import Options
+from ortdiff.cli.flags import Format, Outputs, Provider, Providers, Verbose, Versions, joined, with_options
+from ortdiff.targets.options import Options
 
 if TYPE_CHECKING:
-    from ortdiff.model.result import Result
-    from ortdiff.workflows.observer import Observer
+    from ortdiff.commands.observer import Observer
+    from ortdiff.results.result import Result
 
 _BUILD = "a release, latest, current, nightly, a wheel, or the python of an environment"
 
@@ -32,15 +32,23 @@ def run(
     ] = None,
     format: Format = None,
     output: Outputs = None,
+    verbose: Verbose = False,
     options: Options,
 ) -> int:
     """Measure a target on each build and provider."""
     from ortdiff.cli.exit_codes import parse_fail_on
-    from ortdiff.workflows.run import run as workflow
+    from ortdiff.commands.run import run as workflow
 
     failing = parse_fail_on(fail_on or ())
-    bound = partial(workflow, target, versions or None, joined(providers), budgets=failing.budgets)
-    return _perform(bound, target, options, format, output, failing.words)
+    bound = partial(
+        workflow,
+        target,
+        versions or None,
+        joined(providers),
+        budgets=failing.budgets,
+        fails_on_leak="leak" in failing.words,
+    )
+    return _perform(bound, target, options, format, output, verbose, failing.words)
 
 
 @with_options
@@ -53,13 +61,14 @@ def bisect(
     exhaustive: Annotated[bool, Option("--exhaustive", help="Measure every build.")] = False,
     format: Format = None,
     output: Outputs = None,
+    verbose: Verbose = False,
     options: Options,
 ) -> int:
     """Find where a leak appeared, was fixed or changed rate."""
-    from ortdiff.workflows.bisect import bisect as workflow
+    from ortdiff.commands.bisect import bisect as workflow
 
     bound = partial(workflow, target, versions or None, joined(providers), metric, exhaustive)
-    return _perform(bound, target, options, format, output)
+    return _perform(bound, target, options, format, output, verbose)
 
 
 @with_options
@@ -74,13 +83,14 @@ def verify(
     ] = False,
     format: Format = None,
     output: Outputs = None,
+    verbose: Verbose = False,
     options: Options,
 ) -> int:
     """Check a claim that one build fixes the leak of another."""
-    from ortdiff.workflows.verify import verify as workflow
+    from ortdiff.commands.verify import verify as workflow
 
     bound = partial(workflow, target, broken, fixed, joined(providers), find_release)
-    return _perform(bound, target, options, format, output)
+    return _perform(bound, target, options, format, output, verbose)
 
 
 @with_options
@@ -99,13 +109,14 @@ def advise(
     providers: Provider = None,
     format: Format = None,
     output: Outputs = None,
+    verbose: Verbose = False,
     options: Options,
 ) -> int:
     """Say which release or setting to use, from measuring them."""
-    from ortdiff.workflows.advise import advise as workflow
+    from ortdiff.commands.advise import advise as workflow
 
     bound = partial(workflow, target, current, versions or None, joined(providers))
-    return _perform(bound, target, options, format, output)
+    return _perform(bound, target, options, format, output, verbose)
 
 
 @with_options
@@ -116,12 +127,15 @@ def explain(
     providers: Provider = None,
     format: Format = None,
     output: Outputs = None,
+    verbose: Verbose = False,
     options: Options,
 ) -> int:
     """Say whose a leak is, and where its memory is allocated."""
-    from ortdiff.workflows.explain import explain as workflow
+    from ortdiff.commands.explain import explain as workflow
 
-    return _perform(partial(workflow, target, versions, joined(providers)), target, options, format, output)
+    return _perform(
+        partial(workflow, target, versions, joined(providers)), target, options, format, output, verbose
+    )
 
 
 def _perform(
@@ -130,6 +144,7 @@ def _perform(
     options: Options,
     format: str | None,
     outputs: list[str] | None,
+    verbose: bool,
     failing: Collection[str] = (),
 ) -> int:
     from ortdiff.cli.exit_codes import exit_code
@@ -141,7 +156,7 @@ def _perform(
     with showing_progress() as progress:
         result = workflow(replace(options, reports=tuple(destinations.files)), progress)
     try:
-        destinations.show(result, progress.result_path, is_gated=bool(failing or result.budgets))
+        destinations.show(result, progress.result_path, bool(failing or result.budgets), verbose)
     finally:
         destinations.write_files(result)
     return exit_code(result, failing)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from ortdiff.compare.gate import shortfalls
 from ortdiff.errors import InputError, OrtdiffError
-from ortdiff.model.result import Result
-from ortdiff.plan.outputs import is_same_file, writable_file
-from ortdiff.privacy.literals import language_of_file
-from ortdiff.reports.formats import FORMATS, TERMINAL, find_format, format_of_suffix, render_result
+from ortdiff.reports.formats import FORMATS, TERMINAL, find_format, format_of_suffix, render
 from ortdiff.reports.text import one_line
+from ortdiff.results.redaction.literals import language_of_file
+from ortdiff.results.result import Result
 from ortdiff.storage import write_atomically
+from ortdiff.targets.writable import is_same_file, writable_file
 
 _OF_INPUTS = (".onnx", ".ort", ".sh", ".toml", ".yaml", ".yml", ".ini", ".cfg")
 
@@ -50,23 +50,23 @@ class Destinations:
     def write_files(self, result: Result) -> None:
         for path, name in self.files.items():
             try:
-                write_atomically(path, render_result(result, name).encode())
+                write_atomically(path, render(result, name).encode())
             except OSError as error:
                 raise OrtdiffError(f"cannot write {path}: {error.strerror}") from error
             sys.stderr.write(f"Report: {one_line(str(path))}\n")
 
-    def show(self, result: Result, saved_in: Path | None = None, is_gated: bool = False) -> None:
-        lines = [one_line(f"{cell.id} cannot pass: {why}") for cell, why in shortfalls(result) if is_gated]
-        (sys.stdout if self.on_stdout == TERMINAL else sys.stderr).write(
-            "".join(f"{each}\n\n" for each in lines)
-        )
-        saved = f"Result: {one_line(str(saved_in))}\n" if saved_in else ""
+    def show(
+        self, result: Result, saved_in: Path | None = None, is_gated: bool = False, verbose: bool = False
+    ) -> None:
+        stream = sys.stdout if self.on_stdout == TERMINAL else sys.stderr
         if self.on_stdout == TERMINAL:
-            _show_terminal(result)
-            sys.stdout.write(saved and f"\n{saved}")
+            _show_terminal(result, verbose)
         else:
-            sys.stdout.buffer.write(render_result(result, self.on_stdout).encode())
-            sys.stderr.write(saved)
+            sys.stdout.buffer.write(render(result, self.on_stdout).encode())
+        for cell, why in shortfalls(result) if is_gated else ():
+            stream.write(one_line(f"{cell.id} cannot pass: {why}") + "\n")
+        if saved_in:
+            stream.write(f"Result: {one_line(str(saved_in))}\n")
         sys.stdout.flush()
 
 
@@ -82,7 +82,7 @@ def _is_no_report(path: Path) -> bool:
     )
 
 
-def _show_terminal(result: Result) -> None:
+def _show_terminal(result: Result, verbose: bool) -> None:
     from ortdiff.reports.terminal import render_terminal
 
     ascii_only = not sys.stdout.encoding.lower().startswith("utf")
@@ -90,9 +90,9 @@ def _show_terminal(result: Result) -> None:
         from rich.console import Console
 
         console = Console()
-        console.print(render_terminal(result, max(console.width, 40), ascii_only), soft_wrap=True)
+        console.print(render_terminal(result, max(console.width, 40), ascii_only, verbose), soft_wrap=True)
     else:
-        sys.stdout.write(render_terminal(result, ascii_only=ascii_only).plain + "\n")
+        sys.stdout.write(render_terminal(result, ascii_only=ascii_only, verbose=verbose).plain + "\n")
 
 
 def show_table(rows: list[tuple[str, ...]]) -> None:

@@ -7,14 +7,14 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from ortdiff.commands.observer import Observer
 from ortdiff.measure.recorder import Progress as CellProgress
-from ortdiff.model.cell import Cell
-from ortdiff.model.recording import Axis, Recording, Role
-from ortdiff.model.signals import Signal
 from ortdiff.reports.sparkline import ASCII, BLOCKS, curve
 from ortdiff.reports.text import one_line, pace_of, rate_of
+from ortdiff.results.cell import Cell
+from ortdiff.results.recording import Axis, Recording, Role
+from ortdiff.results.signals import Signal
 from ortdiff.units import format_size
-from ortdiff.workflows.observer import Observer
 
 _CURVE_WIDTH = 24
 _LOG_EVERY_S = 10

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ortdiff.cli.flags import Format, Outputs
+from ortdiff.cli.flags import Format, Outputs, Verbose
 
 
 def report(
@@ -13,30 +13,24 @@ def report(
     ],
     format: Format = None,
     output: Outputs = None,
-    json: Annotated[
-        str | None, Option("--json", metavar="FILE", help="Save the joined or rejudged result.")
-    ] = None,
-    rejudge: Annotated[
-        bool, Option("--rejudge", help="Judge the stored recordings again, by this release's rule.")
-    ] = False,
+    verbose: Verbose = False,
+    json: Annotated[str | None, Option("--json", metavar="FILE", help="Save the joined result.")] = None,
 ) -> None:
     """Draw a saved result, without measuring."""
     from ortdiff.cli.output import Destinations
-    from ortdiff.plan.outputs import writable_file
-    from ortdiff.privacy.secrets import Secrets
-    from ortdiff.results.convert import from_saved
+    from ortdiff.commands.merge import join_results
     from ortdiff.results.file import load_result, replaceable, save_result
-    from ortdiff.results.privacy import fit_to_save
-    from ortdiff.workflows.merge import join_results
-    from ortdiff.workflows.rejudge import rejudge_and_join
+    from ortdiff.results.redaction.secrets import Secrets
+    from ortdiff.results.sharing import fit_to_save
+    from ortdiff.targets.writable import writable_file
 
     destinations = Destinations.checked(format, output or (), json, results)
     saved = None if json is None else replaceable(writable_file(json, "--json", results))
-    loaded = [from_saved(load_result(path)) for path in results]
-    result = rejudge_and_join(results, loaded) if rejudge else join_results(results, loaded)
+    loaded = [load_result(path) for path in results]
+    result = join_results(results, loaded)
     result = fit_to_save(result, Secrets())  # a file of an earlier release may hold some
     if saved:
         save_result(result, saved)
     destinations.write_files(result)
     if not destinations.files:
-        destinations.show(result)
+        destinations.show(result, verbose=verbose)

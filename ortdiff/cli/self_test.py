@@ -8,13 +8,13 @@ from ortdiff import __version__
 from ortdiff.cli.exit_codes import Exit
 from ortdiff.cli.output import show_table
 from ortdiff.cli.progress import LogProgress
-from ortdiff.model.signals import Signal
-from ortdiff.privacy import scrubbed
-from ortdiff.privacy.folders import without_folders
+from ortdiff.commands.self_test.grading import Grade, Outcome
+from ortdiff.commands.self_test.run import STEPS, self_test
 from ortdiff.reports.text import one_line
+from ortdiff.results.redaction import scrubbed
+from ortdiff.results.redaction.folders import without_folders
+from ortdiff.results.signals import Signal
 from ortdiff.units import format_rate
-from ortdiff.workflows.self_test.grading import Grade, Outcome
-from ortdiff.workflows.self_test.run import STEPS, self_test
 
 _WIDTH = 80
 _READ_THROUGH: dict[str | None, str] = {

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ortdiff.cli.flags import Format, Outputs
+from ortdiff.cli.flags import Format, Outputs, Verbose
 
 
 def watch(
@@ -23,18 +23,19 @@ def watch(
     ] = None,
     format: Format = None,
     output: Outputs = None,
+    verbose: Verbose = False,
 ) -> int:
     """Tell whether a process that is already running leaks."""
     from ortdiff.cli.exit_codes import Exit, exit_code
     from ortdiff.cli.output import Destinations
     from ortdiff.cli.progress import showing_progress
-    from ortdiff.workflows.watch import watch as workflow
+    from ortdiff.commands.watch import watch as workflow
 
     destinations = Destinations.checked(format, output or (), json, _files_of(pid))
     with _interruption() as interrupted, showing_progress() as progress:
         result = workflow(pid, duration, json, progress, interrupted.is_set)
     try:
-        destinations.show(result, progress.result_path)
+        destinations.show(result, progress.result_path, verbose=verbose)
     finally:
         destinations.write_files(result)
     return Exit.INTERRUPTED if interrupted.is_set() else exit_code(result)

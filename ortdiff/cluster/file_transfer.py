@@ -10,12 +10,11 @@ from msgspec.structs import replace
 
 from ortdiff.builds.index.listing import local_path
 from ortdiff.errors import InputError
-from ortdiff.file_names import readable_json
-from ortdiff.locks import held
-from ortdiff.model.build import Origin
-from ortdiff.plan.cells import CellSpec
-from ortdiff.plan.inputs import files_of
-from ortdiff.storage import cache_dir, file_sha256, short_hash
+from ortdiff.results.build import Origin
+from ortdiff.storage import cache_dir, file_sha256, held, short_hash
+from ortdiff.targets.cells import CellSpec
+from ortdiff.targets.inputs import files_of
+from ortdiff.text_files import readable_json
 
 _WHEELS = ".wheels"
 
@@ -58,7 +57,7 @@ class Packer:
 
 
 def _blob(sha256: str) -> Path:
-    return cache_dir("parcels/files") / sha256
+    return cache_dir("transfers/files") / sha256
 
 
 def lacking(hashes: list[str]) -> list[str]:
@@ -80,7 +79,7 @@ def receive(sha256: str, upload: str, chunk: bytes) -> None:
 def unpack(spec: CellSpec, manifest: Manifest) -> tuple[CellSpec, dict[str, str]]:
     """On a worker: the cell with its paths here, and the client's path for each of those."""
     name = short_hash(readable_json([manifest.hashes, manifest.programs]))
-    folder = cache_dir(f"parcels/{name}")
+    folder = cache_dir(f"transfers/{name}")
     here = {origin: folder / PurePosixPath(place) for place, origin in manifest.origins.items()}
     with held(f"parcel-{name}.lock", lambda: None):
         for place, sha256 in manifest.hashes.items():

@@ -7,27 +7,57 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
 
 from ortdiff import __version__
 from ortdiff.cluster import file_transfer, remote
-from ortdiff.cluster.placing import Placer, Worker
 from ortdiff.cluster.variables import variables_to_send
 from ortdiff.errors import InputError, OrtdiffError
 from ortdiff.measure.cell import Measured, failed_cell
 from ortdiff.measure.pool import Job
-from ortdiff.model.cell import format_settings
-from ortdiff.model.verdict import Failure, Verdict
-from ortdiff.plan.cells import CellSpec
-from ortdiff.privacy import without_credentials
+from ortdiff.results.build import Machine
+from ortdiff.results.cell import format_settings
+from ortdiff.results.redaction import without_credentials
+from ortdiff.results.verdict import Failure, Verdict
+from ortdiff.targets.cells import CellSpec
 
 _POLL_S = 0.2
 _CONNECT_S = 10
 _WAIT_FOR_WORKERS_S = 120
 _MOST_ATTEMPTS = 3  # a cell that takes its worker down must not take them all
 _CHUNK_BYTES = 16 << 20
+
+
+@dataclass
+class Worker:
+    address: str
+    machine: Machine
+    slots: int
+    variables: dict[str, str] = field(default_factory=dict)  # that steer its cells' allocator or threads
+    running: int = 0
+    obstacles: dict[Hashable, str | None] = field(default_factory=dict)  # by what a cell needs
+
+
+class Placer:
+    """A column stays on workers like the one that got its first cell, for as long as there are any."""
+
+    def __init__(self) -> None:
+        self._homes: dict[Hashable, Worker] = {}
+
+    def choose(self, column: Hashable, able: Sequence[Worker]) -> Worker | None:
+        """None if the cell must wait."""
+        home = self._homes.get(column)
+        # Other variables rule out a comparison, where another machine only weakens it.
+        comparable = [worker for worker in able if home and worker.variables == home.variables]
+        alike = [worker for worker in comparable if home and worker.machine.is_like(home.machine)]
+        free = [worker for worker in alike or comparable or able if worker.running < worker.slots]
+        chosen = min(free, key=lambda worker: worker.running / worker.slots, default=None)
+        if chosen and not alike:
+            self._homes[column] = chosen
+        return chosen
 
 
 class DaskPool:

@@ -14,11 +14,11 @@ from ortdiff.cluster.variables import own_variables
 from ortdiff.errors import OrtdiffError
 from ortdiff.measure.cell import Measured, measure_cell
 from ortdiff.measure.host import Host, obstacle_to, this_machine
-from ortdiff.model.machine import Machine
-from ortdiff.plan.cells import CellSpec
-from ortdiff.results.privacy import without_secrets
+from ortdiff.results.build import Machine
+from ortdiff.results.sharing import without_secrets
+from ortdiff.system.processes.launch import tuning_among
 from ortdiff.system.processes.supervisor import Cancelled, Supervisor
-from ortdiff.system.processes.tuning import tuning_among
+from ortdiff.targets.cells import CellSpec
 from ortdiff.verdict.stop import Requirement
 
 _HOSTS: dict[str, Host] = {}

@@ -7,7 +7,7 @@ import sys
 
 import psutil
 
-from ortdiff.system.processes.tuning import is_tuning
+from ortdiff.system.processes.launch import is_tuning
 
 _HASH_SEED, _DASKS_HASH_SEED = "PYTHONHASHSEED", "6640"
 

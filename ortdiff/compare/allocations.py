@@ -3,20 +3,22 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 
 from msgspec.structs import replace
 
+from ortdiff.agents.names import is_allocator_library
 from ortdiff.agents.protocol import Allocations
-from ortdiff.model.advice import Site
+from ortdiff.results.advice import Site
+from ortdiff.results.cell import Cell
 from ortdiff.units import KIB
 
 _LEAST_MAPPING_RISE = 256 * KIB
 _LEAST_OBJECTS = 0.05  # an iteration
 _MOST_LISTED = 8
 
-_Key = tuple[str, str, str | None, str | None]
+_Key = tuple[str, str, str | None, str | None, str | None]
 
 
 def _totals(stretch: Allocations) -> tuple[Counter[_Key], Counter[_Key]]:
@@ -24,13 +26,15 @@ def _totals(stretch: Allocations) -> tuple[Counter[_Key], Counter[_Key]]:
     sizes: Counter[_Key] = Counter()
     blocks: Counter[_Key] = Counter()
     for site in stretch.sites:
-        key = site.library, site.function, site.python, site.code
+        key = site.library, site.function, site.python, site.code, site.caller_file
         sizes[key] += site.bytes
         blocks[key] += site.blocks
     return sizes, blocks
 
 
-def growing_sites(short: Allocations, long: Allocations) -> tuple[Site, ...]:
+def growing_sites(
+    short: Allocations, long: Allocations, package_of: Callable[[str], str | None]
+) -> tuple[Site, ...]:
     added, sites = long.steps - short.steps, []
     (sizes, short_blocks), (long_sizes, long_blocks) = _totals(short), _totals(long)
     blocks = long_blocks - short_blocks
@@ -39,9 +43,32 @@ def growing_sites(short: Allocations, long: Allocations) -> tuple[Site, ...]:
         if added > 0 and size > 1.25 * sizes[key] and (blocks[key] > 1 or sizes[key]):
             rate = round((size - sizes[key]) / added, 1)
             sites.append(
-                Site(library=key[0], function=key[1], python=key[2], code=key[3], bytes_per_iteration=rate)
+                Site(
+                    library=key[0],
+                    function=key[1],
+                    python=key[2],
+                    code=key[3],
+                    package=key[4] and package_of(key[4]),
+                    bytes_per_iteration=rate,
+                )
             )
     return _largest_first([site for site in sites if site.bytes_per_iteration >= 1])
+
+
+def libraries_without_leak(cell: Cell) -> set[str | None]:
+    """A short trace also sees caches fill, as ORT's plans do. The ledger has told those apart."""
+    leaks = [each for each in cell.growths if each.is_leak]
+    ledger = cell.recordings[0].facts.ledger
+    placed = sum(
+        each.byte_rate or 0 for each in leaks if each.library and not is_allocator_library(each.library)
+    )
+    if (
+        not ledger
+        or any(each.held_by or not each.byte_rate for each in leaks)
+        or 2 * placed < (cell.byte_rate or 0)
+    ):
+        return set()
+    return {each.library for each in ledger.allocators} - {each.library for each in leaks}
 
 
 def growing_types(short: Allocations, long: Allocations) -> dict[str, float]:
@@ -96,6 +123,7 @@ class Party(StrEnum):
     RUNTIME = "the language's runtime"
     PYTHON = "Python"
     PROGRAM = "the program"
+    PACKAGE = "another package"
     OTHER = "another library"
 
 
@@ -110,7 +138,7 @@ _PARTIES = (
     (r"^(lib)?python|^_multiarray", Party.PYTHON),
     (r"^unknown$", Party.OTHER),
     (r"^[^.]*$", Party.PROGRAM),
-    (r"onnxruntime", Party.ONNXRUNTIME),
+    (r"^(lib)?onnxruntime(\.|_)", Party.ONNXRUNTIME),
 )
 
 

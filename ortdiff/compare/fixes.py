@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from msgspec.structs import replace
 from packaging.version import Version
 
 from ortdiff.compare.transitions import (
@@ -15,12 +14,11 @@ from ortdiff.compare.transitions import (
     on_the_rest,
     rules_out,
 )
-from ortdiff.model.cell import Cell
-from ortdiff.model.finding import Finding, Memory
-from ortdiff.model.result import Change, Claim, Conclusion
-from ortdiff.model.verdict import Verdict
-from ortdiff.verdict.wording import describe
-from ortdiff.verdict.wording.figures import pace, per_unit, under_limit
+from ortdiff.results.cell import Cell
+from ortdiff.results.finding import Finding, Memory
+from ortdiff.results.result import Change, Claim, Conclusion
+from ortdiff.results.verdict import Verdict
+from ortdiff.verdict.wording import pace, per_unit, under_limit
 
 
 def conclude(broken: Cell, fixed: Cell | None) -> tuple[Conclusion, Claim]:
@@ -43,7 +41,7 @@ def conclude(broken: Cell, fixed: Cell | None) -> tuple[Conclusion, Claim]:
             if not found.verdict.is_evidence:
                 return answer(
                     Conclusion.INCONCLUSIVE,
-                    f"{cell.name} gave no evidence ({found.verdict}). {describe(found)}",
+                    f"{cell.name} gave no evidence ({found.verdict}). {found.reason}",
                 )
     if names := broken.variables_unlike(fixed):
         return answer(Conclusion.INCONCLUSIVE, f"The builds ran with different values of {', '.join(names)}.")
@@ -61,8 +59,13 @@ def conclude(broken: Cell, fixed: Cell | None) -> tuple[Conclusion, Claim]:
     share = min(_ruled_out(before, after) for before, after in pairs)
     is_other = broken.memory is Memory.GPU or broken.is_lost
     limit = limit_against(fixed, broken) if is_other else pairs[0][1].byte_limit
-    quiet = f"{fixed.name} does not ({under_limit(replace(pairs[0][1], byte_limit=limit))})"
-    quiet += f", beside what the program keeps in {fixed.held_by}" * (fixed.verdict is Verdict.LEAK)
+    quiet = f"{fixed.name} does not ({under_limit(limit, fixed)})"
+    quiet += (
+        ", "
+        f"beside {f'what the program keeps in {fixed.held_by}' if fixed.held_by else 'a leak that both have'}"
+        if fixed.verdict is Verdict.LEAK
+        else ""
+    )
     return answer(Conclusion.CONFIRMED, f"{leak}; {quiet}, which rules out {share:.1%} of it.", share)
 
 

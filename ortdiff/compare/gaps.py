@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
-from ortdiff.model.build import Origin
-from ortdiff.model.cell import Cell
-from ortdiff.model.result import Result
+from ortdiff.results.build import Origin
+from ortdiff.results.cell import Cell
+from ortdiff.results.result import Result
 
 
 class Gap(NamedTuple):

@@ -4,7 +4,7 @@ import linecache
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -12,18 +12,20 @@ from msgspec.structs import replace
 from ortdiff.agents.excerpts import beginning
 from ortdiff.agents.names import is_allocating, is_allocator_library, short_name
 from ortdiff.agents.protocol import AllocationSite, TracedStack
-from ortdiff.model.advice import Frame, HandleSite, Owner
+from ortdiff.results.advice import Frame, HandleSite, Owner
 
 _LEAST_HANDLES = 0.001  # an iteration
 _WRAPPER = re.compile(r"<?(Ort|ort|std|core|alloc|__gnu_cxx)::|_cgo_")
-_NOT_THE_USERS_FILE = re.compile(r"^/usr/|^/rustc/|/\.cargo/|onnxruntime_[\w.]*$|/agents/native/")
+_OF_THE_LANGUAGE = re.compile(r"^/usr/|^/rustc/|^library/|/agents/native/")
+_NOT_THE_USERS_FILE = re.compile(rf"{_OF_THE_LANGUAGE.pattern}|/\.cargo/|onnxruntime_[\w.]*$")
 # For each handle that Java hands to its user: the methods that do, and what to close.
-_JAVA = {
-    "OrtSessionOptions": (r"SessionOptions\.<init>", "the SessionOptions"),
-    "OrtRunOptions": (r"RunOptions\.<init>", "the RunOptions"),
-    "OrtSession": (r"\.createSession", "the OrtSession"),
-    "OrtValue": (r"\.create(Sparse)?Tensor|OrtSession\.run", "the OnnxTensor, or the Result of run()"),
-}
+_JAVA = (
+    ("OrtSessionOptions", r"SessionOptions\.<init>", "the SessionOptions"),
+    ("OrtRunOptions", r"RunOptions\.<init>", "the RunOptions"),
+    ("OrtSession", r"\.createSession", "the OrtSession"),
+    ("OrtValue", r"\.create(Sparse)?Tensor|OrtSession\.run", "the OnnxTensor, or the Result of run()"),
+    ("OrtValue", r"OnnxSequence\.getValue", "each OnnxMap or OnnxTensor that getValue() returns"),
+)
 _CURES = {
     "go": "call its Destroy()",
     "rust": "let it drop: look for mem::forget, Box::leak, or a collection that keeps it",
@@ -36,6 +38,7 @@ _BINDINGS_FAULT = "use a release in which it calls {release}"
 class Stack:
     traced: TracedStack
     frames: Sequence[Frame]  # the innermost first
+    packages: Mapping[str, str]  # the Maven artifact of each Java class that has one
 
     @property
     def callers(self) -> list[Frame]:
@@ -54,8 +57,14 @@ class Stack:
 def block_site(stack: Stack) -> AllocationSite:
     named = (frame for frame in stack.callers if not is_allocating(frame.function))
     frame = next(named, None) or next(iter(stack.callers), Frame("unknown", "+0x0"))
+    files = (each.file for each in stack.callers if each.file and not _OF_THE_LANGUAGE.search(each.file))
     return AllocationSite(
-        frame.library, short_name(frame.function), *stack.users_line, stack.traced.bytes, stack.traced.live
+        frame.library,
+        short_name(frame.function),
+        *stack.users_line,
+        next(files, None),
+        stack.traced.bytes,
+        stack.traced.live,
     )
 
 
@@ -85,32 +94,37 @@ def _site(stack: Stack, language: str | None) -> HandleSite:
     )
     of_binding = replace(site, owner=Owner.BINDING, cure=_BINDINGS_FAULT.format(release=release))
     if stack.traced.java_methods:
-        return _in_java(stack.traced.java_methods, site, of_binding)
+        return _in_java(stack.traced.java_methods, stack.packages, site, of_binding)
     if language == "javascript":  # where a session is the only handle that has a method to release it
         cure = "await session.release()"
         return replace(site, owner=Owner.USER, cure=cure) if kind == "OrtSession" else of_binding
     if "onnxruntime" in frame.library:
         return replace(site, cure=f"{frame.library} must call {release}")
-    if language in _CURES:  # the binding is compiled into the program, and may have made it for itself
-        return replace(site, cure=_CURES[language])
+    # The binding is compiled into the program, and may have made it for itself, unless it is a session.
+    if language in _CURES:
+        return replace(site, cure=_CURES[language], owner=Owner.USER if kind == "OrtSession" else None)
     wrapper = f", or let an Ort::{kind.removeprefix('Ort')} own it" if language != "c" else ""
     return replace(site, owner=Owner.USER, cure=f"call {release} on it{wrapper}")
 
 
-def _in_java(signatures: Sequence[str], site: HandleSite, of_binding: HandleSite) -> HandleSite:
+def _in_java(
+    signatures: Sequence[str], packages: Mapping[str, str], site: HandleSite, of_binding: HandleSite
+) -> HandleSite:
     methods = [each.removeprefix("L").replace("/", ".").replace(";", ".") for each in signatures]
     inside = next(
         (i for i, name in enumerate(methods) if not name.startswith("ai.onnxruntime.")), len(methods)
     )
     entry = methods[max(inside - 1, 0)]
-    pattern, closable = _JAVA.get(site.type, (None, ""))
+    closable = next(
+        (what for kind, made_by, what in _JAVA if kind == site.type and re.search(made_by, entry)), None
+    )
     # Of the values that run() makes, only its outputs reach the caller.
-    is_handed_over = (
-        pattern and re.search(pattern, entry) and (site.call == "Run" or not entry.endswith(".run"))
-    )
-    if not is_handed_over:
+    if closable is None or (entry.endswith(".run") and site.call != "Run"):
         return replace(of_binding, caller=entry)
-    caller = methods[min(inside, len(methods) - 1)]
-    return replace(
-        site, caller=caller, owner=Owner.USER, cure=f"call close() on {closable}, as try-with-resources does"
-    )
+    site = replace(site, caller=methods[min(inside, len(methods) - 1)])
+    package = packages.get(site.caller.rpartition(".")[0])
+    if (
+        package and site.type != "OrtSession"
+    ):  # it may have wrapped the handle in something for its user to close
+        return replace(site, cure=f"close what {package} gave you, or else it must close {closable}")
+    return replace(site, owner=Owner.USER, cure=f"call close() on {closable}, as try-with-resources does")

@@ -5,15 +5,26 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from ortdiff.compare.transitions import Edge, columns_of
-from ortdiff.model.cell import Cell
+from ortdiff.results.cell import Cell
 
+_SIMULATED = (
+    "cuda-sim is ORT's own CUDA provider on a simulated device. It says nothing of outputs, of time, "
+    "or of the memory that NVIDIA's libraries take for themselves."
+)
 _MOST_INPUTS_SHOWN = 6  # a language model can have a hundred, and the result file lists them all
 
 
 def notes_on(cells: Sequence[Cell], doubtful: Sequence[Edge]) -> tuple[str, ...]:
     notes = [note for column in columns_of(cells) for note in _unequal_conditions(column)]
+    notes += [_SIMULATED] if any(cell.simulated for cell in cells) else []
     notes += _likely_typos(cells)
     notes += _input_shapes(cells)
+    notes += (f"The rows are releases of {c.build.package}, on {c.build.ort}." for c in cells if c.build.ort)
+    if others := dict.fromkeys(f"{c.name} with {c.build.headers}'s" for c in cells if c.build.headers):
+        notes.append(
+            f"Some builds were compiled with another release's headers, which are half of the C++ binding: "
+            f"{', '.join(others)}."
+        )
     if len({replace(cell.machine, memory_bytes=0) for cell in cells if cell.machine}) > 1:
         notes.append("These cells come from unlike machines; the result file describes that of each.")
     notes += [
@@ -35,7 +46,8 @@ def _unequal_conditions(column: Sequence[Cell]) -> Iterator[str]:
                 builds.setdefault(version, []).append(cell.name)
         if len(builds) > 1:
             groups = "; ".join(f"{version} for {', '.join(names)}" for version, names in builds.items())
-            yield f"{what} differs on {column[0].provider}, so ORT is not all that changes: {groups}."
+            varied = column[0].build.package if column[0].build.ort else "ORT"
+            yield f"{what} differs on {column[0].provider}, so {varied} is not all that changes: {groups}."
 
 
 def _likely_typos(cells: Sequence[Cell]) -> Iterator[str]:
@@ -55,8 +67,8 @@ def _input_shapes(cells: Sequence[Cell]) -> Iterator[str]:
     for scenario, groups in builds.items():
         for shapes, names in groups.items():
             more = len(shapes) - _MOST_INPUTS_SHOWN
-            listed = ", ".join(shapes[:_MOST_INPUTS_SHOWN]) + f", and {more} more" * (more > 0)
-            where = f" on {', '.join(dict.fromkeys(names))}" * (len(groups) > 1)
+            listed = ", ".join(shapes[:_MOST_INPUTS_SHOWN]) + (f", and {more} more" if more > 0 else "")
+            where = f" on {', '.join(dict.fromkeys(names))}" if len(groups) > 1 else ""
             yield f"{scenario}: the input shapes{where} were {listed}."
         if len(groups) > 1:
             yield f"{scenario}: the builds took different sizes, so ORT is not all that changes; set --dim."

@@ -8,22 +8,22 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from ortdiff.model.cell import Cell
-from ortdiff.model.finding import ALL_HELD, Finding, Memory
-from ortdiff.model.reasons import RepeatDisagrees
-from ortdiff.model.result import Change, Transition
-from ortdiff.model.signals import Signal
-from ortdiff.model.verdict import Verdict
+from ortdiff.results.cell import Cell
+from ortdiff.results.finding import Finding, Growth, Kind, Memory, per
+from ortdiff.results.result import Change, Transition
+from ortdiff.results.signals import Signal
+from ortdiff.results.verdict import Verdict
 from ortdiff.units import MIB
-from ortdiff.verdict.estimate.scales import FULL_RUN
+from ortdiff.verdict.rise import FULL_RUN
 from ortdiff.verdict.stop import Requirement
+from ortdiff.verdict.wording import length_of
 
 RATE_FACTOR = 3
 RULED_OUT_SHARE = 0.1  # of the other side's rate, which a side without a leak must have been able to show
 # Releases always differ by a few MiB.
 FOOTPRINT_BYTES = 16 * MIB
 FOOTPRINT_FACTOR = 1.25
-_SAME_CONTAINERS = 2  # as a factor of the bytes that they gain
+_SAME_GROWTH, _HIDDEN_SHARE = 2, 0.15  # as a factor of its rate, and as a share
 MOST_REPEATS = 2  # the second is for when the first gave no verdict, or too weak a one
 
 
@@ -39,33 +39,57 @@ def compare(before: Finding, after: Finding) -> Change | None:
         return (
             Change.WORSENED if _faster(after, before) else Change.IMPROVED if _faster(before, after) else None
         )
-    if _larger(after, before):
-        return Change.FOOTPRINT_UP
-    return Change.FOOTPRINT_DOWN if _larger(before, after) else None
+    if sizes := changed_footprints(before, after):
+        return Change.FOOTPRINT_UP if sizes[1] > sizes[0] else Change.FOOTPRINT_DOWN
+    return None
 
 
 def on_the_rest(one: Finding, other: Finding) -> tuple[Finding, Finding]:
-    """Where the target's own containers take as much on both sides, and are all that grows on one of them,
-    that one counts as having no leak.
-    """
+    """Each without the leaks that both have. So a small fix shows beside a leak that has not changed."""
     if not all(
-        each.verdict is Verdict.LEAK and each.interval and not each.count_rate for each in (one, other)
+        each.verdict is Verdict.LEAK and each.growths and not each.count_rate for each in (one, other)
     ):
         return one, other
-    small, large = sorted((one, other), key=lambda each: each.byte_rate or 0)
-    rate, held = small.byte_rate or 0, (large.byte_rate or 0) * (large.held_share or 0)
-    rest = (large.byte_rate or 0) - rate
-    if (
-        (small.held_share or 0) < ALL_HELD
-        or held > _SAME_CONTAINERS * rate
-        or (large.held_share or 0) >= ALL_HELD
-        or (large.held_by and large.held_share is None)  # which could not be weighed
-    ):
+    rests = [
+        [each for each in _leaks(a) if not any(_is_same(each, twin) for twin in _leaks(b))]
+        for a, b in ((one, other), (other, one))
+    ]
+    # A short run of a large leak may not have seen the program's own small container, which no build changes.
+    rates = [sum(each.byte_rate or 0 for each in rest) for rest in rests]
+    shared = {each.held_by for each in one.growths} & {each.held_by for each in other.growths} | {None}
+    rests = [
+        []
+        if not any(each.held_by in shared for each in rest) and rate <= RULED_OUT_SHARE * max(rates)
+        else rest
+        for rest, rate in zip(rests, rates, strict=True)
+    ]
+    if all(rests) or not any(rests):
         return one, other
-    if (limit := (1 - ALL_HELD) * rate) > RULED_OUT_SHARE * rest:
+    (quiet, leak), rest = (other, one) if rests[0] else (one, other), rests[0] or rests[1]
+    rate, is_lost = sum(each.byte_rate or 0 for each in rest), all(each.kind is Kind.LOST for each in rest)
+    # What both have may hide a little, except of lost blocks, which are counted apart.
+    limit = _HIDDEN_SHARE * (quiet.byte_rate or 0)
+    if is_lost and not any(each.kind is Kind.LOST for each in _leaks(quiet)):
+        limit = min(limit, quiet.lost_limit_bytes_per_iteration or limit)
+    if limit > RULED_OUT_SHARE * rate:
         return one, other
-    quiet = replace(small, verdict=Verdict.CLEAN, byte_limit=limit, rss_byte_limit=limit)
-    return (quiet, other) if small is one else (one, quiet)
+    quiet = replace(quiet, verdict=Verdict.CLEAN, **per(quiet.axis, limit_bytes=limit))
+    leak = replace(leak, is_lost=is_lost, **per(leak.axis, bytes=rate))
+    return (leak, quiet) if rests[0] else (quiet, leak)
+
+
+def _leaks(found: Finding) -> list[Growth]:
+    return [each for each in found.growths if each.is_leak and each.byte_rate]
+
+
+def _family(growth: Growth) -> str:
+    """A library's file has its version in its name."""
+    return growth.held_by or (growth.library or growth.what).partition(".")[0]
+
+
+def _is_same(one: Growth, other: Growth) -> bool:
+    low, high = sorted(each.byte_rate or 0 for each in (one, other))
+    return (one.kind, _family(one)) == (other.kind, _family(other)) and high <= _SAME_GROWTH * low
 
 
 def _faster(one: Finding, other: Finding) -> bool:
@@ -79,19 +103,22 @@ def _faster(one: Finding, other: Finding) -> bool:
     return False
 
 
-def _larger(one: Finding, other: Finding) -> bool:
-    if not (one.footprint and other.footprint):
-        return False
-    large, small = one.footprint.steady_bytes, other.footprint.steady_bytes
-    return large - small >= FOOTPRINT_BYTES and large >= FOOTPRINT_FACTOR * small
+def changed_footprints(before: Finding, after: Finding) -> tuple[int, int, bool] | None:
+    """Two sizes that clearly differ, and whether they are the GPU's peaks and not the host's levels."""
+    on_host = [each.footprint.steady_bytes for each in (before, after) if each.footprint]
+    on_gpu = [each.gpu.peak_bytes for each in (before, after) if each.gpu and each.gpu.peak_bytes]
+    for sizes in (on_gpu, on_host):
+        if sizes[1:] and max(sizes) >= max(min(sizes) + FOOTPRINT_BYTES, FOOTPRINT_FACTOR * min(sizes)):
+            return sizes[0], sizes[1], sizes is on_gpu
+    return None
 
 
 def requirement_against(leak: Finding) -> Requirement:
     """What a run must reach before its lack of growth says anything about this leak."""
-    if leak.window is None:  # LeakSanitizer found it
+    if leak.fitted is None:  # LeakSanitizer found it
         return Requirement()
     # Where it is not known when the leak began, it was at least under way by the start of its window.
-    length, start = min(leak.evident_by or 2 * leak.window[0], FULL_RUN), leak.window[0]
+    length, start = min(leak.evident_by or 2 * leak.fitted[0], FULL_RUN), leak.fitted[0]
     if leak.count_rate:  # a count is exact, so the second half need only be about long enough for one more
         return Requirement(max(length, round(1.8 / (RULED_OUT_SHARE * leak.count_rate), 3)), start=start)
     tenth = RULED_OUT_SHARE * (leak.byte_rate or 0)
@@ -105,7 +132,7 @@ def requirement_against(leak: Finding) -> Requirement:
 
 def limit_against(quiet: Finding, leak: Finding) -> float:
     """The limit of the signal that this leak shows in."""
-    quiet = on_the_rest(quiet, leak)[0]
+    quiet, leak = on_the_rest(quiet, leak)
     limits = [quiet.byte_limit]
     if leak.is_lost and quiet.byte_limit and (for_lost := quiet.lost_limit_bytes_per_iteration):
         limits = [min(quiet.byte_limit, for_lost)]
@@ -121,7 +148,8 @@ def _by_sanitizer(leak: Finding) -> bool:
 
 
 def rules_out(quiet: Finding, leak: Finding) -> bool:
-    required, quiet = requirement_against(leak), on_the_rest(quiet, leak)[0]
+    quiet, leak = on_the_rest(quiet, leak)
+    required = requirement_against(leak)
     if leak.axis is not quiet.axis or _by_sanitizer(leak):
         return quiet.verdict.rules_out_leak and _by_sanitizer(leak)
     long_enough = quiet.length >= required.length
@@ -269,4 +297,6 @@ def with_repeat(cell: Cell, repeat: Finding) -> Cell:
         return cell
     if cell.verdict.rules_out_leak == repeat.verdict.rules_out_leak:
         return cell
-    return cell.without_figures(Verdict.INCONCLUSIVE, RepeatDisagrees(cell.finding, repeat))
+    runs = " and then ".join(f"{each.verdict} over {length_of(each)}" for each in (cell, repeat))
+    reason = f"Two fresh processes disagreed, {runs}; raise --iterations or --timeout."
+    return cell.with_finding(cell.overruled(Verdict.INCONCLUSIVE, reason))

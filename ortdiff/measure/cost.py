@@ -3,27 +3,26 @@
 import statistics
 import time
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ortdiff.builds.recipe import BuildError
 from ortdiff.measure.host import Host
 from ortdiff.measure.recorder import record
 from ortdiff.measure.source import RunPlan
-from ortdiff.model.measurement import IneffectiveSetting
-from ortdiff.model.recording import Axis, Recording, Role, Stop
-from ortdiff.model.signals import Signal
-from ortdiff.plan.cells import CellSpec
+from ortdiff.results.measurement import IneffectiveSetting
+from ortdiff.results.recording import Recording, Role, Stop
+from ortdiff.results.signals import Signal
+from ortdiff.targets.cells import CellSpec
 
-
-def steps_in(length: float, axis: Axis) -> int:
-    """A cost is counted in iterations or rounds, and where there are none in milliseconds."""
-    return round(1000 * length if axis is Axis.SECOND else length)
+_SAME_LEVEL = 1.05
+_SLOWEST = 4  # times the time limit, since a remedy can make each step several times slower
 
 
 @dataclass(frozen=True)
 class CostRun:
     """One process. If `failure` is set, the figures mean nothing."""
 
-    steps: int = 0
+    steps: int = 0  # iterations or rounds, and where there are none milliseconds
     steady_bytes: int = 0
     peak_bytes: int = 0
     step_seconds: float | None = None
@@ -32,19 +31,35 @@ class CostRun:
     ineffective: tuple[IneffectiveSetting, ...] = ()
 
 
-def measure_cost(spec: CellSpec, host: Host, steps: int, like: Recording) -> CostRun:
-    """On the axis of `like`, which a command may reach only at its first Run."""
-    axis = like.axis
+def has_settled(recording: Recording) -> bool:
+    """For two thirds of the run. While RSS wanders, a peak that has held so far may only be luck."""
+    late = [
+        series.since(recording.length / 3)
+        for signal, series in recording.series.items()
+        if signal in (Signal.RSS, Signal.RSS_PEAK)
+    ]
+    return all(max(values) <= _SAME_LEVEL * min(values) for values in late if values)
+
+
+def measure_cost(spec: CellSpec, host: Host, steps: int, like: Recording, most_s: float = 0) -> CostRun:
+    """On the axis of `like`, which a command may reach only at its first Run.
+
+    It goes past `steps`, for up to `most_s` in all, until its memory has settled.
+    """
+    axis, set_up = like.axis, 0
 
     def should_stop(recording: Recording) -> Stop | None:
-        is_done = recording.axis is axis and steps_in(recording.length, axis) >= steps
+        nonlocal set_up
+        set_up = len(source.levels()) if len(recording.at) == 1 else set_up
+        is_done = recording.axis is axis and axis.stored(recording.length) >= steps
+        is_done = is_done and (recording.seconds[-1] >= most_s or has_settled(recording))
         return Stop.ITERATIONS if is_done else None
 
     try:
         with host.source_for(spec) as source:
             source.measure_like(like)
-            deadline = time.monotonic() + 2 * spec.limits.timeout_s
-            plan = RunPlan(Role.MAIN, deadline, should_stop, iterations=steps, as_in_production=True)
+            deadline = time.monotonic() + _SLOWEST * spec.limits.timeout_s
+            plan = RunPlan(Role.MAIN, deadline, should_stop, earliest_end=steps, as_in_production=True)
             recording, ineffective = record(source, plan), source.ineffective_settings()
     except (BuildError, OSError) as error:
         return CostRun(failure=str(error))
@@ -52,13 +67,16 @@ def measure_cost(spec: CellSpec, host: Host, steps: int, like: Recording) -> Cos
         return CostRun(failure=recording.failure.reason)
     if recording.stopped_by not in (Stop.ITERATIONS, Stop.ENDED) or not recording.at:
         return CostRun(failure=f"It stopped early ({recording.stopped_by}).")
-    rss, step_ns = recording.values(Signal.RSS), recording.values(Signal.STEP_NS)
-    positions = [steps_in(x, recording.axis) for x in recording.series[Signal.RSS].at]
+    # A checkpoint comes between two steps, just after a trim, when a process is at its smallest.
+    rss, levels = recording.values(Signal.RSS), source.levels()[set_up:]
+    step_ns = [] if spec.provider.is_simulated else recording.values(Signal.STEP_NS)[1:]
+    counts = [b - a for a, b in pairwise(recording.at)]
+    positions = [recording.axis.stored(x) for x in recording.series[Signal.RSS].at]
     return CostRun(
-        steps=steps_in(recording.length, recording.axis),
-        steady_bytes=int(statistics.median(rss[len(rss) // 2 :])),
-        peak_bytes=max(recording.values(Signal.RSS_PEAK) or rss),
-        step_seconds=statistics.median(step_ns[len(step_ns) // 2 :]) / 1e9 if step_ns else None,
+        steps=recording.axis.stored(recording.length),
+        steady_bytes=int(statistics.median(levels or rss)),
+        peak_bytes=max(*recording.values(Signal.RSS_PEAK), *rss, *levels, 0),
+        step_seconds=statistics.fmean(step_ns, counts) / 1e9 if step_ns else None,
         rss_curve=tuple(zip(positions, rss, strict=True)),
         ineffective=ineffective,
     )

@@ -3,12 +3,13 @@
 import time
 
 from ortdiff.measure.source import Process, RunPlan
-from ortdiff.model.measurement import Device
-from ortdiff.model.recording import Role
-from ortdiff.model.signals import GPU_OF_THE_TREE, Sample
+from ortdiff.results.measurement import Device
+from ortdiff.results.recording import Role
+from ortdiff.results.signals import GPU_OF_THE_TREE, Sample, Signal
 from ortdiff.system.gpu.any_device import AnyDeviceSampler, sample_wddm
 from ortdiff.system.gpu.sampler import GpuSampler
 
+_SIMULATED_BYTES = 16 << 30  # as in agents/cuda_sim/sim.h
 _REST_SHARE = 0.25  # of the run's time
 _LEAST_REST_S, _MOST_REST_S = 0.5, 5.0
 
@@ -20,7 +21,7 @@ class GpuWatch:
         self._device = device
         self._sampler: GpuSampler | AnyDeviceSampler | None = None
         is_judged = plan.role in (Role.MAIN, Role.GPU_ARENA_EXACT) and not plan.as_in_production
-        if is_judged and device is not Device.UNMEASURED:
+        if is_judged and device not in (Device.UNMEASURED, Device.SIMULATED):
             self._sampler = GpuSampler() if device is Device.NVIDIA else AnyDeviceSampler()
         self._devices: list[str] = []
         self._has_gpu = isinstance(self._sampler, AnyDeviceSampler) and self._sampler.has_a_meter
@@ -29,7 +30,10 @@ class GpuWatch:
     def fault(self) -> str | None:
         return self._sampler.fault if isinstance(self._sampler, GpuSampler) else None
 
-    def sample(self, process: Process) -> Sample:
+    def sample(self, process: Process, read: Sample) -> Sample:
+        """`read` is what the process itself gave."""
+        if self._device is Device.SIMULATED and Signal.CUDA_DEVICE in read:
+            return {Signal.GPU_FREE: _SIMULATED_BYTES - read[Signal.CUDA_DEVICE]}
         if self._sampler is None:
             return {}
         if self._sampler.has_devices:

@@ -3,30 +3,32 @@
 import contextlib
 import dataclasses
 import os
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
+from ortdiff.builds.cuda_sim import provide_simulator
 from ortdiff.builds.environments.cache import Environments
+from ortdiff.builds.providers.model import Need
+from ortdiff.builds.providers.readiness import Obstacle, find_obstacle, set_up
 from ortdiff.builds.recipe import BuildError
-from ortdiff.launch.prepare.tools import missing_toolchain
-from ortdiff.launch.workspace import Workspaces
 from ortdiff.measure.program.engines import EngineCache
-from ortdiff.measure.program.source import ProgramSource
+from ortdiff.measure.program.source import UNMODELLED, ProgramSource
 from ortdiff.measure.program.starter import Habits, Starter
-from ortdiff.model.machine import Machine
-from ortdiff.model.measurement import Device
-from ortdiff.model.verdict import Verdict
-from ortdiff.plan.cells import CellSpec
-from ortdiff.plan.target import Kind, Target
-from ortdiff.providers.model import Need
-from ortdiff.providers.readiness import Obstacle, find_obstacle, set_up
+from ortdiff.results.build import Machine
+from ortdiff.results.measurement import Device
+from ortdiff.results.verdict import Verdict
 from ortdiff.settings.apply import check_against_provider, variables_of
 from ortdiff.system.gpu.driver import describe_gpus
 from ortdiff.system.gpu.reservation import reserve
 from ortdiff.system.machine import describe_machine
-from ortdiff.system.processes.tuning import tuning_among
+from ortdiff.system.processes.launch import tuning_among
+from ortdiff.targets.cells import CellSpec
+from ortdiff.targets.launch.tools import missing_toolchain
+from ortdiff.targets.launch.workspace import Workspaces
+from ortdiff.targets.target import Kind, Target
 
 
 def this_machine() -> Machine:
@@ -71,6 +73,11 @@ class Host:
             starter = Starter(self.supervisor, spec.target, spec.limits, self.habits[spec.target.name])
             cleanup.callback(lambda: self.starts.update({(spec.target.name, spec.id): starter.count}))
             workspace = self._workspaces.provide(spec, environment, setup)
+            if spec.provider.is_simulated:
+                folder = str(provide_simulator(environment.contents, self.supervisor))
+                listed = filter(None, [folder, workspace.variables.get("LD_LIBRARY_PATH")])
+                calls = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="ortdiff-")).name
+                variables |= {"LD_LIBRARY_PATH": os.pathsep.join(listed), UNMODELLED: calls}
             workspace = dataclasses.replace(workspace, variables=workspace.variables | variables)
             builds_engines = Need.TENSORRT in spec.provider.needs and not spec.target.command
             engines = cleanup.enter_context(contextlib.closing(EngineCache())) if builds_engines else None

@@ -11,8 +11,8 @@ from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.measure.cell import Measured, measure_cell
 from ortdiff.measure.host import Host, obstacle_to
 from ortdiff.measure.recorder import Progress
-from ortdiff.model.build import Origin
-from ortdiff.plan.cells import CellSpec
+from ortdiff.results.build import Origin
+from ortdiff.targets.cells import CellSpec
 from ortdiff.verdict.stop import Requirement
 
 PARALLEL_INSTALLS = 4  # they mostly wait for the network
@@ -60,7 +60,7 @@ class LocalPool:
 
     def _must_run_alone(self, spec: CellSpec) -> bool:
         command = spec.target.command
-        has_a_copy = command and (command.prepare or command.project)
+        has_a_copy = command and command.runs_in_a_copy
         return self._takes_turns and not has_a_copy and self._host.may_write_files(spec.target)
 
     def _each(

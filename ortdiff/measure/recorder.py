@@ -12,8 +12,8 @@ from ortdiff.measure.gpu_watch import GpuWatch
 from ortdiff.measure.program.endings import check_limits
 from ortdiff.measure.schedule import thin
 from ortdiff.measure.source import Halted, Process, Restarted, RunPlan, Source
-from ortdiff.model.finding import Finding
-from ortdiff.model.recording import Axis, Capability, Mark, Recording, Role, Stop
+from ortdiff.results.finding import Finding
+from ortdiff.results.recording import Axis, Capability, Mark, Recording, Role, Stop
 from ortdiff.verdict.gpu import is_filling_up, needs_a_rest
 
 _KEPT_OUTPUT_CHARS = 2000
@@ -43,7 +43,7 @@ def record(source: Source, plan: RunPlan, on_progress: OnProgress = lambda progr
                 recording.marks[Mark.IMPORTED] = process.set_up()
                 stop = _sample_until_stop(source, process, gpu, plan, recording, on_progress)
             recording = replace(recording, stopped_by=stop, facts=process.facts)
-            if recording.can(Capability.PAUSE) and needs_a_rest(recording, source.limits):
+            if recording.can(Capability.PAUSE) and needs_a_rest(recording):
                 recording.marks[Mark.IDLE] = gpu.sample_after_rest(process, recording.seconds[-1])
             recording = process.after_stop(recording)
         except Halted as halted:
@@ -68,7 +68,7 @@ def _sample_until_stop(
     finish = min(plan.deadline, began + (plan.duration_s or math.inf))
     while True:
         checkpoint = process.advance(recording, finish - time.monotonic())
-        sample, now = checkpoint.sample | gpu.sample(process), time.monotonic()
+        sample, now = checkpoint.sample | gpu.sample(process, checkpoint.sample), time.monotonic()
         recording.add(checkpoint.position, now - began, sample, meters)
         thin(recording)
         on_progress(Progress(plan.role, round(recording.length) if counts_steps else 0))

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from ortdiff.model.facts import Facts
-from ortdiff.model.finding import Finding
-from ortdiff.model.measurement import Checks, Device, IneffectiveSetting, Limits, Loss
-from ortdiff.model.recording import Axis, Capability, Recording, Role, Stop
-from ortdiff.model.signals import Meter, Sample
-from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.results.facts import Facts
+from ortdiff.results.finding import Finding
+from ortdiff.results.measurement import Checks, Device, IneffectiveSetting, Limits, Loss
+from ortdiff.results.recording import Axis, Capability, Recording, Role, Stop
+from ortdiff.results.signals import Meter, Sample
+from ortdiff.results.verdict import Failure, Verdict
+from ortdiff.verdict.rise import HORIZON_SHARE
 
 
 class Halted(Exception):
@@ -42,6 +43,7 @@ class RunPlan:
     rate_per_s: float | None = None
     compares_from: float | None = None  # from here on it need only show again, or rule out, a known leak
     limits: Limits | None = None  # in place of the cell's
+    is_traced: bool = False  # by another tool, which must see each call of malloc
     as_in_production: bool = False  # no collection, no trim, and the user's own allocator
 
 
@@ -97,6 +99,7 @@ class Source(ABC):
     axis = Axis.ITERATION
     capabilities: frozenset[Capability] = frozenset()
     meters: Sequence[Meter] = ()  # for the signals that are not built in
+    horizon_share = HORIZON_SHARE
     may_end_at_any_time = False  # then no checkpoint can be spared
 
     def __init__(self, limits: Limits, device: Device = Device.HOST) -> None:

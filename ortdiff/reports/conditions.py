@@ -1,17 +1,18 @@
 """The conditions of a measurement, under the headings of ONNX Runtime's issue form."""
 
+import itertools
 import re
 import shlex
 from collections.abc import Iterable, Sequence
 
-from ortdiff.model.build import Origin
-from ortdiff.model.cell import Cell
-from ortdiff.model.result import Result
-from ortdiff.model.verdict import Verdict
-from ortdiff.privacy.folders import CUT
-from ortdiff.privacy.secrets import HIDDEN
-from ortdiff.providers.table import PROVIDERS
+from ortdiff.builds.providers.table import PROVIDERS
 from ortdiff.reports.text import describe_build
+from ortdiff.results.build import Origin
+from ortdiff.results.cell import Cell
+from ortdiff.results.redaction.folders import CUT
+from ortdiff.results.redaction.secrets import HIDDEN
+from ortdiff.results.result import Result
+from ortdiff.results.verdict import Verdict
 
 _ARCHITECTURES = {"x86_64": "X64", "amd64": "X64", "aarch64": "ARM64", "arm64": "ARM64"}
 _APIS: dict[str | None, str] = {
@@ -107,7 +108,15 @@ def packages_of(result: Result) -> list[str]:
 
 
 def command_of(result: Result) -> str:
-    return shlex.join(result.command)
+    """Tomorrow's `nightly` is another build, so it names the one that was measured."""
+    exact = ",".join(
+        dict.fromkeys(cell.version for cell in result.cells if cell.build.source is Origin.NIGHTLY)
+    )
+    words = list(result.command)
+    for i, flag in enumerate(itertools.takewhile("--".__ne__, words[:-1]) if exact else ()):
+        if flag in ("--versions", "--broken", "--fixed", "--current"):
+            words[i + 1] = re.sub(r"(?<![^,])nightly(?![^,])", exact, words[i + 1], flags=re.IGNORECASE)
+    return shlex.join(words)
 
 
 def what_to_fill_in(texts: Sequence[str], as_code: str = "{}") -> str | None:

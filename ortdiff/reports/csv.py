@@ -3,14 +3,11 @@
 import csv
 import io
 
-from msgspec.structs import replace
-
-from ortdiff.model.cell import format_settings
-from ortdiff.model.result import Result
 from ortdiff.reports.sections import plain_lines
 from ortdiff.reports.text import one_line
-from ortdiff.results import schema1
-from ortdiff.results.convert import saved_cell
+from ortdiff.results.cell import Cell, format_settings
+from ortdiff.results.result import Result
+from ortdiff.results.verdict import Verdict
 
 _OF_THE_CELL = (
     "scenario",
@@ -38,6 +35,7 @@ _OF_THE_GPU = ("reading", "verdict", "bytes_per_iteration", "limit_bytes_per_ite
 _COLUMNS = (
     *_OF_THE_CELL, "interval_low", "interval_high", *_OF_THE_RUN, "settings", "transition",
     *_OF_THE_FOOTPRINT, *(f"gpu_{name}" for name in _OF_THE_GPU), *_OF_THE_BUILD, "reason", "advice",
+    "gpu_peak_bytes",
 )  # fmt: skip
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -52,7 +50,7 @@ def render_csv(result: Result) -> str:
     writer = csv.DictWriter(buffer, _COLUMNS, lineterminator="\n")
     writer.writeheader()
     for cell in result.cells:
-        row = _row(saved_cell(replace(cell, measurements=()))) | {
+        row = _row(cell) | {
             "transition": changes.get(cell.id),
             "advice": advice if cell is subject else None,
         }
@@ -60,12 +58,13 @@ def render_csv(result: Result) -> str:
     return buffer.getvalue()
 
 
-def _row(cell: schema1.Cell) -> dict[str, object]:
+def _row(cell: Cell) -> dict[str, object]:
     """The columns are named as the keys of the result file are."""
     row: dict[str, object] = {name: getattr(cell, name) for name in (*_OF_THE_CELL, *_OF_THE_RUN, "reason")}
     row |= {name: getattr(cell.build, name) for name in _OF_THE_BUILD}
     row |= {name: getattr(cell.footprint, name, None) for name in _OF_THE_FOOTPRINT}
-    row |= {f"gpu_{name}": getattr(cell.gpu, name, None) for name in _OF_THE_GPU}
+    row |= {"steady_bytes": None} if cell.verdict is Verdict.LEAK else {}
+    row |= {f"gpu_{name}": getattr(cell.gpu, name, None) for name in (*_OF_THE_GPU, "peak_bytes")}
     row["interval_low"], row["interval_high"] = cell.interval or (None, None)
     return row | {"settings": format_settings(cell.settings)}
 

@@ -3,18 +3,21 @@
 import math
 import re
 from collections.abc import Collection, Sequence
+from itertools import zip_longest
 
 from msgspec import Struct
 
-from ortdiff.model.advice import Cost
-from ortdiff.model.cell import Cell
-from ortdiff.model.recording import Axis, Mark, Recording, Role, Series
-from ortdiff.model.result import Result
-from ortdiff.model.signals import MANAGED_HEAPS, METERS, Meter, Signal, Unit, meter_of
-from ortdiff.model.verdict import Verdict
 from ortdiff.reports.sparkline import telling_recording
-from ortdiff.reports.text import printable
-from ortdiff.verdict.estimate.sides import gpu_signal
+from ortdiff.reports.text import MOST_GROWTHS, printable
+from ortdiff.results.advice import Cost
+from ortdiff.results.cell import Cell
+from ortdiff.results.finding import Kind
+from ortdiff.results.ledger import USES, Use
+from ortdiff.results.recording import Axis, Mark, Recording, Role, Series
+from ortdiff.results.result import Result
+from ortdiff.results.signals import MANAGED_HEAPS, METERS, Meter, Signal, Unit, meter_of
+from ortdiff.results.verdict import Verdict
+from ortdiff.verdict.gpu import gpu_signal
 from ortdiff.verdict.parts import recycled_workers
 
 _PAGE_NUMBERS = 32_000  # of about 8 characters each; the cells of a page share them
@@ -41,12 +44,13 @@ class Curve(Struct, frozen=True, kw_only=True, rename="camel"):
     values: Sequence[int | None]  # None at a checkpoint where it was not read
     at_import: int = 0
     is_wanted: bool = True  # if not, it is drawn only beside a process that wants it
+    is_growth: bool = False  # a part of the heap, counted from the first checkpoint
 
 
 class Plot(Struct, frozen=True, kw_only=True, rename="camel"):
     """All the curves of one process, over the same checkpoints."""
 
-    axis: Axis
+    axis: str  # its unit
     axis_note: str = ""  # what an iteration is, or what the time is of
     at: Sequence[float]
     seconds: Sequence[float] = ()
@@ -67,11 +71,11 @@ def plots_of(result: Result) -> list[Plot | None]:
 def plot_of_cost(result: Result, cell: Cell, cost: Cost) -> Plot:
     """Of `cell`, or of a setting that was tried on it. An older result file has only the steady level."""
     steps, values = zip(
-        *cost.rss_curve or [(x, cost.steady_bytes) for x in (0, cost.iterations)], strict=True
+        *cost.rss_curve or [(x, cost.steady_bytes or 0) for x in (0, cost.iterations)], strict=True
     )
-    name = "steady " * (not cost.rss_curve) + _name(result, cell, METERS[Signal.RSS])
+    name = ("steady " if not cost.rss_curve else "") + _name(result, cell, METERS[Signal.RSS])
     return Plot(
-        axis=cell.axis,
+        axis=cell.axis.unit,
         axis_note=_axis_note(result, cell, cell.recordings[0]) if cell.recordings else "",
         at=[x / 1000 for x in steps] if cell.axis is Axis.SECOND else steps,
         caption="The curve is of a process left to itself, without forced collections and trims.",
@@ -80,29 +84,65 @@ def plot_of_cost(result: Result, cell: Cell, cost: Cost) -> Plot:
 
 
 def _telling_signals(cell: Cell) -> list[str]:
-    return [*filter(None, [cell.signal]), *([Signal.HANDLES] if cell.handles else [])]
+    grown = {each.what for each in cell.growths if not each.library}
+    meters = (series.meter for each in cell.recordings[:1] for series in each.series.values())
+    own = cell.signal and meter_of(cell.signal).title  # the GPU's meters share one
+    others = [meter.signal for meter in meters if meter.title in grown - {own}]
+    return [*filter(None, [cell.signal]), *([Signal.HANDLES] if cell.handles else []), *others]
+
+
+def _growth_curves(cell: Cell, recording: Recording) -> dict[str, dict[float, int]]:
+    """By name, the bytes at each of the ledger's readings. Growths that have the same sites share one."""
+    ledger, curves = recording.facts.ledger, {}
+    names: dict[tuple[str | None, Use | None, bool], list[str]] = {}
+    for each in (each for each in cell.growths[:MOST_GROWTHS] if each.library):
+        source = each.package or each.library or ""
+        name = each.held_by or (
+            each.what if each.what in USES else f"{each.kind} in {source.partition('.')[0]}"
+        )
+        names.setdefault((each.library, USES.get(each.what), each.kind is Kind.LOST), []).append(
+            printable(name)
+        )
+    for (library, use, is_lost), labels in names.items() if ledger else ():
+        assert ledger
+        sites = [
+            each for each in ledger.allocators if each.library == library and (is_lost or each.use is use)
+        ]
+        lost, live = (
+            [sum(at) for at in zip_longest(*(getattr(s, n) for s in sites), fillvalue=0)]
+            for n in ("lost", "live")
+        )
+        rest = (
+            [whole - part for whole, part in zip(live, lost, strict=False)]
+            if (library, None, True) in names
+            else live
+        )
+        if values := lost if is_lost else rest or live:
+            curves[" and ".join(dict.fromkeys(labels))] = dict(zip(ledger.at, values, strict=False))
+    return curves
 
 
 def _plot_of_cell(result: Result, cell: Cell, compared: Collection[str], numbers: int) -> Plot | None:
     if (recording := telling_recording(cell)) is None:
         return None
-    wanted = [*_telling_signals(cell), *filter(None, [gpu_signal(recording)]), *_ALWAYS_DRAWN]
+    wanted = [*_telling_signals(cell), gpu_signal(recording) or Signal.CUDA_DEVICE, *_ALWAYS_DRAWN]
     # A meter of sizes that reads only zero, as one for another kind of GPU does, has not seen the process.
     others = [s for s in sorted(compared) if meter_of(s).unit is Unit.COUNT or any(recording.values(s))]
     drawn: dict[str, Series] = {}  # by name; of several meters of the GPU, the first is drawn
     for series in filter(None, map(recording.series.get, [*wanted, *others])):
         drawn.setdefault(_name(result, cell, series.meter), series)
-    kept = _checkpoints_to_keep(recording, drawn.values(), numbers // (len(drawn) + 2))
+    growths = _growth_curves(cell, recording)
+    kept = _checkpoints_to_keep(recording, drawn.values(), numbers // (len(drawn) + len(growths) + 2))
     imported = recording.marks.get(Mark.IMPORTED, {})
     # These verdicts are fitted to another process, or along each worker's own iterations.
     is_fitted_elsewhere = cell.verdict is Verdict.RETAINED or recycled_workers(recording)
     check = _CROSS_CHECKS.get(recording.role)
     return Plot(
-        axis=recording.axis,
+        axis=recording.axis.unit,
         axis_note=_axis_note(result, cell, recording),
         at=[recording.at[i] for i in kept],
         seconds=[recording.seconds[i] for i in kept] if len(recording.seconds) == len(recording.at) else (),
-        window=None if is_fitted_elsewhere else cell.window,
+        window=None if is_fitted_elsewhere else cell.fitted,
         has_import=bool(imported.get(Signal.RSS)),
         caption=f"The curves are of a run {check}." if check else "",
         curves=[
@@ -114,6 +154,12 @@ def _plot_of_cell(result: Result, cell: Cell, compared: Collection[str], numbers
                 is_wanted=series.meter.signal in wanted,
             )
             for name, series in drawn.items()
+        ]
+        + [
+            Curve(
+                name=name, unit=Unit.BYTES, values=[sizes.get(recording.at[i]) for i in kept], is_growth=True
+            )
+            for name, sizes in growths.items()
         ],
     )
 
@@ -148,6 +194,8 @@ def _axis_note(result: Result, cell: Cell, recording: Recording) -> str:
     if recording.axis is Axis.ROUND:
         return "of load"
     kind = next((each.kind for each in result.scenarios if each.name == cell.scenario), None)
+    if recording.facts.counts_requests:
+        return "(requests)"
     if kind == "script" or recording.facts.counts_runs:
         return "(Runs and new sessions)"
     return {"command": "(counted in the output)", None: ""}.get(kind, "(steps)")

@@ -33,7 +33,9 @@ def fitted(blocks: Sequence[Block], limit: int) -> tuple[list[str], list[str]]:
             shown.append(block.frame(text))
             room[block.part] -= _size(shown[-1])
     names = [part[:100] for part in cut]
-    return shown, names[:_MOST_NAMED] + [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
+    return shown, names[:_MOST_NAMED] + (
+        [f"{len(names) - _MOST_NAMED} more"] if len(names) > _MOST_NAMED else []
+    )
 
 
 def _size(text: str) -> int:

@@ -4,10 +4,8 @@ import importlib
 from dataclasses import dataclass
 
 from ortdiff.errors import unknown
-from ortdiff.model.result import Result
-from ortdiff.results import schema1
-from ortdiff.results.convert import from_saved
-from ortdiff.results.privacy import shareable
+from ortdiff.results.result import Result
+from ortdiff.results.sharing import shareable
 
 
 @dataclass(frozen=True)
@@ -38,13 +36,8 @@ def format_of_suffix(suffix: str) -> str | None:
     return next((name for name, known in FORMATS.items() if suffix.lower() in known.suffixes), None)
 
 
-def render(result: schema1.Result, format: str = TERMINAL) -> str:
+def render(result: Result, format: str = TERMINAL) -> str:
     """Draw a result as terminal text, markdown, html, csv or junit, without the user's folders."""
-    return render_result(from_saved(result), format)
-
-
-def render_result(result: Result, format: str = TERMINAL) -> str:
-    """Without the user's folders, since a report is made to be passed on."""
     name = find_format(format, "format")
     module = importlib.import_module(f"ortdiff.reports.{name}")
     return str(getattr(module, FORMATS[name].function)(shareable(result)))

@@ -1,26 +1,25 @@
 """One HTML file that works offline: the matrix as a heat map, and a chart that compares its cells."""
 
-import re
 from collections.abc import Iterator, Sequence
+from importlib.resources import files
 
 import jinja2
 import msgspec
 from msgspec import Struct, field
 
 from ortdiff.compare.gaps import gap_between
-from ortdiff.model.advice import Cost
-from ortdiff.model.cell import Cell
-from ortdiff.model.result import Result, Transition
-from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
+from ortdiff.reports.answer import answer_of
 from ortdiff.reports.conditions import command_of, conditions_of, key_cells, what_to_fill_in
 from ortdiff.reports.curves import Plot, plot_of_cost, plots_of
-from ortdiff.reports.narrowing import bisect_command
-from ortdiff.verdict.wording import describe
+from ortdiff.reports.next_commands import bisect_command
+from ortdiff.results.advice import Cost
+from ortdiff.results.cell import Cell
+from ortdiff.results.result import Result, Transition
+from ortdiff.results.verdict import Verdict
 
 # The verdict is also told by its word and this sign, so that colour is never needed.
 _SIGNS = {Verdict.LEAK: "▲", Verdict.RETAINED: "◆", Verdict.BOUNDED: "■", Verdict.CLEAN: "●"}
-_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
 class _Run(Struct, frozen=True):
@@ -32,6 +31,7 @@ class _Run(Struct, frozen=True):
     details: Sequence[str]
     traceback: str
     plot: Plot | None
+    leaks: bool | None = None  # None for a cost, which has no verdict
 
 
 class _Comparison(Struct, frozen=True):
@@ -52,14 +52,16 @@ def render_html(result: Result) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     number = {cell.id: i for i, cell in enumerate(result.cells)}
     runs = [_run_of_cell(cell, plot) for cell, plot in zip(result.cells, plots_of(result), strict=True)]
-    headlines = text.headlines_of(result)
+    findings = text.findings_of(result)
     advised = list(_of_advice(result, number, runs))
-    comparisons = _each_once([*advised, *_of_changes(result, number, " ".join(headlines))])
+    comparisons = _each_once([*advised, *_of_changes(result, number, " ".join(findings))])
     first = list(number.values()) if result.explanations else []
     first = comparisons[0].runs if comparisons else first or [number[c.id] for c in key_cells(result)[:1]]
     return environment.get_template("report.html").render(
         text=text,
-        headlines=[_SENTENCE_END.split(headline, maxsplit=1) for headline in headlines],
+        answer=answer_of(result),
+        findings=findings,
+        chart_library=files("ortdiff.reports").joinpath("page/uplot.min.js").read_text(encoding="utf-8"),
         sections=sections.sections_of(result),
         remarks=text.remarks_on(result),
         grids=text.grids_of(result),
@@ -78,7 +80,7 @@ def render_html(result: Result) -> str:
 
 def _badge(result: Result, edge: Transition) -> str:
     gap = gap_between(result, result.cell(edge.before_cell), result.cell(edge.after_cell))
-    return edge.kind.replace("_", " ") + " by here" * bool(gap or edge.skipped)
+    return edge.kind.replace("_", " ") + (" by here" if gap or edge.skipped else "")
 
 
 def _narrowings(result: Result) -> dict[str, list[tuple[str, str]]]:
@@ -99,14 +101,20 @@ def _heat(cell: Cell) -> int:
 
 def _run_of_cell(cell: Cell, plot: Plot | None) -> _Run:
     scenario, row, heading = map(text.printable, (cell.scenario, text.row_of(cell), text.heading_of(cell)))
-    details = [plot.caption if plot else None, text.describe_footprint(cell), text.describe_build(cell)]
+    details = [
+        *text.describe_growths(cell),
+        plot.caption if plot else None,
+        text.describe_footprint(cell),
+        text.describe_build(cell),
+    ]
     return _Run(
         names=[scenario, row, heading],
         title=f"{scenario}, {row} on {heading}: {cell.verdict}",
-        reason=text.printable(describe(cell)),
+        reason=text.printable(cell.reason),
         details=[text.printable(detail) for detail in details if detail],
         traceback=text.printable(cell.traceback or ""),
         plot=plot,
+        leaks=cell.verdict is Verdict.LEAK,
     )
 
 

@@ -2,13 +2,12 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ortdiff.compare.budgets import Spending, Standing, spendings_in
-from ortdiff.model.cell import Cell
-from ortdiff.model.result import Conclusion, Result
-from ortdiff.model.verdict import Verdict
+from ortdiff.compare.budgets import BudgetStatus, BudgetUse, budget_uses
 from ortdiff.reports import sections, text
-from ortdiff.reports.budgets import describe_spending, name_of
-from ortdiff.verdict.wording import describe
+from ortdiff.reports.text import describe_budget_use, name_of
+from ortdiff.results.cell import Cell
+from ortdiff.results.result import Conclusion, Result
+from ortdiff.results.verdict import Verdict
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -22,10 +21,10 @@ def render_junit(result: Result) -> str:
             suite = SubElement(root, "testsuite", name=text.one_line(grid.scenario))
             for cell in grid.cells.values():
                 _cell(suite, cell)
-    if spendings := spendings_in(result):
+    if uses := budget_uses(result):
         suite = SubElement(root, "testsuite", name="memory budget")
-        for spending in spendings:
-            _budget(suite, spending)
+        for use in uses:
+            _budget(suite, use)
     if not result.watched and (lines := [text.one_line(line) for line in sections.plain_lines(result)]):
         suite = SubElement(root, "testsuite", name="advise" if result.advice else "explain")
         SubElement(SubElement(suite, "testcase", name=lines[0]), "system-out").text = "\n".join(lines)
@@ -43,7 +42,7 @@ def render_junit(result: Result) -> str:
 def _cell(suite: Element, cell: Cell) -> None:
     name = text.one_line(f"{text.row_of(cell)} {text.heading_of(cell)}")
     case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name, time=str(cell.seconds))
-    reason = text.one_line(describe(cell))
+    reason = text.one_line(cell.reason)
     if cell.verdict.rules_out_leak:
         SubElement(case, "system-out").text = f"{cell.verdict}: {reason}"
     elif cell.verdict in (Verdict.UNAVAILABLE, Verdict.UNSUPPORTED) and cell.conflicts is None:
@@ -51,18 +50,18 @@ def _cell(suite: Element, cell: Cell) -> None:
     else:
         tag = "failure" if cell.verdict is Verdict.LEAK else "error"
         SubElement(case, tag, type=cell.verdict, message=reason).text = text.printable(
-            cell.traceback or reason
+            cell.traceback or "\n".join([reason, *text.describe_growths(cell)])
         )
 
 
-def _budget(suite: Element, spending: Spending) -> None:
-    cell, words = spending.cell, text.one_line(describe_spending(spending))
-    name = text.one_line(f"{text.row_of(cell)} {text.heading_of(cell)} {name_of(spending.budget)}")
+def _budget(suite: Element, use: BudgetUse) -> None:
+    cell, words = use.cell, text.one_line(describe_budget_use(use))
+    name = text.one_line(f"{text.row_of(cell)} {text.heading_of(cell)} {name_of(use.budget)}")
     case = SubElement(suite, "testcase", classname=text.one_line(cell.scenario), name=name)
-    if spending.standing is Standing.WITHIN:
+    if use.status is BudgetStatus.WITHIN:
         SubElement(case, "system-out").text = words
     else:
-        tag = "failure" if spending.standing is Standing.OVER else "error"
+        tag = "failure" if use.status is BudgetStatus.OVER else "error"
         SubElement(case, tag, type="budget", message=words).text = words
 
 
@@ -73,5 +72,5 @@ def _claim(suite: Element, result: Result, conclusion: Conclusion) -> None:
     if conclusion is not Conclusion.CONFIRMED:
         tag = "failure" if conclusion in (Conclusion.REFUTED, Conclusion.PARTIAL) else "error"
         SubElement(case, tag, type=conclusion, message=text.one_line(" ".join(text.claim_findings(result))))
-    lines = [*text.claim_findings(result), *(f"{c.id}: {c.verdict}. {describe(c)}" for c in result.cells)]
+    lines = [*text.claim_findings(result), *(f"{c.id}: {c.verdict}. {c.reason}" for c in result.cells)]
     SubElement(case, "system-out").text = "\n".join(map(text.one_line, lines))

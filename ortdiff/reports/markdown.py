@@ -5,22 +5,23 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from ortdiff.model.cell import Cell
-from ortdiff.model.finding import Finding
-from ortdiff.model.recording import Axis
-from ortdiff.model.result import Result
-from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
+from ortdiff.reports.answer import answer_of
 from ortdiff.reports.conditions import command_of, conditions_of, packages_of, what_to_fill_in
 from ortdiff.reports.fitting import Block, fitted
-from ortdiff.reports.narrowing import bisect_command
+from ortdiff.reports.next_commands import bisect_command
 from ortdiff.reports.sparkline import sparkline
+from ortdiff.results.cell import Cell
+from ortdiff.results.finding import Finding
+from ortdiff.results.recording import Axis
+from ortdiff.results.result import Result
+from ortdiff.results.verdict import Verdict
 from ortdiff.units import format_rate, format_size
-from ortdiff.verdict.wording.figures import length_of
+from ortdiff.verdict.wording import length_of
 
 _GITHUB_LIMIT = 65_536  # characters, in an issue or a comment
 _ROOM_FOR_A_REMARK = 500  # of the user's own
-_TRACEBACK_LINES = 20
+_TRACEBACK_LINES, _LONGEST_LINE = 20, 1000
 # An underscore inside a word is literal already, and escaping it would spoil the raw text.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|(?<=^\d)[.)](?= )")
 # GitHub makes links, mentions and references of these even when escaped; a zero-width space stops it.
@@ -28,8 +29,10 @@ _AUTOLINK = re.compile(r"(@|#(?=\d)|:(?=//|[a-z_]+:)|www(?=\.)|GH(?=-\d))", re.I
 
 
 def render_markdown(result: Result) -> str:
+    answer, *rest = (_escaped(line[:_LONGEST_LINE]) for line in answer_of(result).lines)
     blocks = [
-        *(Block("the headlines", _escaped(line), "**{}**".format) for line in text.headlines_of(result)),
+        Block("the answer", "  \n".join([f"**{answer}**", *rest])),
+        *(Block("the findings", _escaped(line)) for line in text.findings_of(result)),
         *_findings(result),
         *(block for grid in text.grids_of(result) for block in _scenario(result, grid)),
         *_to_reproduce(result),
@@ -108,7 +111,10 @@ def _scenario(result: Result, grid: text.Grid) -> Iterator[Block]:
         for stretch in text.stretches_of(result, grid.column(heading)):
             cell = stretch.example
             reason = _escaped(f"On {heading}, {stretch.builds}: {cell.verdict}. {stretch.reason}")
-            yield Block("the reasons for the verdicts", f"- {reason}")
+            yield Block(
+                "the reasons for the verdicts",
+                "\n  - ".join([f"- {reason}", *map(_escaped, text.describe_growths(cell))]),
+            )
             if cell.traceback and cell.verdict in (Verdict.ERROR, Verdict.CRASHED):
                 ending = "\n".join(cell.traceback.strip().splitlines()[-_TRACEBACK_LINES:])
                 yield Block("the tracebacks", ending, _fenced, is_attachment=True)
@@ -131,7 +137,7 @@ def _scenario(result: Result, grid: text.Grid) -> Iterator[Block]:
             "Provider",
             "Process",
             "Verdict",
-            "Growth (99% interval)",
+            "Growth (interval)",
             "Iterations",
         ]
         yield Block("the tables of repeats", _table(headings, repeated), is_attachment=True)

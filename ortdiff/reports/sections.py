@@ -1,41 +1,23 @@
-"""What a report says above its matrix: advice, an explanation, a budget, or what `watch` saw."""
+"""What a report says beside its matrix: advice, an explanation, a budget, or what `watch` saw."""
 
 from collections.abc import Iterator
 
-from ortdiff.compare.budgets import spendings_in
-from ortdiff.model.advice import Advice, Candidate, Cost, Remedy
-from ortdiff.model.cell import Cell
-from ortdiff.model.measurement import Library
-from ortdiff.model.result import Result
-from ortdiff.model.verdict import Verdict
+from ortdiff.compare.advice.remedies import on_time
+from ortdiff.compare.budgets import budget_uses
 from ortdiff.reports import explanation, watched
-from ortdiff.reports.budgets import describe_spending
-from ortdiff.reports.outline import Entry, Section
+from ortdiff.reports.answer import answer_of
+from ortdiff.reports.text import Entry, Section, describe_budget_use
+from ortdiff.results.advice import Advice, Candidate, Cost, Remedy
+from ortdiff.results.cell import Cell
+from ortdiff.results.result import Result
+from ortdiff.results.verdict import Verdict
 from ortdiff.units import format_size, format_step
-from ortdiff.verdict.wording import describe, describe_as_clause
-from ortdiff.verdict.wording.figures import pace
-
-
-def headline_of(result: Result) -> str | None:
-    if result.advice:
-        return result.advice.headline
-    if result.watched and result.cells:
-        return f"{result.cells[0].scenario}: {result.cells[0].verdict}. {describe(result.cells[0])}"
-    if _saw_no_ort(result):
-        return (
-            "No ONNX Runtime library was seen in the command, so these verdicts say nothing of any release."
-        )
-    return None if result.sites is None else explanation.headline_of(result)
-
-
-def _saw_no_ort(result: Result) -> bool:
-    checks = [cell.measurements[0].checks for cell in result.cells if cell.was_judged and cell.measurements]
-    return bool(checks) and all(each and each.library is Library.NONE for each in checks)
+from ortdiff.verdict.wording import pace
 
 
 def sections_of(result: Result) -> list[Section]:
-    spent = [Entry(f"{each.cell.id}: {describe_spending(each)}") for each in spendings_in(result)]
-    return [*[Section("Memory budget", spent)] * bool(spent), *_answers(result), *_of_watch(result)]
+    spent = [Entry(f"{each.cell.id}: {describe_budget_use(each)}") for each in budget_uses(result)]
+    return [*([Section("Memory budget", spent)] if spent else []), *_answers(result), *_of_watch(result)]
 
 
 def _of_watch(result: Result) -> Iterator[Section]:
@@ -65,7 +47,7 @@ def _of_advice(result: Result, advice: Advice) -> Iterator[Section]:
         pins.append(Entry(lead, code=advice.newest_pin))
     yield Section("Pin", pins)
     yield Section("Blocked by your pins", [Entry(sentence) for sentence in advice.blocked])
-    yield Section("Diagnosis", [Entry(f"{current.name}: {current.verdict}. {describe(current)}")])
+    yield Section("Diagnosis", [Entry(f"{current.name}: {current.verdict}. {current.reason}")], True)
     yield Section("Builds", [_candidate(each, result.cell(each.cell), base) for each in advice.candidates])
     spans = (
         (f"{a.versions[0]} to {a.versions[-1]}" if a.versions[1:] else a.versions[0], a) for a in advice.avoid
@@ -81,7 +63,7 @@ def _candidate(candidate: Candidate, cell: Cell, base: Cost | None) -> Entry:
     details = [_cost(candidate.cost, None if is_current else base)] if candidate.cost else []
     if not is_current:
         details.append(
-            "It loads and runs" if candidate.loads else f"It does not run: {describe_as_clause(cell)}"
+            "It loads and runs" if candidate.loads else f"It does not run: {cell.reason.removesuffix('.')}"
         )
     if candidate.outputs_agree is not None:
         gap = candidate.largest_difference
@@ -92,30 +74,24 @@ def _candidate(candidate: Candidate, cell: Cell, base: Cost | None) -> Entry:
 
 
 def _remedy(remedy: Remedy, base: Cost | None) -> Entry:
-    details = [f"{_cost(remedy.cost, base)}."] if remedy.cost else []
+    details = [f"{_cost(remedy.cost, base)}."] if remedy.cost and not remedy.effective else []
     lead = f"{remedy.setting}: {'helps' if remedy.effective else 'no help'}, {remedy.effect}."
-    return Entry(lead, details, remedy.paste if remedy.effective else None)
+    return Entry(lead, details, remedy.paste if remedy.effective else None, not remedy.effective)
 
 
 def _cost(cost: Cost, base: Cost | None) -> str:
-    text = f"Total RSS {format_size(cost.steady_bytes)} steady, {format_size(cost.peak_bytes)} at peak"
-    text += f", over {cost.iterations:,} steps" if base is None and cost.step_seconds else ""
+    level = f", {format_size(cost.steady_bytes)} as a median over time" if cost.steady_bytes else ""
+    text = f"Total RSS {format_size(cost.peak_bytes)} at peak{level}"
+    text += f", in {cost.iterations:,} steps" if base is None and cost.step_seconds else ""
     if not (cost.step_seconds and cost.step_spread):
         return text
-    low, high = cost.step_spread
-    text += f"; {format_step(cost.step_seconds)} a step ({format_step(low)} to {format_step(high)})"
-    if base and base.step_seconds and base.step_spread:
-        overlaps = low <= base.step_spread[1] and base.step_spread[0] <= high
-        text += (
-            ", within the spread of now"
-            if overlaps
-            else f", {cost.step_seconds / base.step_seconds:.2f} x now"
-        )
-    return text
+    low, high = map(format_step, cost.step_spread)
+    return f"{text}; {format_step(cost.step_seconds)} a step ({low} to {high}){on_time(base, cost)}"
 
 
 def plain_lines(result: Result) -> list[str]:
-    lines = [*filter(None, [headline_of(result)])]
+    """Of `advise` and `explain`, for the formats that have no layout."""
+    lines = answer_of(result).lines if result.advice or result.sites is not None else []
     for section in _answers(result):
         lines.append(f"{section.title}:")
         lines += [

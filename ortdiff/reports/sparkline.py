@@ -1,10 +1,10 @@
 """A cell's memory over its run, in a few characters."""
 
-from ortdiff.model.cell import Cell
-from ortdiff.model.finding import Memory
-from ortdiff.model.recording import Recording, Role, Series
-from ortdiff.model.signals import Signal
-from ortdiff.model.verdict import Verdict
+from ortdiff.results.cell import Cell
+from ortdiff.results.finding import Memory
+from ortdiff.results.recording import Recording, Role, Series
+from ortdiff.results.signals import Signal
+from ortdiff.results.verdict import Verdict
 from ortdiff.units import MIB
 
 BLOCKS = "▁▂▃▄▅▆▇█"

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from rich.cells import cell_len
 from rich.text import Text
 
-from ortdiff.model.cell import Cell
-from ortdiff.model.result import Change, Result
-from ortdiff.model.verdict import Verdict
 from ortdiff.reports import sections, text
-from ortdiff.reports.narrowing import bisect_command
+from ortdiff.reports.answer import answer_of
+from ortdiff.reports.next_commands import bisect_command
 from ortdiff.reports.sparkline import ASCII, BLOCKS, sparkline
+from ortdiff.results.cell import Cell
+from ortdiff.results.result import Change, Result
+from ortdiff.results.verdict import Verdict
 
 VERDICT_STYLES = {
     Verdict.LEAK: "bold red",
@@ -31,43 +32,46 @@ _GAP = "  "
 _TRACEBACK_LINES = 6
 
 
-def render_terminal(result: Result, width: int = 80, ascii_only: bool = False) -> Text:
-    lines = list(_sections(result, width))
-    is_brief = bool(
-        result.watched or (result.advice and result.advice.candidates)
-    )  # the sections have said it
+def render_terminal(result: Result, width: int = 80, ascii_only: bool = False, verbose: bool = False) -> Text:
+    # The opening lines are not wrapped, so that they stay three, and a command can be copied.
+    answer, *rest = answer_of(result).lines
+    lines = [Text(answer, "bold"), *map(Text, rest), Text()]
     for grid in text.grids_of(result):
-        lines += [Text(text.one_line(grid.scenario), "bold"), Text()]
+        lines += [Text(text.one_line(grid.scenario), "bold")]
         lines += _tables(grid, width, ASCII if ascii_only else BLOCKS)
-        for heading in () if is_brief else grid.headings:
-            lines += [*_findings(result, heading, grid.column(heading), width), Text()]
-    for remark in text.remarks_on(result):
-        lines += _wrapped(remark, width, 0, "yellow")
-    if result.claim:
-        for role, cell_id in (("broken", result.claim.broken_cell), ("fixed", result.claim.fixed_cell)):
-            lines += (
-                _wrapped(f"{role}: {text.describe_build(result.cell(cell_id))}", width, 0) if cell_id else []
-            )
-        lines.append(Text())
+        for heading in grid.headings if verbose or not (result.watched or result.remedies) else ():
+            if found := list(_findings(result, grid.column(heading), width, verbose)):
+                lines += [Text(text.one_line(heading), "bold"), *found, Text()]
+    lines += _sections(result, width, verbose)
     for sentence in text.claim_findings(result):
-        lines += _wrapped(sentence, width, 0, "bold")
+        lines += _wrapped(sentence, width, 0)
+    sides = {"broken": result.claim.broken_cell, "fixed": result.claim.fixed_cell} if result.claim else {}
+    for role, cell_id in sides.items():
+        lines += (
+            _wrapped(f"{role}: {text.describe_build(result.cell(cell_id))}", width, 0, "dim")
+            if cell_id
+            else []
+        )
+    for remark in text.remarks_on(result, verbose):
+        lines += _wrapped(remark, width, 0, "yellow")
     rendered = Text("\n").join(lines)
     rendered.rstrip()
     return rendered
 
 
-def _sections(result: Result, width: int) -> Iterator[Text]:
-    if headline := sections.headline_of(result):
-        yield from [*_wrapped(headline, width, 0, "bold"), Text()]
+def _sections(result: Result, width: int, verbose: bool) -> Iterator[Text]:
     for section in sections.sections_of(result):
-        yield Text(text.one_line(section.title), "bold")
-        for entry in section.entries:
+        entries = [each for each in section.entries if verbose or not (each.is_detail or section.is_detail)]
+        if entries:
+            yield Text(text.one_line(section.title), "bold")
+        for entry in entries:
             yield from _wrapped(entry.lead, width, 2)
             for detail in entry.details:
                 yield from _wrapped(detail, width, 4, "dim")
             if entry.code:  # unwrapped, so that it can be copied
                 yield Text(f"      {text.one_line(entry.code)}", "cyan")
-        yield Text()
+        if entries:
+            yield Text()
 
 
 def _tables(grid: text.Grid, width: int, levels: str) -> Iterator[Text]:
@@ -91,7 +95,7 @@ def _tables(grid: text.Grid, width: int, levels: str) -> Iterator[Text]:
         tables[-1].append(entries)
     for table in tables:
         for name, *row in zip([""] * depth + grid.rows, *table, strict=True):
-            if name in grid.gaps:
+            if name in grid.gaps and table is tables[0]:
                 yield Text(f"{_GAP}... {grid.gaps[name]}", "dim")
             line = Text(_GAP).join([Text(), *row])
             line.rstrip()
@@ -110,8 +114,7 @@ def _entries(cells: list[Cell | None], levels: str) -> list[Text]:
     ]
 
 
-def _findings(result: Result, heading: str, column: list[Cell], width: int) -> Iterator[Text]:
-    yield Text(text.one_line(heading), "bold")
+def _findings(result: Result, column: list[Cell], width: int, verbose: bool) -> Iterator[Text]:
     for edge in text.transitions_in(result, column):
         style = "bold green" if edge.kind in _GOOD_NEWS else "bold red"
         yield from _wrapped(text.describe_transition(result, edge), width, 2, style)
@@ -119,14 +122,23 @@ def _findings(result: Result, heading: str, column: list[Cell], width: int) -> I
             yield Text("    to find the release: ", "dim") + Text(text.one_line(command), "cyan")
         if result.not_measured is not None:  # a search is for one edge, and these are what to read next
             yield from (Text(f"    {url}", "dim") for url in text.links_of(result, edge).values())
-    if result.not_measured is not None and not (result.transitions or result.claim):
+    if result.not_measured is not None and not (result.transitions or result.claim or result.advice):
         yield Text("  no change found" if result.settled else "  cannot tell where it changed", "bold")
     for stretch in text.stretches_of(result, column):
         cell = stretch.example
-        for line in _wrapped(f"{stretch.builds}: {cell.verdict}. {stretch.reason}", width, 2):
+        growths = text.describe_growths(cell) if verbose or cell.verdict is not Verdict.CLEAN else []
+        if verbose or not cell.verdict.is_evidence or cell.ineffective_settings:
+            lead = f"{stretch.builds}: {cell.verdict}. {stretch.reason}"
+        elif growths:
+            lead = f"What grows on {cell.name}:"
+        else:
+            continue
+        for line in _wrapped(lead, width, 2):
             line.highlight_regex(rf"(?<=: ){cell.verdict}(?=\.)", VERDICT_STYLES[cell.verdict])
             yield line
-        if footprint := text.describe_footprint(cell):
+        for growth in growths:
+            yield from _wrapped(f"- {growth}", width, 4)
+        if verbose and (footprint := text.describe_footprint(cell)):
             yield from _wrapped(footprint, width, 4, "dim")
         if cell.traceback and cell.verdict in (Verdict.ERROR, Verdict.CRASHED) and not cell.install_failed:
             for raw in text.printable(cell.traceback).strip().splitlines()[-_TRACEBACK_LINES:]:
@@ -147,4 +159,5 @@ def _wrapped(sentence: str, width: int, indent: int, style: str = "") -> list[Te
 
 
 def render_plain(result: Result) -> str:
-    return render_terminal(result).plain + "\n"
+    """For a file, which has room for it all."""
+    return render_terminal(result, verbose=True).plain + "\n"

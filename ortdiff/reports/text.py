@@ -5,25 +5,41 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from ortdiff.compare.budgets import BudgetStatus, BudgetUse
 from ortdiff.compare.gaps import gap_between
-from ortdiff.model.build import Origin
-from ortdiff.model.cell import Cell, format_settings
-from ortdiff.model.finding import Finding, Memory
-from ortdiff.model.recording import Axis, Mark
-from ortdiff.model.result import Change, Result, Transition
-from ortdiff.model.signals import Signal
-from ortdiff.model.verdict import Verdict
-from ortdiff.reports import sections
+from ortdiff.compare.transitions import changed_footprints
+from ortdiff.results.build import Origin
+from ortdiff.results.cell import Cell, format_settings
+from ortdiff.results.finding import Finding, Growth, Kind, Memory
+from ortdiff.results.recording import Axis, Mark
+from ortdiff.results.result import Budget, Change, Result, Transition
+from ortdiff.results.signals import HANDLES_OF, Signal
+from ortdiff.results.verdict import Verdict
 from ortdiff.units import format_rate, format_size, format_step
-from ortdiff.verdict.wording import describe
-from ortdiff.verdict.wording.figures import leak_size
+from ortdiff.verdict.wording import leak_size, pace, per_unit
 
 UPSTREAM = "https://github.com/microsoft/onnxruntime"
 _COUNTED: dict[str | None, str] = {Signal.DESCRIPTORS: "fd", Signal.THREADS: "thread"}
+MOST_GROWTHS = 5
 _NOTABLE_DRIFT = 0.5  # on a shared machine, step times wander by a good part of this
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # Control characters, bidirectional overrides, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Entry:
+    lead: str
+    details: Sequence[str] = ()
+    code: str | None = None
+    is_detail: bool = False  # a terminal shows it only with --verbose
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    entries: Sequence[Entry]
+    is_detail: bool = False
 
 
 def printable(text: str) -> str:
@@ -41,7 +57,9 @@ def rate_of(found: Finding) -> str:
     unit = {Axis.SECOND: "/s", Axis.ROUND: "/round"}.get(found.axis, "")
     rate = format_rate(found.byte_rate or 0) + unit + (" GPU" if found.memory is Memory.GPU else "")
     if count := found.count_rate:
-        counted = f"{count:.2g} {_COUNTED.get(found.signal, found.signal)}{unit}"
+        counted = (
+            f"{count:.2g} {_COUNTED.get(found.signal, (found.signal or '').removeprefix(HANDLES_OF))}{unit}"
+        )
         return f"{rate} + {counted}" if found.byte_rate else counted
     return rate
 
@@ -116,13 +134,15 @@ def describe_transition(result: Result, edge: Transition) -> str:
     if edge.kind in (Change.FIXED, Change.APPEARED):
         state, leak = ("leaking", before) if edge.kind is Change.FIXED else ("without a leak", after)
         details, size = details or [f"last {state}: {before.name}"], f": a leak of {leak_size(leak)}"
-    elif edge.kind.is_footprint and before.footprint and after.footprint:
-        sizes = [format_size(cell.steady_bytes) for cell in (before.footprint, after.footprint)]
-        details.insert(0, f"{sizes[0]} in {before.name}, then {sizes[1]}{_net_of(after)}")
+    elif edge.kind.is_footprint and (changed := changed_footprints(before, after)):
+        was, now, is_on_gpu = changed
+        where = " at peak on the GPU" if is_on_gpu else _net_of(after)
+        details.insert(0, f"{format_size(was)} in {before.name}, then {format_size(now)}{where}")
     else:
         details.insert(0, f"{pace_of(before)} in {before.name}, then {rate_of(after)}")
-    details += ["on unlike machines, which may be the cause"] * edge.unlike_machines
-    details += ["not measured twice"] * (not edge.repeated)
+    details += ["on unlike machines, which may be the cause"] if edge.unlike_machines else []
+    details += ["on a simulated device"] if after.simulated else []
+    details += ["not measured twice"] if not edge.repeated else []
     return f"{verb} {when} ({'; '.join(details)}){size}"
 
 
@@ -150,9 +170,12 @@ class Stretch:
 
     @property
     def reason(self) -> str:
-        if len({describe(cell) for cell in self.cells}) == 1:
-            return describe(self.example)
-        return f"On {self.example.name}: {describe(self.example)}"
+        cell = self.example
+        return (
+            cell.reason
+            if len({each.reason for each in self.cells}) == 1
+            else f"On {cell.name}: {cell.reason}"
+        )
 
 
 def stretches_of(result: Result, column: Sequence[Cell]) -> Iterator[Stretch]:
@@ -167,7 +190,7 @@ def stretches_of(result: Result, column: Sequence[Cell]) -> Iterator[Stretch]:
 
 
 def _gist(cell: Cell) -> tuple[object, ...]:
-    cause = "" if cell.verdict.is_evidence else re.sub(r"[\d.,]+", "", describe(cell))
+    cause = "" if cell.verdict.is_evidence else re.sub(r"[\d.,]+", "", cell.reason)
     return cell.verdict, cell.build.source, cause, bool(cell.one_time_bytes), cell.ineffective_settings
 
 
@@ -180,12 +203,38 @@ def describe_footprint(cell: Cell) -> str | None:
         text += f", {format_size(footprint.after_teardown_bytes)} after teardown"
     text += _net_of(cell)
     if cell.gpu and cell.gpu.steady_bytes is not None:
-        text += f"; {format_size(cell.gpu.steady_bytes)} on the GPU"
+        text += f"; {format_size(cell.gpu.steady_bytes)} on the {'simulated ' * cell.simulated}GPU"
+        text += f", {format_size(cell.gpu.peak_bytes)} at peak" if cell.gpu.peak_bytes else ""
     if seconds := footprint.step_seconds:
         text += f"; {format_step(seconds)} a step"
     if (drift := footprint.step_drift) and drift >= _NOTABLE_DRIFT:
         text += f", {drift:.0%} slower by the end"
     return text
+
+
+def describe_growths(cell: Cell) -> list[str]:
+    """A line for each of the worst."""
+    lines = [_describe_growth(each, cell.axis) for each in cell.growths[:MOST_GROWTHS]]
+    return lines + [
+        f"and {more} more in the result file" for more in [len(cell.growths) - len(lines)] if more
+    ]
+
+
+def _describe_growth(growth: Growth, axis: Axis) -> str:
+    count = growth.count_per_iteration or growth.count_per_second
+    rate = f"{count:.3g} {per_unit(axis)}" if count else pace(growth.byte_rate, axis)
+    is_plain = growth.is_leak or growth.kind is Kind.CAPPED
+    state = f"{growth.kind}{', ignored' if growth.is_ignored else '' if is_plain else ', no leak so far'}"
+    parts = [growth.what]
+    parts += [f"held by {growth.held_by}"] if growth.held_by and growth.kind is not Kind.CAPPED else []
+    parts += (
+        [f"up to about {format_size(growth.cap_bytes)}"] if growth.cap_bytes and not growth.held_by else []
+    )
+    if growth.holder_package:
+        parts.append(f"inside {growth.holder_package}")
+    elif growth.library:
+        parts.append(f"from {growth.library}" + (f" ({growth.package})" if growth.package else ""))
+    return f"{rate}, {state}: {', '.join(parts)}"
 
 
 def claim_findings(result: Result) -> list[str]:
@@ -199,19 +248,19 @@ def claim_findings(result: Result) -> list[str]:
     ]
 
 
-def headlines_of(result: Result) -> list[str]:
-    """The findings, a sentence for each, for the top of a report."""
+def findings_of(result: Result) -> list[str]:
+    """A sentence for each column, where the opening lines cannot say it all."""
     if claimed := claim_findings(result):
         return claimed
-    if headline := sections.headline_of(result):
-        return [headline]
+    if result.advice or result.explanations or result.watched:
+        return []
     lines = []
     for grid in grids_of(result):
         for heading in grid.headings:
             column = grid.column(heading)
             found = [describe_transition(result, edge) for edge in transitions_in(result, column)]
             lines.append(f"{grid.scenario} on {heading}: {'; '.join(found) or _without_transitions(column)}.")
-    return lines or ["Nothing was measured."]
+    return lines if lines[1:] or result.transitions else []
 
 
 def _without_transitions(column: Sequence[Cell]) -> str:
@@ -231,7 +280,10 @@ def describe_build(cell: Cell) -> str:
     build = cell.build
     native = "library" if build.source in (Origin.CONDA, Origin.FOLDER) or not build.python else "wheel"
     hashed = "extension" if build.source is Origin.ENVIRONMENT else native
-    parts = [f"{build.package} {cell.version}", build.commit and f"commit {build.commit}"]
+    parts = [
+        f"{build.package} {cell.version}" + (f" on {build.ort}" if build.ort else ""),
+        build.commit and f"commit {build.commit}",
+    ]
     return ", ".join(filter(None, [*parts, build.sha256 and f"{hashed} sha256 {build.sha256}", build.plugin]))
 
 
@@ -240,13 +292,17 @@ def links_of(result: Result, edge: Transition) -> dict[str, str]:
     before, after = result.cell(edge.before_cell), result.cell(edge.after_cell)
     released = after.build.source is Origin.INDEX
     refs = [f"v{cell.version}" if released else cell.build.commit or "" for cell in (before, after)]
-    if refs[0] == refs[1] or not all(re.fullmatch(r"[\w.]+", ref, re.ASCII) for ref in refs):
+    if (
+        after.build.ort
+        or refs[0] == refs[1]
+        or not all(re.fullmatch(r"[\w.]+", ref, re.ASCII) for ref in refs)
+    ):
         return {}
     links = {"changes": f"{UPSTREAM}/compare/{refs[0]}...{refs[1]}"}
     return links | ({"release notes": f"{UPSTREAM}/releases/tag/{refs[1]}"} if released else {})
 
 
-def remarks_on(result: Result) -> list[str]:
+def remarks_on(result: Result, is_verbose: bool = True) -> list[str]:
     unfinished = [] if result.complete else ["This run did not finish: cells and transitions may be missing."]
     searched = []
     if result.not_measured:
@@ -260,4 +316,22 @@ def remarks_on(result: Result) -> list[str]:
         for each in result.scenarios
         if each.starts
     )
-    return [*unfinished, *result.notes, *searched, *starts]
+    return [*unfinished, *result.notes, *(searched if is_verbose else ()), *starts]
+
+
+def name_of(budget: Budget) -> str:
+    return f"{budget.level} within {format_size(budget.most_bytes)}"
+
+
+def describe_budget_use(use: BudgetUse) -> str:
+    cell, level, limit = use.cell, use.budget.level, format_size(use.budget.most_bytes)
+    if use.size_bytes is None:
+        return f"cannot tell, as there is no figure to hold against the {level} budget ({cell.verdict})."
+    basis = "for the whole process tree, net of nothing"
+    if use.import_bytes:
+        basis = f"net of the {format_size(use.import_bytes)} that Python, numpy and ORT take on import"
+    figure = f"{level} memory is {format_size(use.size_bytes)}, {basis}"
+    if use.status is BudgetStatus.UNKNOWN:
+        doubt = "it leaks" if cell.verdict is Verdict.LEAK else f"it may still rise ({cell.verdict})"
+        return f"cannot tell whether it keeps to {limit}, as {doubt}; so far, {figure}."
+    return f"{'over' if use.status is BudgetStatus.OVER else 'within'} the budget of {limit}: {figure}."

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ortdiff.model.cell import Cell
-from ortdiff.model.recording import Axis
-from ortdiff.model.signals import Signal
-from ortdiff.model.verdict import Verdict
-from ortdiff.model.watched import Ceiling, Watched, WatchedProcess
+from ortdiff.results.cell import Cell
+from ortdiff.results.recording import Axis
+from ortdiff.results.result import Ceiling, Watched, WatchedProcess
+from ortdiff.results.signals import Signal
+from ortdiff.results.verdict import Verdict
 from ortdiff.units import format_duration, format_size
-from ortdiff.verdict.wording.figures import pace
+from ortdiff.verdict.wording import pace
 
 _MOST_PROCESSES = 12
 _LEAST_SHARE = 0.1  # of a process's growth, for a kind of memory to be named

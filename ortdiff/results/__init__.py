@@ -1,1 +1,1 @@
-"""The result file: its format, its conversion to and from the model, and what may be shown of it."""
+"""The one set of types that measuring, verdicts, reports and the API share; their file; and redaction."""

@@ -1,6 +1,5 @@
 """The result file."""
 
-import codecs
 import re
 import time
 import uuid
@@ -9,13 +8,9 @@ from pathlib import Path
 import msgspec
 
 from ortdiff.errors import InputError, OrtdiffError
-from ortdiff.file_names import readable_json
-from ortdiff.model.result import Result
-from ortdiff.results import schema1
-from ortdiff.results.convert import to_saved
-from ortdiff.results.schema1 import SCHEMA
+from ortdiff.results.result import SCHEMA, Result
 from ortdiff.storage import cache_dir, write_atomically
-from ortdiff.text_files import read_at_most
+from ortdiff.text_files import decoded, read_at_most, readable_json
 from ortdiff.units import GIB
 
 MOST_RESULT_BYTES = 2 * GIB  # a measured cell takes about 20 KB
@@ -45,7 +40,7 @@ def replaceable(path: Path) -> Path:
 def _is_a_result(path: Path) -> bool:
     try:
         with path.open("rb") as file:  # a large model need not be read
-            if not file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
+            if not decoded(file.read(4096)).lstrip().startswith("{"):
                 return False
         msgspec.json.decode(_content_of(path), type=_Outline)
     except (OSError, InputError, msgspec.DecodeError, UnicodeError, RecursionError):
@@ -53,8 +48,8 @@ def _is_a_result(path: Path) -> bool:
     return True
 
 
-def _content_of(path: Path) -> bytes:
-    return read_at_most(path, MOST_RESULT_BYTES).removeprefix(codecs.BOM_UTF8)
+def _content_of(path: Path) -> str:
+    return decoded(read_at_most(path, MOST_RESULT_BYTES), "strict")
 
 
 def default_result_path(subject: str) -> Path:
@@ -64,12 +59,12 @@ def default_result_path(subject: str) -> Path:
 
 def save_result(result: Result, path: Path) -> None:
     try:
-        write_atomically(path, readable_json(to_saved(result)) + b"\n")
+        write_atomically(path, readable_json(result) + b"\n")
     except OSError as error:
         raise OrtdiffError(f"cannot save the result to {path}: {error.strerror}") from error
 
 
-def load_result(path: str | Path) -> schema1.Result:
+def load_result(path: str | Path) -> Result:
     """Read a result file. Raises InputError if it is missing, damaged, foreign or too new."""
     try:
         content = _content_of(Path(path))
@@ -78,7 +73,7 @@ def load_result(path: str | Path) -> schema1.Result:
             raise InputError(f"{path}: not an ortdiff result file (schema {schema})")
         if schema > SCHEMA:
             raise InputError(f"{path}: written by a newer ortdiff (schema {schema}); upgrade to read it")
-        result = msgspec.json.decode(content, type=schema1.Result)
+        result = msgspec.json.decode(content, type=Result)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -88,7 +83,7 @@ def load_result(path: str | Path) -> schema1.Result:
     return result
 
 
-def _inconsistency(result: schema1.Result) -> str | None:
+def _inconsistency(result: Result) -> str | None:
     ids = {cell.id for cell in result.cells}
     if any(not {edge.before_cell, edge.after_cell} <= ids for edge in result.transitions):
         return "a transition names a cell that is not there"

@@ -108,6 +108,18 @@ def _image() -> onnx.GraphProto:
     return _graph(nodes, _tensor("x", 1, 3, 224, 224), _tensor("y", 1, 4, 1, 1), [_weight("w", 4, 3, 3, 3)])
 
 
+def _residual() -> onnx.GraphProto:
+    names, nodes = ["x", "t1", "t2", "t3", "y"], []
+    for i in range(4):
+        nodes += [
+            node("Conv", [names[i], f"w{i}"], [f"c{i}"], pads=[1] * 4),
+            node("Relu", [f"c{i}"], [f"r{i}"]),
+        ]
+        nodes += [node("Add", [f"r{i}", names[i]], [names[i + 1]])]
+    weights = [_weight(f"w{i}", 3, 3, 3, 3) for i in range(4)]
+    return _graph(nodes, _tensor("x", 1, 3, 4, 4), _tensor("y", 1, 3, 4, 4), weights)
+
+
 def _fft() -> onnx.GraphProto:
     nodes = [
         node(op, [source], [target], domain=CONTRIB, signal_ndim=1, onesided=1, normalized=0)
@@ -127,6 +139,7 @@ GRAPHS: dict[str, Callable[[], onnx.GraphProto]] = {
     "mobilenet_fp16.onnx": lambda: _mobilenet(TensorProto.FLOAT16),
     "pose.onnx": _pose,
     "image.onnx": _image,
+    "residual.onnx": _residual,
     "fft.onnx": _fft,
 }
 

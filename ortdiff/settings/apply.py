@@ -6,12 +6,12 @@ import os
 import sys
 
 from ortdiff.agents.protocol import SessionConfig
+from ortdiff.builds.providers.model import CPU, Provider, ProviderList
+from ortdiff.builds.providers.table import CUDA
 from ortdiff.builds.recipe import BuildError
-from ortdiff.model.cell import Settings
-from ortdiff.model.recording import Role
-from ortdiff.model.verdict import Verdict
-from ortdiff.providers.model import CPU, Provider, ProviderList
-from ortdiff.providers.table import CUDA
+from ortdiff.results.cell import Settings
+from ortdiff.results.recording import Role
+from ortdiff.results.verdict import Verdict
 from ortdiff.settings.table import (
     ALLOCATOR,
     ALLOCATORS,

@@ -4,11 +4,10 @@ import functools
 from dataclasses import dataclass
 from pathlib import Path
 
-from ortdiff.model.cell import Settings
-from ortdiff.model.measurement import IneffectiveSetting, NoEffect
-from ortdiff.providers.model import CPU, Provider
-from ortdiff.settings.table import ALLOCATORS, How, setting_named
-from ortdiff.settings.values import Value
+from ortdiff.builds.providers.model import CPU, Provider
+from ortdiff.results.cell import Settings
+from ortdiff.results.measurement import IneffectiveSetting, NoEffect
+from ortdiff.settings.table import ALLOCATORS, How, Value, setting_named
 
 _CHUNK_BYTES = 1 << 22
 

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from ortdiff.errors import InputError, unknown
-from ortdiff.model.cell import Settings
-from ortdiff.settings.table import CONFIG, SETTINGS, setting_named
-from ortdiff.settings.values import Value
+from ortdiff.results.cell import Settings
+from ortdiff.settings.table import CONFIG, SETTINGS, Value, setting_named
 
 DEFAULT = "default"  # a value of any setting, for a column that leaves it alone
 _NAMES = {

@@ -1,12 +1,17 @@
 """One row for each setting: its values, how it is applied, and when `advise` tries it."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from ortdiff.errors import InputError, unknown
 from ortdiff.settings import lines
-from ortdiff.settings.values import Parser, Value, number, one_of, size, switch, text
+from ortdiff.units import parse_size
 
+Value = bool | int | str
+Parser = Callable[[str, str], Value]
+_YES, _NO = ("true", "on", "yes", "1"), ("false", "off", "no", "0")
 ARENA = "enable_cpu_mem_arena"
 PATTERN = "enable_mem_pattern"
 STRATEGY = "arena_extend_strategy"
@@ -19,6 +24,36 @@ ALLOCATORS = {
     "tcmalloc": (("tcmalloc_minimal", "tcmalloc"), "libtcmalloc-minimal4"),
     "mimalloc": (("mimalloc",), "libmimalloc2.0"),
 }
+
+
+def switch(word: str, place: str) -> bool:
+    if word.lower() not in _YES + _NO:
+        raise InputError(f"{place} takes true, false or both, not {word!r}")
+    return word.lower() in _YES
+
+
+def number(word: str, place: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,4}", word):
+        raise InputError(f"{place} takes whole numbers below 10,000, not {word!r}")
+    return int(word)
+
+
+def one_of(*choices: str, **aliases: str) -> Parser:
+    def parse(word: str, place: str) -> str:
+        known = {choice.lower(): choice for choice in choices} | aliases
+        if (plain := word.lower().removeprefix("ort_").removeprefix("enable_")) not in known:
+            raise unknown(place, "value", word, choices)
+        return known[plain]
+
+    return parse
+
+
+def size(word: str, place: str) -> int:
+    return parse_size(word, place)
+
+
+def text(word: str, place: str) -> str:
+    return word
 
 
 class How(Enum):

@@ -1,6 +1,7 @@
 """Samples the host's side of a process tree, from outside."""
 
 import contextlib
+import glob
 import time
 from collections import Counter
 from collections.abc import Container, Iterable
@@ -8,7 +9,8 @@ from dataclasses import dataclass
 
 import psutil
 
-from ortdiff.model.signals import Sample, Signal
+from ortdiff.results.signals import Sample, Signal
+from ortdiff.system.ledger.header import PAGE_BYTES, header_of
 from ortdiff.system.platforms import PLATFORM
 
 # A server that waits for requests still polls a few times a second.
@@ -21,10 +23,23 @@ def sample_tree(pids: Iterable[int], own_pids: Container[int | None] = ()) -> Sa
     for pid in pids:
         with contextlib.suppress(OSError, psutil.Error):  # it may end at any moment
             sample = PLATFORM.sample(pid)
+            if ledger := header_of(pid):  # which is ortdiff's memory
+                for signal in sample.keys() & (Signal.RSS, Signal.RSS_ANON, Signal.RSS_PEAK):
+                    sample[signal] -= ledger.pages * PAGE_BYTES
             total.update(sample)
             if pid not in own_pids:
                 total[Signal.RSS_CHILDREN] += sample.get(Signal.RSS, 0)
     return {str(signal): value for signal, value in total.items()}
+
+
+def waited_ms(pids: Iterable[int]) -> int:
+    """How long the thread that was held up most has waited for a core. Only Linux tells."""
+    most_ns = 0
+    for pid in pids:
+        for path in glob.glob(f"/proc/{pid}/task/*/schedstat"):
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                most_ns = max(most_ns, int(file.read().split()[1]))
+    return most_ns // 1_000_000
 
 
 def mappings_of(pids: Iterable[int]) -> Counter[str]:

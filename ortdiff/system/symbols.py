@@ -6,7 +6,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ortdiff.model.advice import Frame
+from ortdiff.results.advice import Frame
 from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.processes.supervisor import Supervisor
 

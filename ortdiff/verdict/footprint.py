@@ -2,12 +2,23 @@
 
 from statistics import median_high
 
-from ortdiff.model.finding import Footprint
-from ortdiff.model.recording import Mark, Recording
-from ortdiff.model.signals import Signal
-from ortdiff.verdict.estimate.evidence import settled_level
+from ortdiff.results.finding import Footprint
+from ortdiff.results.recording import Mark, Recording
+from ortdiff.results.signals import Signal
 
 _LIVE = (Signal.HEAP, Signal.RSS)
+
+
+def settled_level(recording: Recording, signal: str) -> int:
+    """The median of the second half of the run; 0 if the signal was not read there."""
+    return median_high(recording.second_half(signal) or [0])
+
+
+def risen_bytes(recording: Recording, signal: str) -> int:
+    """From the first step to the level that it has stayed at."""
+    if not (series := recording.series.get(signal)):
+        return 0
+    return max(settled_level(recording, signal), min(series.since(7 / 8 * series.at[-1]))) - series.values[0]
 
 
 def measure_footprint(recording: Recording) -> Footprint | None:

@@ -1,74 +1,114 @@
-"""The GPU's side of one recording, and how it joins the host's."""
+"""The GPU's side of one recording. It is judged by the same rule as the host's."""
 
-from bisect import bisect_left
+from dataclasses import replace
 
-from msgspec.structs import replace
+from msgspec import structs
 
-from ortdiff.model.finding import Finding, GpuFigures, GpuReading
-from ortdiff.model.measurement import Checks, Device, Limits
-from ortdiff.model.reasons import GpuUnreadable, Note, OtherSide, Plain
-from ortdiff.model.recording import Mark, Recording, Stop
-from ortdiff.model.signals import GPU_OF_THE_TREE, Signal
-from ortdiff.model.verdict import Verdict
+from ortdiff.results.finding import Memory
+from ortdiff.results.measurement import Limits
+from ortdiff.results.recording import Mark, Recording, Stop
+from ortdiff.results.signals import GPU_OF_THE_TREE, Signal
 from ortdiff.units import MIB
-from ortdiff.verdict.decide import decide, undecided
-from ortdiff.verdict.estimate.evidence import settled_level, weigh
-from ortdiff.verdict.estimate.pace import threshold_of
-from ortdiff.verdict.estimate.sides import gpu_side, gpu_signal, gpu_signals
+from ortdiff.verdict.cuda import counted_rises
+from ortdiff.verdict.holders import on_the_gpu
+from ortdiff.verdict.rise import Rise
+from ortdiff.verdict.rule import Evidence
+from ortdiff.verdict.series import rise_of
+from ortdiff.verdict.trend import Shape
 
-# Growth that keeps this much of its pace while the target rests is another program's.
-_OTHER_PROGRAMS_SHARE = 0.5
+_OTHER_PROGRAMS_SHARE = 0.5  # growth that keeps this much of its pace while the target rests is not its own
+_SAME_RATE = 1.25  # as a factor
 _SPARE_BYTES = 256 * MIB
-_READINGS = {Signal.GPU_DEVICE: GpuReading.DEVICE, None: GpuReading.NONE}
-_FROM_BEST_TO_WORST = (Verdict.CLEAN, Verdict.BOUNDED, Verdict.RETAINED, Verdict.INCONCLUSIVE, Verdict.LEAK)
+_GREW_AT_REST = (
+    "The GPU's memory grew even while the scenario rested, and NVML gave no figure for its process; "
+    "stop the other programs on that GPU."
+)
+_UNOWNED_GREW = (
+    "GPU memory that NVML gives to no process grew with the scenario, as managed memory does; "
+    "look for it with the CUDA profiler."
+)
 
 
-def judge_gpu(recording: Recording, limits: Limits) -> Finding:
+def gpu_signals(recording: Recording) -> list[Signal]:
+    """The process's own figures, from each meter that has seen it, or else the device's.
+
+    One failed reading rules them out. A zero rules out CUDA's, since a context takes memory.
+    """
+    own = [signal for signal in GPU_OF_THE_TREE if any(recording.values(signal))]
+    is_whole = all(map(recording.is_complete, own))
+    own = [signal for signal in own if signal is not Signal.GPU or all(recording.second_half(signal))]
+    if own and is_whole:
+        return own
+    return [Signal.GPU_DEVICE] if recording.is_complete(Signal.GPU_DEVICE) else []
+
+
+def is_counted(recording: Recording) -> bool:
+    return bool(recording.second_half(Signal.CUDA_DEVICE))
+
+
+def gpu_signal(recording: Recording) -> Signal | None:
+    """Of those, the one that rose most, or else the largest."""
+
+    def weight(signal: Signal) -> tuple[int, int]:
+        values = recording.values(signal)
+        return values[-1] - values[0], values[-1]
+
+    return max(gpu_signals(recording), key=weight, default=None)
+
+
+def _rises(recording: Recording, *signals: Signal) -> list[Rise]:
+    return [
+        replace(rise, memory=Memory.GPU)
+        for each in signals
+        for rise in rise_of(recording.series[each], recording)
+    ]
+
+
+def _not_its_own(recording: Recording) -> list[Rise]:
+    """Steady growth that may be another program's."""
     signal = gpu_signal(recording)
-    if signal is None:
-        return replace(undecided(recording), reason=GpuUnreadable(recording.facts.gpu_fault))
-    found = decide(recording, gpu_side(recording, *gpu_signals(recording)), limits)
-    found = replace(found, meter=found.meter or recording.series[signal].meter)
-    # A few samples are the host's matter to report; the GPU's side then just has no answer.
-    if found.verdict is Verdict.TIMEOUT:
-        return replace(found, verdict=Verdict.INCONCLUSIVE)
-    if found.verdict is Verdict.LEAK and signal is Signal.GPU_DEVICE and _grew_at_rest(recording, signal):
-        return _in_doubt(found, Plain.GPU_GREW_AT_REST)
-    unowned_grows = found.verdict.rules_out_leak and _unowned_grows(recording, limits)
-    if unowned_grows and not _grew_at_rest(recording, Signal.GPU_UNOWNED):
-        return _in_doubt(found, Plain.GPU_UNOWNED_GREW)
-    return found
+    shared = Signal.GPU_UNOWNED if signal is Signal.GPU else signal
+    is_read = shared in (Signal.GPU_UNOWNED, Signal.GPU_DEVICE) and recording.is_complete(shared)
+    return [rise for rise in _rises(recording, shared) if rise.is_steady] if shared and is_read else []
 
 
-def _in_doubt(found: Finding, reason: Plain) -> Finding:
-    return replace(
-        found.without_figures(Verdict.INCONCLUSIVE, reason), meter=found.meter, window=found.window
+def needs_a_rest(recording: Recording) -> bool:
+    return bool(_not_its_own(recording))
+
+
+def _grew_at_rest(recording: Recording, rise: Rise) -> bool:
+    mark, signal = recording.marks.get(Mark.IDLE, {}), rise.meter.signal
+    per_ms = rise.rate * recording.length / max(1000 * recording.seconds[-1], 1)
+    return (
+        signal in mark
+        and mark[signal] - recording.values(signal)[-1] >= _OTHER_PROGRAMS_SHARE * per_ms * mark["rested_ms"]
     )
 
 
-def _unowned_grows(recording: Recording, limits: Limits) -> bool:
-    if gpu_signal(recording) is not Signal.GPU or not recording.is_complete(Signal.GPU_UNOWNED):
-        return False
-    evidence = weigh(recording, gpu_side(recording, Signal.GPU_UNOWNED), threshold_of(recording, limits))
-    return bool(evidence and evidence.leaks)
-
-
-def _grew_at_rest(recording: Recording, signal: Signal) -> bool:
-    mark, values, seconds = recording.marks.get(Mark.IDLE, {}), recording.values(signal), recording.seconds
-    if signal not in mark:
-        return False
-    first = bisect_left(seconds, seconds[-1] / 4)
-    per_s = (values[-1] - values[first]) / max(seconds[-1] - seconds[first], 1e-3)
-    rise = mark[signal] - values[-1]
-    return rise > 0 and rise >= _OTHER_PROGRAMS_SHARE * per_s * mark["rested_ms"] / 1000
-
-
-def needs_a_rest(recording: Recording, limits: Limits) -> bool:
-    """Whether the verdict would depend on growth that may be another program's."""
-    by_device = gpu_signal(recording) is Signal.GPU_DEVICE
-    return (by_device and judge_gpu(recording, limits).verdict is Verdict.LEAK) or _unowned_grows(
-        recording, limits
-    )
+def gpu_evidence(recording: Recording, limits: Limits) -> Evidence:
+    """Two meters may show the same memory, so only the one that shows most counts."""
+    signals = gpu_signals(recording)
+    rises = sorted(
+        _rises(recording, *signals), key=lambda rise: (rise.is_steady, rise.is_growing, rise.trend.limit)
+    )[-1:]
+    for rise in _not_its_own(recording):
+        is_unowned = rise.meter.signal == Signal.GPU_UNOWNED
+        if is_unowned != _grew_at_rest(recording, rise):
+            doubt = replace(
+                rise.at(rise.rate, Shape.RISING), doubt=_UNOWNED_GREW if is_unowned else _GREW_AT_REST
+            )
+            rises = [*rises, doubt] if is_unowned else [doubt]
+    if is_counted(recording):
+        counted = list(counted_rises(recording, of_bytes=True))
+        # The driver's figure adds what NVIDIA's libraries take for themselves.
+        known = sum(
+            rise.rate for rise in counted if rise.is_steady and rise.meter.signal == Signal.CUDA_DEVICE
+        )
+        rest = (
+            rise.at(rise.rate - known) for rise in rises if not known or rise.trend.rate > _SAME_RATE * known
+        )
+        rises = [*(counted or _rises(recording, Signal.CUDA_DEVICE)), *rest]
+    return Evidence(recording, limits, [on_the_gpu(rise, recording) for rise in rises], is_gpu=True)
 
 
 def is_filling_up(recording: Recording, limits: Limits) -> bool:
@@ -76,41 +116,4 @@ def is_filling_up(recording: Recording, limits: Limits) -> bool:
     free = recording.values(Signal.GPU_FREE)
     if len(free) < 2 or free[-1] > _SPARE_BYTES + 3 * (free[-2] - free[-1]):
         return False
-    return judge_gpu(replace(recording, stopped_by=Stop.GPU_MEMORY), limits).verdict is Verdict.LEAK
-
-
-def join_sides(host: Finding, gpu: Finding, recording: Recording, checks: Checks) -> Finding:
-    """The worse side gives the verdict, and the other a caveat. `recording` is the one that `gpu` is from."""
-    signal, device = gpu_signal(recording), checks.device
-    was_seen = any(any(recording.values(each)) for each in GPU_OF_THE_TREE)
-    if device is Device.UNMEASURED or (device is Device.OTHER and not was_seen):
-        unmeasured = GpuFigures(reading=GpuReading.NONE, verdict=Verdict.INCONCLUSIVE)
-        note = Note.DEVICE_IN_RSS if checks.rss_includes_device else Note.DEVICE_NOT_MEASURED
-        return replace(host, gpu=unmeasured).with_caveat(note)
-    if device is Device.HOST and not was_seen:
-        return host
-    if _rank(gpu) <= _rank(host):
-        found = host.with_caveat(OtherSide(gpu, is_gpu=True) if signal else Note.GPU_UNREADABLE)
-    else:
-        found = gpu.with_caveat(OtherSide(host, is_gpu=False))
-        if gpu.verdict.rules_out_leak:  # a cell's limits are always the host's
-            found = replace(
-                host, verdict=gpu.verdict, meter=gpu.meter, reason=gpu.reason, caveats=found.caveats
-            )
-    if signal is Signal.GPU_DEVICE:
-        found = found.with_caveat(Note.WHOLE_DEVICE)
-    if checks.rss_includes_device and host.verdict is not Verdict.CLEAN:
-        found = found.with_caveat(Note.DEVICE_IN_RSS)
-    figures = GpuFigures(
-        reading=_READINGS.get(signal, GpuReading.PROCESS),
-        verdict=gpu.verdict,
-        byte_rate=gpu.byte_rate,
-        interval=gpu.interval,
-        byte_limit=gpu.byte_limit,
-        steady_bytes=max(0, settled_level(recording, signal)) if signal else None,
-    )
-    return replace(found, gpu=figures)
-
-
-def _rank(found: Finding) -> tuple[int, float]:
-    return _FROM_BEST_TO_WORST.index(found.verdict), found.byte_rate or 0
+    return bool(gpu_evidence(structs.replace(recording, stopped_by=Stop.GPU_MEMORY), limits).leaks)

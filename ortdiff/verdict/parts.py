@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from ortdiff.model.facts import Container, Phase
-from ortdiff.model.recording import Recording, Series, Stop
-from ortdiff.model.signals import HEAP_OF, ITERATIONS_OF, METERS, Signal
+from ortdiff.results.facts import Container, Phase
+from ortdiff.results.recording import Recording, Series, Stop
+from ortdiff.results.signals import HEAP_OF, ITERATIONS_OF, METERS, Signal
 
 _SET_UP_ITERATIONS = 5  # before or after a lone phase, these are not worth cutting off
 _SHORTEST_LIFE = 12
@@ -70,5 +70,5 @@ def own_life(recording: Recording) -> Recording | None:
         seconds=[x / recording.length * recording.seconds[-1] for x in at],
         series={Signal.HEAP: Series(METERS[Signal.HEAP], at, [heaps[x] for x in at])},
         stopped_by=Stop.ENDED,
-        facts=replace(recording.facts, containers=(), arena_used=False, pattern_used=False),
+        facts=replace(recording.facts, containers=(), ledger=None, arena_used=False, pattern_used=False),
     )

@@ -1,88 +1,116 @@
 """Whether the run measured what was asked for: real work, on that provider, with that build."""
 
-from ortdiff.model.facts import Facts
-from ortdiff.model.finding import Finding
-from ortdiff.model.measurement import Checks, Library
-from ortdiff.model.reasons import (
-    CaughtErrors,
-    Crashes,
-    NodesElsewhere,
-    NoSession,
-    Note,
-    PlacementUnseen,
-    Plain,
-    ProviderUnused,
-    Reason,
-    RunsCounted,
-    ThreadDied,
-    WrongLibrary,
-)
-from ortdiff.model.recording import Capability, Recording
-from ortdiff.model.verdict import Failure, Verdict
+from collections.abc import Iterator
 
+from ortdiff.results.cell import format_settings
+from ortdiff.results.finding import Finding
+from ortdiff.results.measurement import Checks, Library
+from ortdiff.results.recording import Capability, Recording
+from ortdiff.results.verdict import Failure, Verdict
+from ortdiff.verdict.wording import UNPROBED, had_no_effect, pace
+
+IDLE = "The command did next to nothing; give a server --load, or mark its iterations with --count."
 _LIBRARY_NOTES = {
-    Library.UNKNOWN: Note.LIBRARY_UNCHECKED,
-    Library.NOT_STORED: Note.LIBRARY_NOT_STORED,
-    Library.NONE: Note.NO_LIBRARY_SEEN,
+    Library.UNKNOWN: "which ORT it loaded could not be checked",
+    Library.NONE: "no ONNX Runtime library was seen in it",
 }
+_UNCOLLECTED = {"go": "Go", "dotnet": ".NET"}
 
 
-def with_validity(found: Finding, main: Recording, checks: Checks) -> Finding:
+def fault_in(main: Recording, checks: Checks, found: Finding) -> Failure | None:
+    """A leak stands though a part of the workload died, or none of it worked. A lack of one does not."""
     facts = main.facts
-    if found.verdict is not Verdict.LEAK and (invalid := _without_work(found, facts)):
-        return invalid
-    if found.verdict is Verdict.LEAK:
-        found = found.with_caveat(Crashes(facts.crashes)) if facts.crashes else found
-        found = found.with_caveat(ThreadDied(facts.thread_error.reason)) if facts.thread_error else found
-    if found.verdict.rules_out_leak and facts.runs is not None:
-        found = found.with_caveat(RunsCounted(facts.runs, facts.failed_runs))
-    found = found.with_caveat(Note.PYTHON_MISSED) if facts.missed_python else found
-    if found.verdict.rules_out_leak and main.facts.was_idle:
-        return _discarded(found, Verdict.INCONCLUSIVE, Plain.IDLE)
-    if checks.provider:
-        found = _with_provider(found, main, checks, checks.provider)
-    return _with_library(found, checks) if found.was_judged else found
-
-
-def _without_work(found: Finding, facts: Facts) -> Finding | None:
-    """No lack of growth counts where a part of the workload died, or none of it ran."""
-    if facts.crashes:
-        return _discarded(found, Verdict.CRASHED, Crashes(facts.crashes))
-    if facts.thread_error:
-        return found.failed(facts.thread_error)
-    if facts.served_no_run:
-        return _discarded(found, Verdict.ERROR, Plain.NO_RUN_SERVED)
-    if (error := facts.caught_error) and found.verdict.rules_out_leak:
-        return found.failed(
-            error, CaughtErrors(error.reason, facts.runs or 0, facts.failed_runs, found.byte_limit)
+    if found.verdict is not Verdict.LEAK:
+        if facts.crashes:
+            return Failure(
+                Verdict.CRASHED, f"Part of the workload died: {facts.crashes:,} of its processes crashed."
+            )
+        if facts.thread_error:
+            return facts.thread_error
+        if facts.served_no_run:
+            return Failure(
+                Verdict.ERROR,
+                "The server loaded ORT but made no Run under load; check what it answers to --load.",
+            )
+    if found.verdict.rules_out_leak and (error := facts.caught_error):
+        failed = f"{facts.failed_runs:,} of {facts.failed_runs + (facts.runs or 0):,} Runs failed"
+        left = (
+            f"; they left nothing behind, or under {pace(max(1, found.byte_limit), found.axis)}"
+            if found.byte_limit
+            else ""
         )
-    return None
+        reason = (
+            f"{failed if facts.runs else 'The program did no work'}, "
+            f"and it caught the errors{left}. {error.reason}"
+        )
+        return Failure(error.verdict, reason, error.traceback)
+    if found.verdict.rules_out_leak and facts.was_idle:
+        return Failure(Verdict.INCONCLUSIVE, IDLE)
+    return _wrong_subject(main, checks)
 
 
-def _with_provider(found: Finding, main: Recording, checks: Checks, provider: str) -> Finding:
-    if main.facts.announced_fallback:
-        return _discarded(found, Verdict.UNAVAILABLE, ProviderUnused(provider, None))
-    if library := checks.unloaded_provider_library:
-        return _discarded(found, Verdict.UNAVAILABLE, ProviderUnused(provider, library))
-    if not main.can(Capability.WATCH_SESSIONS):
-        return found.with_caveat(PlacementUnseen(provider))
-    if not main.at:
-        return found
-    if main.facts.sessions == 0:
-        return _discarded(found, Verdict.UNAVAILABLE, NoSession(provider))
-    if not (checks.placement and checks.placement.checked):
-        return found.with_caveat(Note.PLACEMENT_UNCHECKED)
-    elsewhere = checks.placement.nodes_elsewhere
-    return found.with_caveat(NodesElsewhere(provider, elsewhere)) if elsewhere else found
+def _wrong_subject(main: Recording, checks: Checks) -> Failure | None:
+    facts, provider = main.facts, checks.provider
+    reason, name = None, checks.library_name or "library"
+    if provider and facts.announced_fallback:
+        reason = f"The command did not use {provider}: ORT said that it fell back."
+    elif provider and checks.unloaded_provider_library:
+        reason = f"The command did not use {provider}: it never loaded {checks.unloaded_provider_library}."
+    elif provider and facts.sessions == 0 and main.at and main.can(Capability.WATCH_SESSIONS):
+        reason = f"The scenario created no session in its own process, so nothing is known to use {provider}."
+    elif checks.library is Library.USERS_FOLDER:
+        reason = f"The command loaded the {name} of your own folder, and not what --prepare made."
+    elif checks.library is Library.OTHER:
+        reason = f"The command loaded a {name} that is not this build's; use {{ort_lib}} or {{python}}."
+    return Failure(Verdict.UNAVAILABLE, reason) if reason else None
 
 
-def _with_library(found: Finding, checks: Checks) -> Finding:
-    if checks.library in (Library.USERS_FOLDER, Library.OTHER):
-        reason = WrongLibrary(checks.library_name or "library", checks.library is Library.USERS_FOLDER)
-        return _discarded(found, Verdict.UNAVAILABLE, reason)
-    note = _LIBRARY_NOTES.get(checks.library)
-    return found.with_caveat(note) if note else found
+def on_simulation(checks: Checks, was_judged: bool) -> str:
+    if was_judged and checks.placement and (steering := checks.placement.steered_by):
+        return (
+            f"the device is simulated and computes only zeros, so what follows {' and '.join(steering)} "
+            "did other work than it would on a GPU"
+        )
+    return "the device is simulated" + (", and all that it computed was zeros" if was_judged else "")
 
 
-def _discarded(found: Finding, verdict: Verdict, reason: Reason) -> Finding:
-    return found.failed(Failure(verdict, ""), reason)
+def caveats_on(main: Recording, checks: Checks, verdict: Verdict) -> Iterator[str]:
+    """How the run was measured, as far as that bears on its verdict."""
+    facts, provider, leaks = main.facts, checks.provider, verdict is Verdict.LEAK
+    if verdict.is_evidence and not main.can(Capability.TRIM):
+        yield "seen from outside, " + (
+            "where memory that an allocator keeps counts too" if leaks else "so nothing finer is claimed"
+        )
+    if leaks and facts.runtime and main.can(Capability.TRIM) and not main.can(Capability.COLLECT):
+        yield (
+            f"no collection can be forced in {_UNCOLLECTED.get(facts.runtime, facts.runtime)}, "
+            "so what waits for one counts too"
+        )
+    if facts.unprobed and main.at:
+        yield f"the probe was not used, as {UNPROBED[facts.unprobed]}"
+    if facts.ledger and facts.ledger.has_overflowed:
+        yield "the ledger overflowed, so only the heap's total was judged"
+    if facts.counts_requests:
+        yield "an iteration is a request"
+    if facts.crashes:
+        yield f"{facts.crashes:,} of its processes crashed"
+    if error := facts.thread_error:
+        yield error.reason[0].lower() + error.reason[1:].removesuffix(".")
+    if verdict.rules_out_leak and (runs := facts.runs) is not None:
+        counts = (
+            f"{runs:,} Run{'s' * (runs != 1)} succeeded and "
+            f"{f'{facts.failed_runs:,}' if facts.failed_runs else 'none'} failed"
+        )
+        yield counts if runs or facts.failed_runs else "it made no Run"
+    if facts.missed_python:
+        yield "the agent could not get into a Python that had loaded ORT, so only its RSS was read"
+    if provider and not main.can(Capability.WATCH_SESSIONS):
+        yield f"whether its nodes ran on {provider} cannot be seen from outside"
+    elif provider and main.at and not (checks.placement and checks.placement.checked):
+        yield "where all its nodes ran could not be checked"
+    elif checks.placement and checks.placement.nodes_elsewhere:
+        yield f"{checks.placement.nodes_elsewhere} of its nodes did not run on {provider}"
+    if note := _LIBRARY_NOTES.get(checks.library):
+        yield note
+    for setting in checks.ineffective_settings:
+        yield f"{format_settings({setting.name: setting.value})} {had_no_effect(setting)}"

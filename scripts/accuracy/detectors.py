@@ -13,10 +13,10 @@ from pathlib import Path
 from accuracy.generate import Case
 from ortdiff.builds.environments.cache import Environment, Environments
 from ortdiff.builds.index.catalog import Catalog
+from ortdiff.builds.providers.table import PROVIDERS
 from ortdiff.builds.recipe import Recipe
 from ortdiff.builds.requirements import Extra
-from ortdiff.model.build import Origin
-from ortdiff.providers.table import PROVIDERS
+from ortdiff.results.build import Origin
 from ortdiff.results.file import load_result
 from ortdiff.system.processes.supervisor import Supervisor
 
@@ -38,18 +38,24 @@ class Answer:
 
 def ask_ortdiff(case: Case, folder: Path, command: str = "run") -> Answer:
     saved = folder / f"{case.name}.json"
+    saved.unlink(missing_ok=True)
     flags = ["--versions", case.version, "--providers", case.provider, "--json", str(saved), "--fresh"]
+    flags += [word for word in case.arguments if command == "run" or not word.startswith("--fail-on=")]
     began = time.perf_counter()
     subprocess.run(
-        [*ORTDIFF, command, *flags, *(case.arguments or [str(case.path)])],
-        cwd=folder,
-        env=os.environ | ({"ORTDIFF_NO_PROBE": "1"} if case.speed == "outside" else {}),
+        [*ORTDIFF, command, *flags, *(() if case.arguments else [str(case.path)])],
+        cwd=folder / case.folder,
+        env=os.environ
+        | dict(case.variables)
+        | ({"ORTDIFF_NO_PROBE": "1"} if case.speed == "outside" else {}),
         capture_output=True,
         check=False,
     )
     seconds = time.perf_counter() - began
     (cell,) = load_result(saved).cells
-    return Answer(cell.verdict, seconds, cell.bytes_per_iteration, cell.interval, cell.owner)
+    return Answer(
+        cell.verdict, seconds, cell.bytes_per_iteration, cell.interval, cell.owner_package or cell.owner
+    )
 
 
 @contextlib.contextmanager

@@ -22,11 +22,13 @@ class Case:
     leaks: bool
     path: Path
     true_rate: float | None = None  # the bytes a step that the allocator hands out
-    speed: str = "fast"  # fast, slow, outside, a language, or known for a case that is not generated
+    speed: str = "fast"  # fast, slow, outside, a language, or the set of a case that is not generated
     version: str = "1.32.0"
     provider: str = "cpu"
     arguments: tuple[str, ...] = ()  # of `ortdiff run`, in place of the path, for a command
-    owner: str = "user"  # of its leak
+    owner: str = "user"  # of its leak, or the package that is
+    folder: str = "."  # where ortdiff starts, below the benchmark's own
+    variables: tuple[tuple[str, str], ...] = ()  # added to ortdiff's environment
 
 
 class Draw:
@@ -158,7 +160,6 @@ NOT_LEAKS: dict[str, Callable[[Draw], Part]] = {
         {"total": d.between(24 * MIB, 96 * MIB), "every": 2 if d.pause_s else d.between(500, 2000)},
     ),
 }
-# These kinds were written after the rule had been tuned, and it was not tuned on them.
 LEAKS |= {
     "lost_tree": _lost_tree,
     "extra_reference": _extra_reference,
@@ -169,7 +170,43 @@ NOT_LEAKS |= {
     "object_pool": lambda d: ("object_pool", {"size": d.between(KIB, 256 * KIB), "most": d.between(2, 8)}),
     "rotating_log": lambda d: ("rotating_log", {"every": d.steps(1100, 5)}),
 }
-KINDS = (*LEAKS, *NOT_LEAKS)
+# Several things grow at once in these, and the bounds are of kinds that the rule does not know.
+_UNKNOWN_BOUNDS: dict[str, Callable[[Draw], Part]] = {
+    "native_ring": lambda d: ("native_ring", {"size": d.between(64, 16 * KIB), "entries": d.steps(5000, 20)}),
+    "random_slots": lambda d: (
+        "random_slots",
+        {"largest": d.between(64, 16 * KIB), "slots": d.steps(2000, 8)},
+    ),
+    "expiring": lambda d: ("expiring", {"size": d.between(64, 16 * KIB), "age": d.steps(3000, 12)}),
+    "draining_queue": lambda d: ("draining_queue", {"size": d.between(64, 4 * KIB), "entries": 20_000}),
+}
+NOT_LEAKS |= _UNKNOWN_BOUNDS
+_MIXED = (
+    *_UNKNOWN_BOUNDS.values(),
+    _sawtooth,
+    _random_sizes,
+    _capped("capped_lru"),
+    NOT_LEAKS["slow_saturation"],
+)
+
+
+def _among_others(draw: Draw) -> Planted:
+    size = draw.leak_size(KIB)
+    return [("malloc", {"size": size}), *(other(draw) for other in draw.rng.sample(_MIXED, 3))], chunk(size)
+
+
+def _two_leaks(draw: Draw) -> Planted:
+    (first, rate), (second, more) = _malloc(draw), _python_objects(draw)
+    return first + second, (rate or 0) + (more or 0)
+
+
+LEAKS |= {
+    "among_others": _among_others,
+    "two_leaks": _two_leaks,
+    "lost_cycle": lambda d: ([("lost_cycle", {"size": (size := d.between(32, 4 * KIB))})], 2 * chunk(size)),
+    "growing_buffer": lambda d: ([("growing_buffer", {"size": (size := d.between(64, 16 * KIB))})], size),
+}
+KINDS = (*LEAKS, *NOT_LEAKS, "several_bounded")
 
 _TEMPLATE = """from planted import Loop
 
@@ -190,7 +227,8 @@ def generate(kind: str, seed: int, slow: bool, folder: Path) -> Case:
     speed = "slow" if slow else "fast"
     name = f"{kind}_{speed}_{seed}"
     draw = Draw(name, slow)
-    parts, rate = LEAKS[kind](draw) if kind in LEAKS else ([NOT_LEAKS[kind](draw)], None)
+    bounded = [NOT_LEAKS[kind]] if kind in NOT_LEAKS else [] if kind in LEAKS else draw.rng.sample(_MIXED, 3)
+    parts, rate = LEAKS[kind](draw) if kind in LEAKS else ([each(draw) for each in bounded], None)
     if slow and kind == "garbage_cycles":  # the objects that it holds are a cache, which must scale too
         parts[0][1]["held"] = min(parts[0][1]["held"], draw.steps(500, 10))
     path = folder / f"{name}.py"

@@ -307,3 +307,52 @@ def object_pool(loop: Loop, size: int, most: int) -> Steps:
         taken = [pool.pop() if pool else bytearray(size) for _ in range(loop.rng.randint(1, most))]
         pool += taken
         yield
+
+
+def native_ring(loop: Loop, size: int, entries: int) -> Steps:
+    ring = (ctypes.c_void_p * entries)()
+    for n in itertools.count():
+        libc.free(ring[n % entries])
+        ring[n % entries] = allocate(size)
+        yield
+
+
+def random_slots(loop: Loop, largest: int, slots: int) -> Steps:
+    """Survivors of every age."""
+    pool = [b""] * slots
+    while True:
+        pool[loop.rng.randrange(slots)] = os.urandom(loop.rng.randrange(largest))
+        yield
+
+
+def expiring(loop: Loop, size: int, age: int) -> Steps:
+    """A sweep now and then drops what is old."""
+    by_birth: dict[int, bytes] = {}
+    for n in itertools.count(1):
+        by_birth[n] = os.urandom(size)
+        if n % max(1, age // 4) == 0:
+            by_birth = {birth: entry for birth, entry in by_birth.items() if birth > n - age}
+        yield
+
+
+def draining_queue(loop: Loop, size: int, entries: int) -> Steps:
+    queued = [os.urandom(size) for _ in range(entries)]
+    while True:
+        del queued[-1:]
+        yield
+
+
+def lost_cycle(loop: Loop, size: int) -> Steps:
+    while True:
+        first, second = allocate(size), allocate(size)
+        ctypes.c_void_p.from_address(first).value = second
+        ctypes.c_void_p.from_address(second).value = first
+        yield
+
+
+def growing_buffer(loop: Loop, size: int) -> Steps:
+    """One block, which is born again each time that it moves."""
+    log = bytearray()
+    while True:
+        log += bytes(size)
+        yield

@@ -1,4 +1,4 @@
-"""Scripts in the shapes that people post, around a loop of 100 to 100,000 turns that may leak."""
+"""Scripts in the shapes that people post, around a loop of 5 to 100,000 turns that may leak."""
 
 import textwrap
 from pathlib import Path
@@ -83,7 +83,7 @@ def script_cases(seed: int, folder: Path) -> list[Case]:
 def _case(shape: str, leaks: bool, seed: int, folder: Path) -> Case:
     name = f"{shape}_{'leak' if leaks else 'twin'}_{seed}"
     draw, (body, most) = Draw(name, slow=False), _SHAPES[shape]
-    turns, rng = draw.between(100, most), draw.rng
+    turns, rng = draw.between(5, most), draw.rng
     size = draw.between(64, min(256 * KIB, _MOST_GROWTH_BYTES // turns))
     planted = rng.choice(_LEAKS if leaks else _HARMLESS)
     text = (_HEAD + body).format(

@@ -10,13 +10,13 @@ from types import SimpleNamespace
 import pytest
 
 from ortdiff.builds.environments.local_code import copy_tree
-from ortdiff.launch.prepare.copies import files_to_copy
 from ortdiff.measure.program.libraries import with_libraries
-from ortdiff.model.build import Binding
-from ortdiff.model.measurement import Checks, Library
-from ortdiff.plan.options import Options
-from ortdiff.plan.request import make_request
-from ortdiff.plan.target import Command
+from ortdiff.results.build import Binding
+from ortdiff.results.measurement import Checks, Library
+from ortdiff.targets.launch.copies import files_to_copy
+from ortdiff.targets.options import Options
+from ortdiff.targets.request import make_request
+from ortdiff.targets.target import Command
 from programs import JAVA, NODE, needs, reported, tree_of, write
 
 pytestmark = pytest.mark.linux
@@ -37,6 +37,8 @@ rm -r many/* shelf/other
 test "$(cat own)" = x
 echo saw $seen
 """
+# On a busy disk, deleting those files can take longer than a verdict of "no growth" does.
+TO_ITS_END = ("--duration", "600")
 
 
 def once(line):
@@ -77,7 +79,7 @@ def test_a_program_overwrites_a_large_file_in_its_copy_alone(cli, tmp_path):
 def test_no_way_leads_out_of_the_copy_of_prepare(cli, app, tmp_path):
     before = tree_of(tmp_path)
     by_variable = "{python} -c \"import os; open(os.environ['PWD'] + '/made', 'w')\""
-    flags = ("--prepare", by_variable, "--", "sh", "-c", once("sh spoil.sh"))
+    flags = (*TO_ITS_END, "--prepare", by_variable, "--", "sh", "-c", once("sh spoil.sh"))
     assert reported(cli.run(None, *flags, PWD=os.getcwd())) == ["a b c d e"]
     assert tree_of(tmp_path) == before
 
@@ -116,7 +118,7 @@ def test_no_way_leads_out_of_the_copy_of_an_npm_project(cli, app, tmp_path):
     write({"../local/package.json": json.dumps(local), "../data/a": ""})
     write({"../node_modules/above/index.js": ""})
     before = tree_of(tmp_path)
-    assert reported(cli.run(None, "--", "npm", "start", versions=NODE[1])) == ["a b c d e"]
+    assert reported(cli.run(None, *TO_ITS_END, "--", "npm", "start", versions=NODE[1])) == ["a b c d e"]
     assert tree_of(tmp_path) == before
 
 
@@ -134,7 +136,7 @@ def test_no_way_leads_out_of_the_copy_of_a_maven_project(cli, app, tmp_path):
         }
     )
     before = tree_of(tmp_path)
-    assert reported(cli.run(None, "--", "sh", "start.sh", versions=JAVA)) == ["a b c d e"]
+    assert reported(cli.run(None, *TO_ITS_END, "--", "sh", "start.sh", versions=JAVA)) == ["a b c d e"]
     assert tree_of(tmp_path) == before
 
 

@@ -14,7 +14,7 @@ from ortdiff.builds.environments.cache import Environments
 from ortdiff.builds.environments.virtualenv import Virtualenv
 from ortdiff.builds.index.catalog import Catalog
 from ortdiff.builds.recipe import Recipe
-from ortdiff.model.build import Origin
+from ortdiff.results.build import Origin
 from ortdiff.system.processes.supervisor import Supervisor
 
 pytestmark = pytest.mark.linux

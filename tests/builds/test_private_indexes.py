@@ -19,7 +19,7 @@ from ortdiff.builds.recipe import Recipe
 from ortdiff.builds.resolve import Resolver
 from ortdiff.builds.specs import parse_spec
 from ortdiff.errors import InputError, OrtdiffError
-from ortdiff.model.build import Origin
+from ortdiff.results.build import Origin
 from ortdiff.system.processes.supervisor import Supervisor
 from programs import needs
 

@@ -42,7 +42,7 @@ def test_a_log_behind_standard_output_keeps_its_lines():
 
 
 def test_pruning_a_cache_in_the_users_folder_removes_only_what_ortdiff_made(cli, tmp_path):
-    theirs = ("projects/thesis/a.tex", "envs/onnxruntime-1.20.1/python", "uv/notes", "parcels/list")
+    theirs = ("projects/thesis/a.tex", "envs/onnxruntime-1.20.1/python", "uv/notes", "transfers/list")
     write({f"home/{name}": "mine" for name in theirs})
     before = tree_of(tmp_path / "home")
     ours = ("projects/0123456789abcdef", "envs/onnxruntime-1.20.1-py3.11-0123456789abcdef")

@@ -24,7 +24,7 @@ def request_of(monkeypatch):
 
     def plan(line):
         words = shlex.split(line)
-        monkeypatch.setattr(f"ortdiff.workflows.{words[0]}.Runner", stop)
+        monkeypatch.setattr(f"ortdiff.commands.{words[0]}.Runner", stop)
         with pytest.raises(Planned) as stopped:
             CliRunner().invoke(app, words, catch_exceptions=False)
         return stopped.value.args

@@ -17,23 +17,22 @@ from fake_builds import LEAKS_AS_TOLD, fake_ort
 from fake_gpu import compile_standins, fake_gpu_ort
 from ortdiff import InputError
 from ortdiff.cluster import file_transfer
-from ortdiff.cluster.placing import Placer, Worker
+from ortdiff.cluster.pool import Placer, Worker
+from ortdiff.commands.merge import join_results
 from ortdiff.compare.fixes import conclude
 from ortdiff.compare.notes import notes_on
 from ortdiff.compare.transitions import find_edges
-from ortdiff.model.machine import Machine
-from ortdiff.model.result import Result, Scenario
-from ortdiff.plan.shards import share_of
-from ortdiff.results.convert import from_saved
+from ortdiff.results.build import Machine
 from ortdiff.results.file import load_result, save_result
-from ortdiff.system.processes.tuning import tuning_among
-from ortdiff.workflows.merge import join_results
+from ortdiff.results.result import Result, Scenario
+from ortdiff.system.processes.launch import tuning_among
+from ortdiff.targets.cells import share_of
 from support import is_running, wait_until
 from synthetic import cell
 
 
 def load_results(paths):
-    return join_results(paths, [from_saved(load_result(path)) for path in paths])
+    return join_results(paths, [load_result(path) for path in paths])
 
 
 @given(st.integers(0, 200), st.integers(1, 40))
@@ -189,7 +188,7 @@ def test_files_travel_and_a_lost_workers_cell_runs_again(cli, cluster, tmp_path)
     (tmp_path / "helper.py").write_text("")
     setup = f"""
         import helper
-        assert "parcels" in str(HERE) and (HERE / "dense.onnx").exists()
+        assert "transfers" in str(HERE) and (HERE / "dense.onnx").exists()
         if ort.LEAK and not os.path.exists({str(tmp_path / "victim")!r}):
             Path({str(tmp_path / "victim")!r}).write_text(f"{{os.environ['WORKER']}} {{os.getpid()}}.")
             time.sleep(600)

@@ -7,10 +7,10 @@ import pytest
 from ortdiff.builds.recipe import Recipe
 from ortdiff.cluster.file_transfer import Packer, receive, unpack
 from ortdiff.errors import InputError
-from ortdiff.model.build import Origin
-from ortdiff.plan.cells import CellSpec
-from ortdiff.plan.options import Options
-from ortdiff.plan.request import make_request
+from ortdiff.results.build import Origin
+from ortdiff.targets.cells import CellSpec
+from ortdiff.targets.options import Options
+from ortdiff.targets.request import make_request
 from programs import write
 
 

@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import pytest
 
 from ortdiff.compare.ownership.clues import Clues
-from ortdiff.compare.ownership.rules import ruling_on, wants_replay
-from ortdiff.model.advice import Explanation, HandleSite, Owner, Site
-from ortdiff.model.finding import Memory
-from synthetic import cell, fixed_run, measured
+from ortdiff.compare.ownership.rules import attribution_of, wants_replay
+from ortdiff.results.advice import Explanation, HandleSite, Owner, Site
+from ortdiff.results.finding import Growth, Kind, Memory
+from ortdiff.results.ledger import Allocator, Ledger
+from synthetic import cell, fixed_run, measured, with_facts
 
 PYTHON, ORT = "libpython3.11.so.1.0", "libonnxruntime.so.1"
 OPENVINO, NODE = "libonnxruntime_providers_openvino.so", "node"
@@ -18,10 +21,25 @@ def clues(library, *, language="python", types=(), handles=(), leak=None, **cont
 
 
 def replay(what, calls=(5, 5, 5)):
-    return cell("1", what, measurements=measured(fixed_run([1, 60, 100], {"ort_calls": calls})))
+    return cell("1", what, **measured(fixed_run([1, 60, 100], {"ort_calls": calls})))
 
 
-HELD = {"held_by": "kept", "held_share": 1.0}
+def growth(rate, kind=Kind.REACHABLE, **names):
+    return Growth(kind=kind, what="The heap", is_leak=True, bytes_per_iteration=rate, **names)
+
+
+def of_a_run(*growths, language="python", **leak):
+    """With no trace and no control."""
+    allocators = tuple(Allocator(library=each.library, package=each.package) for each in growths)
+    recording = with_facts(fixed_run([1], {"heap": [1]}), ledger=Ledger(allocators=allocators))
+    leak |= {"growths": growths, "is_lost": growths[0].kind is Kind.LOST, "memory": Memory.HEAP}
+    return Clues(cell("1", 1000, **measured(recording), **leak), Explanation(cell=""), language)
+
+
+HELD = {"held_by": "kept", "growths": (growth(1000, held_by="kept"),)}
+PIPER = {"library": "espeakbridge.so", "package": "piper-tts"}
+GENAI = {"library": "libonnxruntime-genai.so", "package": "onnxruntime-genai"}
+IN_ORT = {"library": ORT, "package": "onnxruntime"}
 UNRELEASED = {"handles": {"OrtMemoryInfo": 1}}
 
 
@@ -50,10 +68,24 @@ UNRELEASED = {"handles": {"OrtMemoryInfo": 1}}
         (clues(ORT, language="cpp", other=cell("2", "clean")), "onnxruntime"),
         (clues(ORT, language="javascript", handles=(HANDLE,), leak=UNRELEASED), "binding"),
         (clues(NODE, language="javascript", handles=(HANDLE,), leak=UNRELEASED), None),
+        (of_a_run(growth(800, **PIPER), growth(200, Kind.LOST, library=PYTHON)), "package"),
+        (of_a_run(growth(800, **PIPER), growth(200, library=PYTHON)), None),  # objects may be keeping them
+        (of_a_run(growth(800, Kind.LOST, **PIPER), growth(200, Kind.LOST, library=PYTHON)), None),
+        (of_a_run(growth(1000, Kind.LOST, **GENAI)), "package"),
+        (of_a_run(growth(1000, Kind.LOST, library="_multiarray_umath.so", package="numpy")), None),
+        (of_a_run(growth(1000, Kind.LOST, **IN_ORT)), "onnxruntime"),
+        (of_a_run(growth(1000, **IN_ORT)), None),
+        (of_a_run(growth(1000, Kind.LOST, **IN_ORT), language="cpp"), None),
+        (of_a_run(growth(1000, **IN_ORT), language="go", handles={"OrtSession": 1}), "user"),
+        (of_a_run(growth(1000, held_by="Pool.all", holder_package="a:b"), language="java"), "package"),
+        (
+            of_a_run(growth(1000, held_by="Pool.all", holder_package="a:b"), language="java", **UNRELEASED),
+            None,
+        ),
     ],
 )
 def test_the_owner_follows_the_evidence_and_doubt_comes_with_a_next_step(given, owner):
-    ruling = ruling_on(given)
+    ruling = attribution_of(given)
     assert ruling.owner == owner
     assert bool(ruling.next_step) == (owner is None)
 
@@ -61,3 +93,11 @@ def test_the_owner_follows_the_evidence_and_doubt_comes_with_a_next_step(given, 
 def test_a_container_that_holds_the_leak_needs_no_control_unless_another_build_is_clean():
     assert not wants_replay(clues(PYTHON, leak=HELD))
     assert wants_replay(clues(PYTHON, leak=HELD, other=cell("2", "clean")))
+
+
+def test_a_trace_that_finds_no_object_piling_up_leaves_a_packages_blocks_to_it():
+    run = of_a_run(growth(820, **PIPER), growth(150, Kind.LOST, library=PYTHON), growth(30, library=PYTHON))
+    rates = {PIPER["library"]: 820, PYTHON: 600}  # some of which is what the last iteration left
+    sites = tuple(Site(library=k, function="f", python=None, bytes_per_iteration=v) for k, v in rates.items())
+    traced = replace(run, traced=Explanation(cell="", sites=sites, share=1.42))
+    assert [attribution_of(each).package for each in (run, traced)] == [None, "piper-tts"]

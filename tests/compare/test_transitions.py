@@ -2,7 +2,8 @@ import pytest
 
 from ortdiff.compare.notes import notes_on
 from ortdiff.compare.transitions import find_edges, repeats_needed, with_repeat
-from ortdiff.model.build import Build, Origin
+from ortdiff.results.build import Build, Origin
+from ortdiff.results.finding import Growth, Kind
 from synthetic import cell
 
 
@@ -30,6 +31,22 @@ def test_kinds(before, after, kind):
     assert reported(cell("1", before), cell("2", after)) == ([(kind, "1", "2")] if kind else [])
 
 
+def leaking(version, *growths):
+    listed = tuple(
+        Growth(kind=kind, what="", is_leak=True, library=library, bytes_per_iteration=rate)
+        for kind, library, rate in growths
+    )
+    rate = sum(each.bytes_per_iteration for each in listed)
+    return cell(version, rate, growths=listed, lost_limit_bytes_per_iteration=0.5, evident_by=100)
+
+
+@pytest.mark.parametrize(("kind", "change"), [(Kind.LOST, ["fixed"]), (Kind.REACHABLE, [])])
+def test_the_fix_of_a_small_loss_is_placed_beside_a_large_leak_that_stays(kind, change):
+    before = leaking("1", (Kind.REACHABLE, "libapp.so.1", 5000), (kind, "libonnxruntime.so.1", 9.6))
+    after = leaking("2", (Kind.REACHABLE, "libapp.so.2", 5100))
+    assert [edge[0] for edge in reported(before, after)] == change
+
+
 def test_builds_without_a_verdict_are_skipped_and_listed():
     cells = [cell("1", 1000), cell("2", "crashed"), cell("3", "unavailable"), cell("4", "clean")]
     assert reported(*cells) == [("fixed", "1", "4", "2", "3")]
@@ -46,7 +63,7 @@ def test_columns_are_never_joined(other):
     assert reported(cell("1", 1000), cell("2", "clean", **other)) == []
 
 
-@pytest.mark.parametrize("weakness", [{"byte_limit": 101}, {"length": 500}])
+@pytest.mark.parametrize("weakness", [{"limit_bytes_per_iteration": 101}, {"iterations": 500}])
 def test_a_fix_needs_a_run_that_could_have_shown_the_leak(weakness):
     cells = [cell("1", 1000), cell("2", "clean", **weakness)]
     assert reported(*cells) == []

@@ -19,6 +19,7 @@ class Program:
     arguments: list  # of `ortdiff run`
     true_rate: float | None = None  # bytes an iteration, or a round
     variables: dict = field(default_factory=dict)
+    folder: str = ""
 
 
 _LOOP = """

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from accuracy.field import field_cases
 from accuracy.generate import KINDS, generate
 from accuracy.known import known_cases
 from accuracy.languages import language_cases
@@ -30,23 +31,25 @@ def _of_benchmark(cases):
 
 def _of_commands(cases):
     for case in cases:
-        yield Program(case.name, case.leaks, ["--versions", case.version, *case.arguments], case.true_rate)
+        arguments = ["--versions", case.version, *case.arguments]
+        yield Program(case.name, case.leaks, arguments, case.true_rate, dict(case.variables), case.folder)
 
 
 def _from_outside(make_cases):
     return lambda folder: (replace(each, variables={"ORTDIFF_NO_PROBE": "1"}) for each in make_cases(folder))
 
 
-def _generated(seeds, slow, folder, kinds=KINDS):
-    return _of_benchmark(generate(kind, seed, slow, folder) for seed in seeds for kind in kinds)
+def _generated(seeds, slow, folder):
+    return _of_benchmark(generate(kind, seed, slow, folder) for seed in seeds for kind in KINDS)
 
 
 # What makes each group's cases, and how many run at a time. Slow steps mostly sleep.
 GROUPS = {
-    "fast": (partial(_generated, (200, 201, 202), False), 2),
-    "fast_busy": (partial(_generated, (203, 204), False), 3),
-    "slow": (partial(_generated, (200, 201), True), 23),
-    "slow_busy": (partial(_generated, (202,), True), 23),
+    "fast": (partial(_generated, (200,), False), 1),
+    "fast_busy": (partial(_generated, (203,), False), 3),
+    "slow": (partial(_generated, (200,), True), 14),
+    "slow_busy": (partial(_generated, (202,), True), 14),
+    "field": (lambda folder: _of_commands(field_cases(folder, False, None)), 1),
     "known": (lambda folder: _of_benchmark(known_cases(folder)), 2),
     "scripts": (programs.scripts, 4),
     "commands": (_from_outside(programs.commands), 7),
@@ -54,8 +57,6 @@ GROUPS = {
     "node": (_from_outside(programs.node), 3),
     "hard_cases": (programs.hard_cases, 3),
     "model_shapes": (programs.model_shapes, 1),
-    "slow_scanned": (partial(_generated, (501,), True), 10),
-    "beside_caches_busy": (partial(_generated, range(703, 707), False, kinds=["beside_capped_cache"]), 4),
     "languages": (lambda folder: _of_commands(language_cases(800, folder)), 3),
     "script_shapes": (lambda folder: _of_commands(script_cases(802, folder)), 2),
     "gpu": (programs.gpu, 1),
@@ -66,7 +67,9 @@ def record(program, folder):
     saved = folder / f"{program.name}.json"
     command = [sys.executable, "-m", "ortdiff", "run", "--fresh", "--json", saved, *program.arguments]
     env = os.environ | program.variables
-    subprocess.run(list(map(str, command)), cwd=folder, env=env, capture_output=True, check=False)
+    subprocess.run(
+        list(map(str, command)), cwd=folder / program.folder, env=env, capture_output=True, check=False
+    )
     result = json.loads(saved.read_text().replace(str(folder), "."))
     return {"name": program.name, "leaks": program.leaks, "true_rate": program.true_rate, "result": result}
 

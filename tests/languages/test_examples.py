@@ -1,4 +1,4 @@
-"""The examples in Go and Rust, run as docs/languages.md runs them."""
+"""The examples in Go and Rust, run as docs/targets.md runs them."""
 
 import os
 import shutil

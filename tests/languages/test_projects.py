@@ -5,10 +5,12 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
-from ortdiff.launch.prepare.pom import pin_ort
-from ortdiff.plan.options import Options
-from ortdiff.plan.request import make_request
+from ortdiff.builds.specs import select
+from ortdiff.targets.java.pom import pin_ort
+from ortdiff.targets.options import Options
+from ortdiff.targets.request import make_request
 from programs import JAVA, NODE, needs, reported, tree_of, write
 
 SERVER = """
@@ -98,7 +100,10 @@ def test_a_maven_project_is_built_anew_against_the_build(cli, tmp_path):
     before = tree_of(tmp_path)
     command = ("--", "java", "-cp", f"{tmp_path}/target/app-1.jar:target/dependency/*", "demo.Main")
     assert reported(cli.run(None, *command, versions=JAVA)) == [f"{JAVA} true other"]
-    assert reported(cli.run(source, versions=JAVA)) == [f"{JAVA} true other"]
+    assert tree_of(tmp_path) == before
+    write({"pom.xml": POM.replace("1.15.1", JAVA).replace("onnxruntime_gpu", "onnxruntime")})
+    before = tree_of(tmp_path)
+    assert reported(cli.run(source, versions="current")) == [f"{JAVA} true other"]
     assert tree_of(tmp_path) == before
     cell = cli.run(None, "--", "java", "-jar", "old-all.jar", versions=JAVA).cell
     assert cell["verdict"] == "unavailable"
@@ -151,6 +156,43 @@ def test_what_a_command_is_taken_for(tmp_path, files, words, prepare, expected):
     command = make_request(words, "latest", None, Options(prepare=prepare)).targets[0].command
     project = command.project and Path(command.project).relative_to(tmp_path.resolve()).as_posix()
     assert (command.language, command.binding, project) == expected
+
+
+CATALOG = {
+    "package.json": package(dependencies={"onnxruntime-node": "catalog:ml"}),
+    "pnpm-workspace.yaml": "catalogs:\n  ml:\n    onnxruntime-node: 1.21.0",
+}
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (PINNED, "1.20.1"),
+        ({"package.json": package(dependencies={"onnxruntime-node": "~1.20.0"})}, "1.20.1"),
+        (
+            OTHERS | {"package-lock.json": '{"node_modules/onnxruntime-node": {"version": "1.21.0"}}'},
+            "1.21.0",
+        ),
+        (OTHERS | {"yarn.lock": 'onnxruntime-node@^1.17.0:\r\n  version "1.21.0"'}, "1.21.0"),
+        (OTHERS | {"pnpm-lock.yaml": "packages:\n\n  onnxruntime-node@1.21.0:"}, "1.21.0"),
+        (OTHERS | {"node_modules/onnxruntime-node/package.json": package(version="1.21.0")}, "1.21.0"),
+        (CATALOG, "1.21.0"),
+    ],
+)
+def test_the_current_release_of_an_npm_project(files, expected):
+    write(files)
+    (term,) = make_request(["npm", "start"], "current", None, Options()).versions
+    assert select(term, map(Version, ["1.20.0", "1.20.1", "1.21.0", "1.22.0"])) == [Version(expected)]
+
+
+@pytest.mark.wheels
+@pytest.mark.linux
+@needs("node", "npm")
+def test_a_dependency_from_pnpms_catalog(cli):
+    manifest = package(dependencies={"onnxruntime-node": NODE[1], "is-number": "catalog:"})
+    script = 'console.log("saw", require("is-number/package.json").version); process.exit(1)'
+    write({"package.json": manifest, "pnpm-workspace.yaml": "catalog:\n  is-number: 7.0.0", "a.js": script})
+    assert reported(cli.run("a.js", versions="current")) == ["7.0.0"]
 
 
 def test_a_broken_package_json_is_refused(cli):

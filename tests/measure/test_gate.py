@@ -62,9 +62,9 @@ def script(cli, body, *flags):
 
 WORKERS = """
 def work(number):
-    for i in range(400):
+    for i in range(1500):
         run()
-        if number == 0 and i == 20: %s
+        if number == 0 and i == 200: %s
 if __name__ == "__main__":
     jobs = [multiprocessing.get_context("%s").Process(target=work, args=[n]) for n in range(3)]
     for job in jobs: job.start()
@@ -99,7 +99,7 @@ MOSTLY_FAILS = "for i in range(3000):\n    try: run(3 if i % 100 else 128)\n    
 )
 def test_a_script_that_cannot_pass_says_why_first(cli, body, words):
     outcome = script(cli, body, *(("--timeout", 12) if "sleep" in body else ()))
-    assert (outcome.code, words in outcome.out.partition("\n")[0]) == (125, True), outcome.out
+    assert (outcome.code, words in " ".join(outcome.out.splitlines()[:2])) == (125, True), outcome.out
 
 
 def test_a_pool_that_dismisses_its_workers_passes(cli):
@@ -111,7 +111,7 @@ def test_a_pool_that_dismisses_its_workers_passes(cli):
 def test_a_column_that_cannot_be_measured(cli):
     outcome = gate(cli, cli.scenario("pass"), "--providers", "cpu,coreml", "--iterations", 100)
     assert (outcome.code, outcome.verdicts) == (125, ["clean", "unavailable"])
-    assert outcome.out.startswith("case/1.22.0/coreml cannot pass: unavailable")
+    assert outcome.out.startswith("No verdict on 1.22.0 of case, coreml: unavailable.")
 
 
 def test_a_thread_that_dies(cli):

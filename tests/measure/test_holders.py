@@ -47,7 +47,26 @@ main()
 def test_the_container_that_grows_is_named(cli, step, verdict, held_by):
     cell = cli.run(cli.scenario(step, SETUP), "--iterations", 400).cell
     assert (cell["verdict"], cell["held_by"]) == (verdict, held_by), cell["reason"]
-    assert verdict == "leak" or cell["projected_bytes"] == pytest.approx(50_000 * 1100, rel=0.1)
+    # The bytes take 1,056 B. A deque adds a slot, and the cache a slot, a key and a link.
+    entry = {"recent": 1056 + 8, "embed": 1056 + 46 + 48 + 64}.get(held_by)
+    assert verdict == "leak" or cell["projected_bytes"] == pytest.approx(50_000 * entry, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("place", "held_by"),
+    [("app.state.audit", "app.state.audit"), ("getattr(app.state, 'tokenZq')", "app.state[...]")],
+)
+def test_the_state_of_a_web_application_is_named_as_its_code_spells_it(cli, place, held_by):
+    setup = """
+        from starlette.applications import Starlette
+        global app
+        app = Starlette()
+        app.state.audit = []
+        setattr(app.state, 'tokenZq', [])
+    """
+    scenario = cli.scenario(f"{place}.append(os.urandom(1000))", setup)
+    cell = cli.run(scenario, "--with", "starlette", "--iterations", 400).cell
+    assert (cell["verdict"], cell["held_by"], cell["owner"]) == ("leak", held_by, "user"), cell["reason"]
 
 
 @pytest.mark.parametrize("flags", [(), ("--iterations", 2000)])

@@ -62,6 +62,18 @@ def test_a_hang_is_a_timeout_even_after_flat_steps(cli):
     assert (outcome.code, outcome.verdicts) == (125, ["timeout"])
 
 
+@pytest.mark.linux
+def test_a_pause_that_begins_at_the_time_limit_is_no_hang(cli):
+    """As when a script is ending just then."""
+    setup = "s.kept, s.began = [], int(open('/proc/self/stat').read().split()[21]) / os.sysconf('SC_CLK_TCK')"
+    step = """
+        s.kept.append(b'x' * 100_000)
+        time.sleep(0.05 if time.clock_gettime(time.CLOCK_BOOTTIME) < s.began + 15.3 else 600)
+    """
+    cell = cli.run(cli.scenario(step, setup), "--timeout", 16).cell
+    assert (cell["verdict"], cell["stopped_by"]) == ("leak", "time")
+
+
 @pytest.mark.parametrize("step", ["lose(8 << 20)", "if s.n > 1500: lose(1 << 20); time.sleep(0.002)"])
 def test_growth_into_the_memory_limit_is_a_leak(cli, step):
     outcome = cli.run(cli.scenario(step), "--max-memory", "400MiB", "--fail-on", "leak")

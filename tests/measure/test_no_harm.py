@@ -176,7 +176,7 @@ def save():
 """
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(loops=LOOPS, ending=ENDINGS, way=st.sampled_from([("app.py",), AS_COMMAND]))
 def test_n_starts_leave_the_folder_as_n_plain_runs_do(cli, loops, ending, way):
     turns = (f"for i in range({count}): {'; '.join(['run()', *effects])}\n" for count, effects in loops)

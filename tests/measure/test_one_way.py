@@ -191,7 +191,7 @@ for n in range(1, 1000):
     fan.run_with_iobinding(binding)
 """
     cell = gate(python(body) | {"fan.onnx": build_model("fan.onnx")}, "app.py").cell
-    assert "the memory plan that ORT stores for each shape" in cell["reason"]
+    assert "ORT's plans for each input shape" in cell["reason"]
 
 
 @needs("c++", "micromamba")
@@ -225,8 +225,9 @@ def test_a_native_worker_that_fails_does_not_pass(gate):
 
 
 @needs("mvn", "javac")
-def test_the_second_loop_of_a_java_program(gate):
+def test_a_java_program_has_its_own_temporary_folder_and_its_second_loop_is_judged(gate):
     body = (
+        'if (!System.getProperty("java.io.tmpdir").equals(System.getenv("TMPDIR"))) System.exit(3);'
         "for (int i = 0; i < 6000; i++) run(session); for (int i = 0; i < 1500; i++) kept.add(run(session));"
     )
     assert_leaks(gate({"App.java": JAVA_SOURCE % body}, "App.java", versions=JAVA), 576, "loop 2")
@@ -237,7 +238,7 @@ def test_a_java_heap_that_runs_out(gate):
     files = {"App.java": JAVA_SOURCE % "while (true) kept.add(run(session));"}
     outcome = gate(files, "App.java", versions=JAVA, JAVA_TOOL_OPTIONS="-Xmx16m")
     assert_leaks(outcome, 576, "Java heap")
-    assert (outcome.cell["stopped_by"], outcome.cell["starts"]) == ("memory", 1)
+    assert (outcome.cell["stopped_by"], outcome.cell["starts"]) == ("memory", 2)  # one is for the dumps
 
 
 @needs("c++", "micromamba")

@@ -6,21 +6,20 @@ import pytest
 from msgspec.structs import asdict
 
 import ortdiff
-from ortdiff.measure.measurement import take_measurement
+from ortdiff.measure.runs import take_measurement
 from ortdiff.measure.source import Checkpoint, Halted, Process, Source
-from ortdiff.model.build import Build, Origin
-from ortdiff.model.cell import Cell
-from ortdiff.model.measurement import Limits
-from ortdiff.model.recording import Axis, Stop
-from ortdiff.model.result import Result
-from ortdiff.model.signals import Meter, Unit
 from ortdiff.reports.curves import plots_of
 from ortdiff.reports.formats import FORMATS
-from ortdiff.results.convert import from_saved, to_saved
+from ortdiff.results.build import Build, Origin
+from ortdiff.results.cell import Cell
 from ortdiff.results.file import save_result
+from ortdiff.results.measurement import Limits
+from ortdiff.results.recording import Axis, Stop
+from ortdiff.results.result import Result
+from ortdiff.results.signals import Meter, Unit
+from ortdiff.results.trace import Trace
 from ortdiff.units import GIB, KIB, MIB
 from ortdiff.verdict.stop import Requirement
-from ortdiff.workflows.rejudge import rejudge
 
 SCRATCH = Meter("scratch", "The accelerator's scratch memory", resolution=64 * KIB)
 TICKETS = Meter("tickets", "The number of tickets", Unit.COUNT)
@@ -47,7 +46,7 @@ class Accelerator(Source, Process):
 
 
 def measure(source, folder):
-    measurement, found = take_measurement(source, Requirement(), lambda progress: None)
+    recordings, _, found = take_measurement(source, Requirement(), lambda progress: None)
     build = Build(package="onnxruntime", source=Origin.INDEX)
     cell = Cell(
         id="a",
@@ -55,7 +54,7 @@ def measure(source, folder):
         version="1.0",
         provider="cpu",
         build=build,
-        measurements=(measurement,),
+        traces=tuple(map(Trace.of, recordings)),
         **asdict(found),
     )
     save_result(Result(cells=(cell,), command=("ortdiff", "run")), folder / "r.json")
@@ -71,14 +70,13 @@ def test_a_made_up_signal_leaks_in_every_report(tmp_path):
     for name in FORMATS:
         assert "scratch memory grew by 5 KB" in " ".join(ortdiff.render(result, name).split())
     assert "leak 5 KB ▁▂▃▄▅▆▇█" in ortdiff.render(result)
-    assert "accelerator's scratch memory" in [curve.name for curve in plots_of(from_saved(result))[0].curves]
-    assert to_saved(rejudge(from_saved(result))) == result
+    assert "accelerator's scratch memory" in [curve.name for curve in plots_of(result)[0].curves]
 
 
 @pytest.mark.parametrize(
     ("formulas", "verdict", "words"),
     [
-        ({"scratch": lambda n: MIB}, "clean", "No growth: under 66 B an iteration over 2,000 iterations"),
+        ({"scratch": lambda n: MIB}, "clean", "No growth: under 330 B an iteration over 2,000 iterations"),
         ({"scratch": lambda n: min(n, 200) * 64 * KIB}, "bounded", "scratch memory rose by 11.2 MiB"),
         ({"tickets": lambda n: n // 10}, "leak", "The number of tickets grew by one in every 10 iterations"),
         ({"tickets": lambda n: 7}, "clean", "No growth over 2,000 iterations"),
@@ -94,7 +92,7 @@ def test_each_verdict_on_made_up_signals(tmp_path, formulas, verdict, words):
 def test_a_missing_reading_stays_missing(tmp_path):
     source = Accelerator(scratch=lambda n: None if n == 40 else 5000 * n, tickets=lambda n: 7)
     result = measure(source, tmp_path)
-    (recording,) = from_saved(result).cells[0].recordings
+    (recording,) = result.cells[0].recordings
     assert recording.series["scratch"].at[:2] == [20, 60]
     assert recording.series["tickets"].at[:2] == [20, 40]
     assert result.cells[0].bytes_per_iteration == 5000
@@ -102,6 +100,6 @@ def test_a_missing_reading_stays_missing(tmp_path):
 
 def test_on_the_time_axis_rates_are_per_second(tmp_path):
     result = measure(Accelerator(Axis.SECOND, scratch=lambda s: 50_000 * s), tmp_path)
-    assert from_saved(result).cells[0].recordings[0].length == 2000
+    assert result.cells[0].recordings[0].length == 2000
     assert (result.cells[0].bytes_per_second, result.cells[0].bytes_per_iteration) == (50_000, None)
     assert "50 KB a second" in result.cells[0].reason

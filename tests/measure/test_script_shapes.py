@@ -68,10 +68,15 @@ def test_sessions_that_are_loaded_for_later_are_no_leak(measure):
 
 
 def test_a_loop_too_short_to_judge_says_what_was_seen_and_how_to_see_more(measure):
-    cell = measure("s = load()\nfor _ in range(5): run(s, 64)").cell
-    assert (cell["verdict"], cell["iterations"]) == ("inconclusive", 6), cell["reason"]
+    cell = measure("s = load()\nfor _ in range(3): run(s, 64)").cell
+    assert (cell["verdict"], cell["iterations"]) == ("inconclusive", 4), cell["reason"]
     assert "rose by" in cell["reason"]
     assert "a loop of 100 turns or more" in cell["reason"]
+
+
+def test_five_turns_are_enough_where_each_loses_a_block(measure):
+    cell = measure("s = load()\nfor _ in range(5): run(s, 64)").cell
+    assert (cell["verdict"], cell["bytes_per_iteration"]) == ("leak", 80), cell["reason"]
 
 
 @pytest.mark.parametrize(("lose", "verdict"), [(64, "leak"), (0, "clean")])
@@ -81,8 +86,10 @@ def test_a_loop_of_100_turns_is_judged_as_it_is(measure, lose, verdict):
 
 
 def test_a_single_run_is_weighed(measure):
-    cell = measure("s = load()\ny = s.run(None, {'x': np.ones((20_000, 128), 'float32')})").cell
+    outcome = measure("s = load()\ny = s.run(None, {'x': np.ones((20_000, 128), 'float32')})")
+    cell, (_, cause, step) = outcome.cell, outcome.out.splitlines()[:3]
     script = cell["traces"][0]["script"]
+    assert ("in the arena" in cause, step.endswith("100 turns or more.")) == (True, True), outcome.out
     assert cell["verdict"] == "inconclusive", cell["reason"]
     assert script["output_bytes"] == 20_000 * 128 * 4 <= script["arena_bytes"] * 2
     assert "gives that back" in cell["reason"]
@@ -118,6 +125,21 @@ def test_workers_are_followed(measure, turns, start):
     assert cell["bytes_per_iteration"] == pytest.approx(1008, rel=0.1)
 
 
+def test_the_readings_of_workers_are_known_though_an_idle_process_outlives_them(measure):
+    body = """
+import multiprocessing, subprocess, sys
+def work():
+    s, took = load(), []
+    for _ in range(300): run(s); took.append(time.time())
+subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+jobs = [multiprocessing.get_context("fork").Process(target=work) for _ in range(2)]
+for job in jobs: job.start()
+for job in jobs: job.join()
+"""
+    cell = measure(body).cell
+    assert (cell["verdict"], cell["growths"][0]["held_by"]) == ("bounded", "took"), cell["reason"]
+
+
 def test_a_loop_too_long_for_the_limit_is_cut_short_and_says_where(measure):
     cell = measure("s = load()\nfor i in range(10**9): run(s)\nother = load()", "--timeout", 20).cell
     assert (cell["verdict"], cell["stopped_by"]) == ("clean", "evidence")
@@ -136,4 +158,4 @@ s, took = ort.InferenceSession("strings.onnx"), []
     fixed = outcome.result["cells"][1]
     assert outcome.transitions == [("fixed", "1.20.1", "1.21.0")]
     assert (fixed["verdict"], fixed["held_by"]) == (verdict, "took")
-    assert fixed["reason"].startswith(("Only the script's own list", "Nothing grew but what the program"))
+    assert fixed["reason"].startswith(("The heap grew with the script's own list", "Nothing grew but what"))

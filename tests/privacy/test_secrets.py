@@ -12,22 +12,20 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import ortdiff
+from ortdiff.commands.command_line import command_line
+from ortdiff.commands.known_secrets import secrets_of
 from ortdiff.compare.transitions import find_edges
-from ortdiff.model.advice import Explanation, Site
-from ortdiff.model.reasons import Message
-from ortdiff.model.result import Result, Scenario
-from ortdiff.plan.request import make_request
-from ortdiff.plan.subject import listings_of
-from ortdiff.privacy import scrubbed, without_secret_arguments
-from ortdiff.privacy.files import may_be_shared
-from ortdiff.privacy.folders import portable, without_folders
-from ortdiff.privacy.secrets import Secrets
 from ortdiff.reports.formats import FORMATS
-from ortdiff.results.convert import from_saved
+from ortdiff.results.advice import Explanation, Site
 from ortdiff.results.file import save_result
-from ortdiff.results.privacy import fit_to_save
-from ortdiff.workflows.command_line import command_line
-from ortdiff.workflows.known_secrets import secrets_of
+from ortdiff.results.redaction import scrubbed, without_secret_arguments
+from ortdiff.results.redaction.files import may_be_shared
+from ortdiff.results.redaction.folders import portable, without_folders
+from ortdiff.results.redaction.secrets import Secrets
+from ortdiff.results.result import Result, Scenario
+from ortdiff.results.sharing import fit_to_save
+from ortdiff.targets.request import make_request
+from ortdiff.targets.subject import listings_of
 from programs import write
 from synthetic import cell, result_of
 
@@ -283,7 +281,7 @@ def test_a_file_of_an_earlier_release_is_reported_without_its_secrets(cli, tmp_p
     stored = result_of(cell("1.0", "clean"), command=("ortdiff", "run", "--", "app", "--api-key", SECRET))
     assert "app --api-key '***'" in ortdiff.render(stored, "markdown")
     assert "<p>Fill in your own where *** stands for a secret.</p>" in ortdiff.render(stored, "html")
-    save_result(from_saved(stored), tmp_path / "old.json")
+    save_result(stored, tmp_path / "old.json")
     cli("report", tmp_path / "old.json", "--json", tmp_path / "new.json")
     assert ortdiff.load_result(tmp_path / "new.json").command[-1] == "***"
 
@@ -339,7 +337,7 @@ def test_no_planted_secret_reaches_any_format(tmp_path, seed, in_commands, in_sc
     site = Site(library="a.so", function="f", python="app.py:1", code=script, bytes_per_iteration=3600)
     explained = Explanation(cell=cells[0].id, sites=(site,), evidence=(printed,), next_step=printed)
     result = Result(
-        cells=(*cells, cell("1.6.0", "error", reason=Message(printed), traceback=printed)),
+        cells=(*cells, cell("1.6.0", "error", reason=printed, traceback=printed)),
         transitions=tuple(edge.as_transition() for edge in find_edges(cells)),
         explanations=(explained,),
         sites=(site,),

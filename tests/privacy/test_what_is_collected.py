@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from ortdiff.commands.repro.folder import replacing, repro_folder
 from ortdiff.errors import InputError
-from ortdiff.privacy.source import Source
-from ortdiff.workflows.repro.folder import replacing, repro_folder
+from ortdiff.results.redaction.source import Source
 from programs import write
 
 START = """\

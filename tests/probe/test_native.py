@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from ortdiff.builds import probe
-from ortdiff.model.facts import Unprobed
+from ortdiff.results.facts import Unprobed
 from ortdiff.settings.apply import find_allocator
 from ortdiff.system.processes.supervisor import Supervisor
 from probe_support import lay_out
@@ -14,6 +14,7 @@ from programs import needs
 
 pytestmark = [pytest.mark.linux, needs("cc", "c++")]
 wheels, cpp = pytest.mark.wheels, needs("micromamba")
+BRIEF = ("--timeout", 20)  # a native loop runs for a quarter of this, in case another follows it
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +33,7 @@ def awkward(cli, *arguments, flags=("--iterations", 3000), versions="1.22.0", **
     ).cell
 
 
-@pytest.mark.parametrize("flags", [[], ["-DTRACE"]])
+@pytest.mark.parametrize("flags", [[], ["-DTRACE", "-DCUDA"]])
 def test_it_builds_without_a_warning(flags):
     strict = ["-Wall", "-Wextra", "-Werror", *flags, *probe.FLAGS]
     subprocess.run(
@@ -43,7 +44,7 @@ def test_it_builds_without_a_warning(flags):
 @wheels
 @cpp
 def test_a_silent_loop_is_cleared_by_the_run(cli):
-    cell = planted(cli, "flat").cell
+    cell = planted(cli, "flat", *BRIEF).cell
     assert (cell["verdict"], cell["axis"], cell["handles"]) == ("clean", "iteration", {})
     assert cell["limit_bytes_per_iteration"] < 16
     assert cell["limit_bytes_per_second"] >= cell["limit_bytes_per_iteration"]
@@ -77,7 +78,7 @@ def test_a_leak_has_its_rate_and_its_handles(cli, kind, rate, handles):
 @wheels
 @cpp
 def test_a_cache_larger_than_a_full_run_is_no_leak(cli):
-    assert planted(cli, "cache", size=500, entries=20_000).cell["verdict"] == "bounded"
+    assert planted(cli, "cache", *BRIEF, size=500, entries=20_000).cell["verdict"] == "bounded"
 
 
 @wheels

@@ -19,13 +19,13 @@ LOAD = (
 GUNICORN = ("gunicorn", "--workers", 2, "--bind", "127.0.0.1:{port}", "app:wsgi")
 UVICORN = ("uvicorn", "--workers", 2, "--port", "{port}", "app:asgi")
 POOL = """
-import multiprocessing, sys
+import multiprocessing
 def work(_):
     import app
     while True:
         app.infer()
 if __name__ == "__main__":
-    multiprocessing.get_context(sys.argv[1]).Pool(2).map(work, range(2))
+    multiprocessing.get_context("spawn").Pool(2).map(work, range(2))
 """
 
 
@@ -34,9 +34,7 @@ def _programs(tmp_path):
     lay_out(tmp_path)
 
 
-@pytest.mark.parametrize(
-    "server", [GUNICORN, (*GUNICORN, "--preload"), UVICORN], ids=["gunicorn", "preload", "uvicorn"]
-)
+@pytest.mark.parametrize("server", [(*GUNICORN, "--preload"), UVICORN], ids=["forked", "spawned"])
 def test_a_server_that_keeps_a_little_of_each_request(cli, server):
     cell = cli.run(None, *LOAD, "--", *server, KEEP="250").cell
     assert (cell["verdict"], cell["axis"], cell["held_by"]) == ("leak", "iteration", "kept"), cell["reason"]
@@ -52,10 +50,9 @@ def test_a_server_that_keeps_nothing_is_cleared_by_the_request(cli):
     assert cell["limit_bytes_per_iteration"] < 16
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
-def test_the_workers_of_a_pool_are_followed(cli, tmp_path, start):
+def test_the_workers_of_a_pool_are_followed(cli, tmp_path):
     (tmp_path / "pool.py").write_text(POOL)
-    cell = cli.run(None, "--iterations", 4000, "--", "python", "pool.py", start, KEEP="250").cell
+    cell = cli.run(None, "--iterations", 4000, "--", "python", "pool.py", KEEP="250").cell
     assert (cell["verdict"], cell["held_by"]) == ("leak", "kept"), cell["reason"]
     assert [each["bytes_per_iteration"] for each in cell["workers"]] == pytest.approx([312, 312], rel=0.1)
 

@@ -1,5 +1,7 @@
 """The probe in Node and in the JVM, on real builds."""
 
+from pathlib import Path
+
 import pytest
 
 from ortdiff.scenarios.models import build_model
@@ -47,8 +49,10 @@ def planted(cli, program, kind, size=200, command="run", versions="1.22.0", step
 def test_the_memory_that_grows_is_named(cli, program, kind, memory, words):
     cell = planted(cli, program, kind, size=2000).cell
     assert (cell["verdict"], cell["memory"]) == ("leak", memory), cell["reason"]
-    assert cell["bytes_per_iteration"] == pytest.approx(2050, rel=0.1)
+    overhead = 350 * ((program, kind) == ("planted.js", "buffers"))  # V8's objects for each Buffer
+    assert cell["growths"][0]["bytes_per_iteration"] == pytest.approx(2050 + overhead, rel=0.1)
     assert words in cell["reason"]
+    assert (cell["held_by"], cell["owner"]) == ("kept" if program.endswith("js") else "Planted.KEPT", "user")
 
 
 @pytest.mark.parametrize(
@@ -61,7 +65,7 @@ def test_garbage_is_no_leak(cli, program):
 
 @node
 def test_the_memory_info_that_the_node_binding_lost(cli):
-    outcome = cli.measure("explain", "planted.js", "--versions", "1.20.1,1.21.0", "--", "flat", 0, 0, 0)
+    outcome = planted(cli, "planted.js", "flat", 0, "explain", "1.20.1,1.21.0")
     leaking, fixed = outcome.result["cells"]
     assert outcome.transitions == [("fixed", "1.20.1", "1.21.0")]
     assert (leaking["handles"], leaking["owner"], fixed["handles"]) == ({"OrtMemoryInfo": 1}, "binding", {})
@@ -92,6 +96,13 @@ def test_the_matrix_for_the_java_report(cli):
     closed, unclosed = cli.run("java_requests.toml", "--iterations", 2000, versions="1.15.0").result["cells"]
     assert closed["verdict"] in ("clean", "retained"), closed["reason"]
     assert (unclosed["verdict"], unclosed["handles"]) == ("leak", {"OrtSessionOptions": 1})
+
+
+@java
+def test_a_map_in_a_sequence_is_the_programs_to_close(cli):
+    program = Path(__file__).parents[2] / "scripts/field/ZipMapScores.java"
+    outcome = cli.measure("explain", program, "--versions", "1.22.0", "--iterations", 500)
+    assert (outcome.cell["owner"], "each OnnxMap" in outcome.out) == ("user", True)
 
 
 @java

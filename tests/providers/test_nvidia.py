@@ -9,8 +9,8 @@ import pytest
 from fake_builds import fake_numpy, write_wheel
 from fake_gpu import compile_standins, fake_gpu_ort
 from ortdiff.builds.cuda import for_gpus, stack_for
-from ortdiff.measure.program.output import OutputWatcher
-from ortdiff.providers.tensorrt import find_tensorrt, library_name
+from ortdiff.builds.providers.tensorrt import find_tensorrt, library_name
+from ortdiff.measure.program.endings import OutputWatcher
 from ortdiff.system.platforms import PLATFORM
 from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.processes.supervisor import Supervisor

@@ -5,10 +5,10 @@ import pytest
 
 from ortdiff import InputError, Options
 from ortdiff.builds.cuda import stack_for
-from ortdiff.plan.request import make_request
-from ortdiff.providers.naming import find_provider
-from ortdiff.providers.table import PROVIDERS
+from ortdiff.builds.providers.naming import find_provider
+from ortdiff.builds.providers.table import PROVIDERS
 from ortdiff.scenarios.builtin import builtin_names
+from ortdiff.targets.request import make_request
 
 MATRICES = Path(__file__).parents[2] / "matrices"
 

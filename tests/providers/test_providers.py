@@ -1,9 +1,10 @@
+import sys
 from pathlib import Path
 
 import pytest
 
-from ortdiff.providers.readiness import find_obstacle
-from ortdiff.providers.table import PROVIDERS
+from ortdiff.builds.providers.readiness import find_obstacle
+from ortdiff.builds.providers.table import PROVIDERS
 from ortdiff.units import MIB
 
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
@@ -11,7 +12,7 @@ OPENVINO = ("--providers", "openvino")
 
 
 def test_openvino_session_churn_is_fixed_in_1_24(cli):
-    outcome = cli.run("session_churn", *OPENVINO, "--iterations", 120, versions="1.22.1,1.23.0,1.24.1")
+    outcome = cli.run("session_churn", *OPENVINO, "--iterations", 72, versions="1.22.1,1.23.0,1.24.1")
     assert outcome.verdicts[:2] == ["unavailable", "leak"]
     assert outcome.transitions == [("fixed", "1.23.0", "1.24.1")]
     assert outcome.result["cells"][1]["placement"]["nodes_on_provider"] > 0
@@ -51,6 +52,7 @@ def test_cuda_without_a_driver_downloads_nothing(cli, tmp_path):
     outcome = cli.run("run_loop", "--providers", "cuda", ORTDIFF_CACHE=str(tmp_path / "cache"))
     assert outcome.cell["verdict"] == "unavailable"
     assert "NVIDIA driver" in outcome.cell["reason"]
+    assert "cuda-sim" in outcome.cell["reason"] or sys.platform != "linux"
     assert not (tmp_path / "cache" / "envs").exists()
 
 

@@ -5,10 +5,9 @@ from msgspec.structs import replace
 
 import ortdiff
 from corpus.entries import entries_of
-from ortdiff.model.machine import Machine
-from ortdiff.model.result import Result
 from ortdiff.reports.curves import plots_of
-from ortdiff.results.convert import from_saved
+from ortdiff.results.build import Machine
+from ortdiff.results.result import Result
 from synthetic import cell, fixed_run, measured
 
 
@@ -28,9 +27,7 @@ def test_thinning_keeps_the_ends_the_peaks_and_a_signal_that_was_seldom_read():
     at = list(range(1, 5001))
     rss = [{1234: 900, 4321: 7}.get(n, 100 + n % 3) for n in at]
     heap = [n if n % 1000 == 17 else None for n in at]
-    thinned = cell(
-        "1.0", "clean", length=5000, measurements=measured(fixed_run(at, {"rss": rss, "heap": heap}))
-    )
+    thinned = cell("1.0", "clean", iterations=5000, **measured(fixed_run(at, {"rss": rss, "heap": heap})))
     (plot,) = plots_of(Result(cells=(thinned,)))
     heap, rss = (dict(zip(plot.at, curve.values, strict=True)) for curve in plot.curves)
     assert len(plot.at) < 600
@@ -49,10 +46,10 @@ def test_thinning_keeps_the_ends_the_peaks_and_a_signal_that_was_seldom_read():
             ["GPU memory (rise on the whole device)", "live heap", "private bytes"],
         ),
         ("languages", "java_objects_800", "Linux", ["Java heap", "live heap", "RSS"]),
-        ("languages", "cpp_output_value_800", "Linux", ["RSS", "ORT's handles", "live heap"]),
+        ("languages", "cpp_output_value_800", "Linux", ["live heap", "ORT's handles", "RSS"]),
     ],
 )
 def test_curves_are_named_for_what_was_read_and_the_verdicts_comes_first(group, name, platform, expected):
-    result = from_saved(next(entry.result for entry in entries_of(group) if entry.name == name))
+    result = next(entry.result for entry in entries_of(group) if entry.name == name)
     (plot,) = plots_of(replace(result, machine=Machine(platform=platform)))
-    assert [curve.name for curve in plot.curves] == expected
+    assert [curve.name for curve in plot.curves if not curve.is_growth] == expected

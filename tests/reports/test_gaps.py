@@ -1,11 +1,9 @@
 import pytest
 
 from ortdiff.compare.transitions import find_edges
-from ortdiff.model.result import Result, Scenario
-from ortdiff.model.signals import METERS
-from ortdiff.reports import text
-from ortdiff.reports.narrowing import bisect_command
+from ortdiff.reports.next_commands import bisect_command
 from ortdiff.reports.terminal import render_terminal
+from ortdiff.results.result import Result, Scenario
 from synthetic import cell
 
 RELEASES = {"onnxruntime": ("1.15.0", "1.15.1", "1.16.0", "1.20.0", "1.20.1", "1.21.0", "1.22.0")}
@@ -33,12 +31,14 @@ def result_with(*cells, command="run soak.py", releases=RELEASES):
 )
 def test_a_fix_is_placed_no_more_exactly_than_it_was_measured(first, releases, words):
     result = result_with(cell(first, 3600), cell("1.21.0", "clean"), releases=releases)
-    assert text.headlines_of(result) == [f"case on cpu: {words}: a leak of 3.6 KB an iteration."]
+    report = " ".join(render_terminal(result).plain.split())
+    assert f"{words}: a leak of 3.6 KB an iteration" in report
+    assert f"; {words.partition(' (')[0]}. Cause:" in report
 
 
 def test_the_matrix_shows_a_gap_where_nothing_changes_too():
     result = result_with(cell("1.15.0", "clean"), cell("1.20.1", "clean"), cell("1.21.0", "clean"))
-    rows = [line.strip() for line in render_terminal(result).plain.splitlines()[3:7]]
+    rows = [line.strip() for line in render_terminal(result).plain.splitlines()[6:10]]
     assert rows == ["1.15.0  clean", "... 3 releases not measured", "1.20.1  clean", "1.21.0  clean"]
 
 
@@ -56,5 +56,5 @@ def test_the_bisect_command_keeps_the_rest_of_the_command(command, expected):
 
 
 def test_a_leak_of_threads_gives_its_bytes_too():
-    sessions = cell("1.21.0", 210_000, count_rate=1.0, meter=METERS["threads"])
-    assert "(210 KB and 1 thread an iteration" in text.headlines_of(result_with(sessions))[0]
+    sessions = cell("1.21.0", 210_000, count_per_iteration=1.0, signal="threads")
+    assert render_terminal(result_with(sessions)).plain.startswith("Leak of 210 KB and 1 thread an iteration")

@@ -1,6 +1,7 @@
 """The HTML report, in headless Chromium. Any console error, dialog or request fails the test."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,9 @@ from playwright.sync_api import expect, sync_playwright
 import ortdiff
 from corpus.entries import entries_of
 from ortdiff.compare.transitions import find_edges
-from ortdiff.model.advice import Advice, Candidate, Cost, Explanation, Owner, Remedy
-from ortdiff.model.watched import Watched
-from ortdiff.results.convert import from_saved
+from ortdiff.results.advice import Advice, Candidate, Cost, Explanation, Owner, Remedy
+from ortdiff.results.build import Origin
+from ortdiff.results.result import Watched
 from ortdiff.units import MIB
 from screenshot import find_browser, launch
 from synthetic import cell, fixed_run, hostile_result, measured, result_of
@@ -62,15 +63,20 @@ def growing(version, mib_at_end, imported_mib=50, at=STEPS, signals=None, **chan
         at, {"heap": heap, "rss": [each + MIB for each in heap]} | (signals or {}), marks=marks
     )
     verdict = mib_at_end * MIB / at[-1] or "clean"
-    return cell(version, verdict, measurements=measured(recording), length=at[-1], **changes)
+    return cell(version, verdict, **measured(recording), iterations=at[-1], **changes)
 
 
 def recorded(group, name):
     return next(entry.result for entry in entries_of(group) if entry.name == name)
 
 
+def drawn(page):
+    """By name, the lines that are in view. The chart is a canvas, so the page itself is asked."""
+    return {f"{line['label']} {line['name']}": line for line in page.evaluate("shown.lines")}
+
+
 def lines(page):
-    return sorted(page.locator("#chart .line").evaluate_all("all => all.map(each => each.dataset.name)"))
+    return sorted(drawn(page))
 
 
 def titles(page):
@@ -79,12 +85,28 @@ def titles(page):
 
 def end_of(page, name):
     """The last point of a line, in pixels from the top left of the chart."""
-    points = page.locator(f'#chart .line[data-name="{name}"] polyline').last.get_attribute("points")
-    return tuple(map(float, points.split()[-1].split(",")))
+    last = drawn(page)[name]["points"][-1]
+    return last["left"], last["top"]
+
+
+def span_of(page):
+    positions = [point["x"] for line in drawn(page).values() for point in line["points"]]
+    return min(positions), max(positions)
+
+
+def colour_at(page, x, y):
+    """Of the canvas, as red, green and blue."""
+    script = """([x, y]) => {
+        const canvas = chart.querySelector("canvas"), top = canvas.closest(".uplot").offsetTop;
+        const copy = new OffscreenCanvas(1, 1).getContext("2d");
+        copy.drawImage(canvas, -x, top - y);
+        return [...copy.getImageData(0, 0, 1, 1).data].slice(0, 3);
+    }"""
+    return page.evaluate(script, [round(x), round(y)])
 
 
 def tip(page):
-    return page.locator("#tip > div").all_text_contents()
+    return [row.strip() for row in page.locator("#tip > div").all_text_contents()]
 
 
 def test_a_transition_shows_both_sides_and_a_click_shows_one_cell(show):
@@ -110,10 +132,7 @@ def test_any_cells_share_one_chart_and_one_scale(show):
     assert titles(page) == ["MiB above the bare import", "iterations"]
     ten, zero, forty = (end_of(page, name)[1] for name in names)
     assert (zero - forty) / (zero - ten) == pytest.approx(4, rel=0.01)
-    colours = page.locator("#chart .line > :first-child").evaluate_all(
-        "all => all.map(each => getComputedStyle(each).stroke)"
-    )
-    assert len(set(colours)) == 3
+    assert len({tuple(colour_at(page, *end_of(page, name))) for name in names}) == 3
     x, y = end_of(page, names[0])
     page.hover("#chart", position={"x": x, "y": y})
     assert tip(page)[:2] == ["live heap above the bare import, at 12,000 iterations", "1.0 cpu: 10 MiB"]
@@ -123,13 +142,14 @@ def test_any_cells_share_one_chart_and_one_scale(show):
 
 
 def test_unlike_cells_are_compared_in_total_and_over_time(show):
-    timed = from_saved(recorded("commands", "timed_leak")).cells[0]
+    timed = recorded("commands", "timed_leak").cells[0]
     page = show(result_of(growing("1.0", 10, scenario="script"), timed))
     for box in page.locator(".slot input").all():
         box.check()
     assert titles(page) == ["MiB in total", "seconds of running"]
     page.focus("#chart")
-    assert tip(page) == ["RSS in total, at 20.71 seconds", tip(page)[1]]
+    seconds = re.fullmatch(r"RSS in total, at ([\d.]+) seconds", tip(page)[0])[1]
+    assert float(seconds) == pytest.approx(timed.recordings[0].seconds[-1], abs=0.01)
     page.keyboard.press("ArrowUp")
     assert tip(page) == ["live heap in total, at 3 seconds", "script 1.0: 60 MiB"]
 
@@ -138,7 +158,7 @@ def test_a_count_has_a_panel_of_its_own_and_is_drawn_for_both_sides(show):
     threads = {"threads": [n // 100 for n in STEPS]}
     leaking = growing("1.0", 10, signals=threads)
     meter = leaking.recordings[0].series["threads"].meter
-    leaking = replace(leaking, meter=meter, count_rate=0.01)
+    leaking = replace(leaking, signal=meter.signal, count_per_iteration=0.01)
     page = show(result_of(leaking, growing("2.0", 0, signals={"threads": [3] * len(STEPS)})))
     page.locator(".slot input").last.check()
     assert titles(page) == ["MiB above the bare import", "threads", "iterations"]
@@ -151,12 +171,12 @@ def test_a_count_has_a_panel_of_its_own_and_is_drawn_for_both_sides(show):
 def test_a_short_run_and_a_small_leak_can_be_made_out(show):
     page = show(result_of(growing("1.0", 8, at=list(range(1, 201)), window=(100, 200)), growing("2.0", 0)))
     page.locator(".slot input").last.check()
-    assert page.locator("#chart .x-tick").last.text_content() == "200"
+    assert span_of(page)[1] == 200
     page.check("#growth")
     page.focus("#chart")
     assert tip(page) == ["live heap gained in the fitted window, at 200 iterations", "1.0: 4 MiB"]
     page.uncheck("#shortest")
-    assert page.locator("#chart .x-tick").last.text_content() == "12,000"
+    assert span_of(page)[1] == 12_000
 
 
 @pytest.mark.parametrize(
@@ -164,7 +184,11 @@ def test_a_short_run_and_a_small_leak_can_be_made_out(show):
     [
         ("gpu", "host_leak", ["MiB above the bare import", "iterations (steps)"]),
         ("scripts", "strings_1.20.1", ["MiB above the bare import", "iterations (Runs and new sessions)"]),
-        ("script_shapes", "workers_leak_802", ["MiB in total", "iterations (Runs and new sessions)"]),
+        (
+            "script_shapes",
+            "workers_leak_802",
+            ["MiB above the bare import", "iterations (Runs and new sessions)"],
+        ),
         ("languages", "node_objects_800", ["MiB in total", "iterations (Runs and new sessions)"]),
         ("commands", "counted_leak", ["MiB in total", "iterations (counted in the output)"]),
         ("commands", "timed_leak", ["MiB in total", "seconds of running"]),
@@ -172,7 +196,8 @@ def test_a_short_run_and_a_small_leak_can_be_made_out(show):
     ],
 )
 def test_the_axes_say_what_each_source_measures(show, group, name, expected):
-    assert titles(show(recorded(group, name))) == expected
+    shown = titles(show(recorded(group, name)))
+    assert [shown[0], shown[-1]] == expected
 
 
 def test_a_watch_is_drawn_over_its_own_time(show):
@@ -254,7 +279,7 @@ def test_the_keyboard_alone_compares_cells_and_reads_the_chart(show):
         return page.locator(":focus")
 
     assert press("Tab").inner_text() == "Skip to the chart"
-    assert press("Tab", "Tab").get_attribute("aria-label") == "Compare case, 3.0 on cpu: leak"
+    assert press("Tab", "Tab", "Tab").get_attribute("aria-label") == "Compare case, 3.0 on cpu: leak"
     assert press("ArrowUp", "ArrowUp", "ArrowUp", "Space").is_checked()
     assert page.locator("#legend li").all_inner_texts() == ["3.0", "1.0"]
     assert press("Tab", "Tab", "Tab", "Tab").get_attribute("id") == "chart"  # past its cell, and two signals
@@ -291,10 +316,82 @@ def test_a_phone_has_no_sideways_scroll_and_scrolls_past_the_chart(show):
     page.wait_for_function("before => scrollY > before + 100", arg=before)
 
 
+def test_each_growth_has_a_curve_with_its_name(show):
+    page = show(recorded("field", "speech"))
+    growths = {name: line for name, line in drawn(page).items() if line["panel"] == "growth"}
+    assert {"1.32.0 reachable in piper-tts", "1.32.0 ORT's plans for each input shape"} <= growths.keys()
+    first, *_, last = growths["1.32.0 reachable in piper-tts"]["points"]
+    assert (last["y"] - first["y"]) / (last["x"] - first["x"]) == pytest.approx(1350, rel=0.1)
+    expect(page.get_by_role("checkbox", name="reachable in piper-tts")).to_be_checked()
+
+
+def test_the_chart_zooms_by_mouse_button_and_key(show):
+    page = show(result_of(growing("1.0", 12)))
+    box = page.locator(".u-over").bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 4, box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 50, steps=4)
+    page.mouse.up()
+    assert span_of(page) == pytest.approx((3000, 6000), abs=150)
+    page.get_by_role("button", name="Show all").click()
+    assert span_of(page) == (100, 12_000)
+    page.get_by_role("button", name="Zoom in").click()
+    assert span_of(page) == (6000, 12_000)
+    page.press("#chart", "-")
+    assert span_of(page) == (100, 12_000)
+
+
+@pytest.mark.parametrize("sizes", [(0, 10), (10, 0)])
+def test_a_leak_is_orange_and_a_clean_cell_blue_whichever_comes_first(show, sizes):
+    cells = [growing(f"{n}.0", size) for n, size in enumerate(sizes)]
+    page = show(result_of(*cells, transitions=tuple(edge.as_transition() for edge in find_edges(cells))))
+    for each in cells:
+        red, _, blue = colour_at(page, *end_of(page, f"{each.version} RSS"))
+        assert (red > blue) == (each.verdict == "leak")
+
+
+def test_back_restores_the_selection_before(show):
+    page = show(result_of(growing("1.0", 0), growing("2.0", 5), growing("3.0", 12)))
+    page.locator("button.cell.clean").click()
+    page.locator(".slot input").nth(1).check()
+    page.go_back()
+    expect(page.locator("#legend li")).to_have_text(["1.0"])
+    page.go_back()
+    expect(page.locator("#legend li")).to_have_text(["3.0"])
+
+
+def is_clear_of_the_pinned_column(page, selector):
+    box, pinned = (page.locator(each).first.bounding_box() for each in (selector, "th[scope=row]"))
+    return pinned["x"] + pinned["width"] <= box["x"] and box["x"] + box["width"] <= 390
+
+
+def test_on_a_phone_the_advised_column_is_in_view_and_the_focus_never_hides(show):
+    names = ("enable_cpu_mem_arena", "arena_shrinkage", "enable_mem_pattern")
+    tried = [replace(growing("1.0", 10), id=name, settings={name: False}) for name in names]
+    remedy = Remedy(setting="a=false", effective=True, effect="stops it", paste="", cell=names[-1])
+    page = show(advised([growing("1.0", 10), *tried], (remedy,)), viewport={"width": 390, "height": 664})
+    assert is_clear_of_the_pinned_column(page, 'input[value="3"]')
+    page.focus('input[value="3"]')
+    for _ in names:
+        page.keyboard.press("ArrowLeft")
+        assert is_clear_of_the_pinned_column(page, ":focus")
+
+
+def test_the_copy_button_copies_the_command_with_the_exact_nightly(show):
+    nightly = growing("1.33.0.dev20261230001", 0, source=Origin.NIGHTLY)
+    command = ("ortdiff", "run", "a.py", "--versions", "1.22.0,nightly", "--", "nightly")
+    page = show(result_of(nightly, command=command), permissions=["clipboard-read", "clipboard-write"])
+    page.locator("footer .copy").click()
+    expect(page.locator("footer .copy")).to_have_text("Copied")
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied == "ortdiff run a.py --versions 1.22.0,1.33.0.dev20261230001 -- nightly"
+
+
 def test_the_chart_follows_the_width_of_the_window(show):
     page = show(ortdiff.load_result(STORED))
     page.set_viewport_size({"width": 390, "height": 664})
     page.wait_for_function("() => document.documentElement.scrollWidth === 390")
+    page.wait_for_function("() => shown.lines[0]?.points.at(-1).left < 390")
     assert 300 < end_of(page, "1.20.1 RSS")[0] < 390
 
 

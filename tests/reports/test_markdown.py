@@ -8,12 +8,10 @@ from onnx import TensorProto, helper, save
 
 import ortdiff
 from ortdiff.compare.transitions import find_edges
-from ortdiff.model.advice import Explanation, Owner
-from ortdiff.model.build import Build, Origin
-from ortdiff.model.reasons import Message
-from ortdiff.model.result import Scenario
-from ortdiff.model.subject import Listing
-from ortdiff.plan.subject import summary_of
+from ortdiff.results.advice import Explanation, Owner
+from ortdiff.results.build import Build, Origin
+from ortdiff.results.result import Listing, Scenario
+from ortdiff.targets.subject import summary_of
 from synthetic import HOSTILE, cell, result_of
 
 LIMIT = 65_536
@@ -58,12 +56,12 @@ def test_an_explanation_leads_with_the_owner_and_the_evidence():
     leak = cell("1.20.1", 3600, owner=Owner.USER)
     found = Explanation(cell=leak.id, evidence=("`token_cache` grows.", "On 1.21.0, it still grows."))
     html = as_html(ortdiff.render(result_of(leak, explanations=(found,), sites=()), "markdown"))
-    assert list(filter(None, re.sub("<.*?>", "", html).splitlines()))[:4] == [
-        "On 1.20.1, the leak of 3.6 KB an iteration is the program's own, and not ONNX Runtime's."
-        " `token_cache` grows.",
-        "Evidence, on 1.20.1",
-        *found.evidence,
-    ]
+    answer, cause, _, *rest = filter(None, re.sub("<.*?>", "", html).splitlines())
+    assert (
+        answer == "On 1.20.1, the leak of 3.6 KB an iteration is the program's own, and not ONNX Runtime's."
+    )
+    assert cause.startswith("Cause: your program")
+    assert rest[:3] == ["Evidence, on 1.20.1", *found.evidence]
 
 
 def test_a_model_is_described_with_its_subgraphs(tmp_path):
@@ -104,7 +102,7 @@ def test_a_long_script_gives_way_to_the_findings(script):
 
 
 def test_a_huge_result_fits_and_keeps_its_ends():
-    failure = {"reason": Message("It <failed> " * 300), "traceback": "line " * 2000}
+    failure = {"reason": "It <failed> " * 300, "traceback": "line " * 2000}
     cells = [
         cell(f"1.{minor}", "error" if minor % 2 else 4000, scenario=f"case{number}", **failure)
         for number in range(40)
@@ -112,6 +110,6 @@ def test_a_huge_result_fits_and_keeps_its_ends():
     ]
     report = report_of(*cells, listings=(Listing(name="a.py", text="run()"),))
     assert len(report) <= LIMIT
-    assert report.startswith("**case0 on cpu")
+    assert report.startswith("**Leak of 4 KB an iteration")
     assert all(text in report for text in ("run()", "ortdiff run a.py", "| Seed |", "these were cut short"))
     assert "<h3>Conditions</h3>" in as_html(report)

@@ -11,9 +11,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 import ortdiff
-from ortdiff.model.result import Result
+from ortdiff.commands.command_line import command_line
 from ortdiff.results.file import save_result
-from ortdiff.workflows.command_line import command_line
+from ortdiff.results.result import Result
 from synthetic import cell, hostile_result, result_of
 
 STORED = Path(__file__).parents[1] / "data" / "schema1.json"
@@ -46,7 +46,7 @@ def test_the_terminal_report_fits_80_columns(cli):
 def test_columns_that_do_not_fit_go_to_another_table():
     cells = [cell("1.0", 5000, provider=f"provider_number_{i}") for i in range(9)]
     lines = ortdiff.render(result_of(*cells)).splitlines()
-    assert max(map(len, lines)) <= 80
+    assert max(map(len, lines[3:])) <= 80  # the opening lines are left whole, to be copied
     assert sum(line.count("leak 5 KB") for line in lines) == 9
 
 
@@ -63,7 +63,7 @@ def test_markdown_leads_with_the_finding_and_has_the_issue_fields(cli):
     for field in [*fields, "Execution Provider", "CPU", "libc", "Python", "numpy", "Model", "Seed"]:
         assert f"| {field} |" in out
     assert "ortdiff run string_inputs --versions" in out
-    assert "99% interval" in out
+    assert "Growth (interval)" in out
 
 
 def test_files_take_their_format_from_their_names(cli, tmp_path):

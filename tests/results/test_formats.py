@@ -1,6 +1,7 @@
 """Properties and limits of specs, matrix files and result files."""
 
 import json
+import lzma
 import sys
 import tomllib
 from pathlib import Path
@@ -13,14 +14,14 @@ from hypothesis import strategies as st
 from packaging.version import Version
 
 import ortdiff
+import reference
 from ortdiff.builds.specs import parse_spec, select
 from ortdiff.compare.transitions import find_edges
-from ortdiff.model.result import Result
-from ortdiff.plan.matrix_file import KEYS
-from ortdiff.plan.request import make_request
-from ortdiff.results.convert import from_saved, to_saved
 from ortdiff.results.file import MOST_RESULT_BYTES, save_result
+from ortdiff.results.result import Result
 from ortdiff.scenarios.models import build_model
+from ortdiff.targets.matrix_file import KEYS
+from ortdiff.targets.request import make_request
 from schemas import FOLDER, schemas
 from synthetic import cell, measured, result_of, simulate
 
@@ -74,14 +75,35 @@ def test_any_matrix_is_read_or_refused_by_name(tmp_path, table):
     st.text(max_size=20),
 )
 def test_a_result_survives_its_file_and_fits_its_schema(tmp_path, outcomes, name):
-    cells = tuple(
-        cell(f"1.{i}", what, scenario=name, measurements=MEASUREMENTS) for i, what in enumerate(outcomes)
-    )
+    cells = tuple(cell(f"1.{i}", what, scenario=name, **MEASUREMENTS) for i, what in enumerate(outcomes))
     result = Result(cells=cells, transitions=tuple(edge.as_transition() for edge in find_edges(cells)))
     save_result(result, tmp_path / "r.json")
-    assert ortdiff.load_result(tmp_path / "r.json") == to_saved(result)
-    assert from_saved(to_saved(result)) == result
+    assert ortdiff.load_result(tmp_path / "r.json") == result
     RESULT_SCHEMA.validate(json.loads((tmp_path / "r.json").read_bytes()))
+
+
+def _holds(whole, part):
+    if isinstance(part, dict):
+        return all(_holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(_holds, whole, part))
+    return whole == part
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "tests" / "data" / "released").iterdir()), ids=lambda path: path.name
+)
+def test_the_files_of_earlier_releases_open_whole_with_the_verdicts_that_they_stored(tmp_path, path):
+    for line in lzma.decompress(path.read_bytes()).splitlines():
+        (tmp_path / "old.json").write_bytes(line)
+        result = ortdiff.load_result(tmp_path / "old.json")
+        save_result(result, tmp_path / "new.json")
+        assert _holds(json.loads((tmp_path / "new.json").read_bytes()), json.loads(line))
+        assert all(result.cells[0].verdict in ortdiff.render(result, name) for name in ("terminal", "csv"))
+
+
+def test_the_reference_page_is_current():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "run scripts/reference.py"
 
 
 def test_the_shipped_schemas_are_current_and_accept_the_shipped_files():

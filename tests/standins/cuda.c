@@ -9,9 +9,10 @@ static void *stack[8];
 static int depth;
 
 int cuInit(unsigned flags) { return publish(CONTEXT_BYTES), 0; }
-int cuMemAlloc_v2(Bytes *block, size_t size) { return publish(*block = size), 0; }
-int cuMemsetD8_v2(Bytes block, unsigned char value, size_t size) { return !stack[depth] || size > block; }
-int cuMemFree_v2(Bytes block) { return publish(-block), 0; }
+static Bytes blocks;  // an address is a block's number, and then its size
+int cuMemAlloc_v2(Bytes *block, size_t size) { return *block = ++blocks << 32 | size, publish(size), 0; }
+int cuMemsetD8_v2(Bytes block, unsigned char value, size_t size) { return !stack[depth] || size > (unsigned)block; }
+int cuMemFree_v2(Bytes block) { return publish(-(Bytes)(unsigned)block), 0; }
 int cuDeviceGetCount(int *count) { return *count = 2, 0; }
 int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, 0; }
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { return *active = device == 0, 0; }

@@ -1,11 +1,16 @@
-"""One seed of the accuracy benchmark: every kind of case, in real child processes."""
+"""A slice of the accuracy benchmark, in real processes. test_replay.py judges every kind's recordings."""
 
 import pytest
 
-from accuracy.generate import KINDS, generate
+from accuracy.generate import generate
 
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 SEED = 1
+# Each is measured in a way of its own. A leak inside the arena is among the traps of test_run.py.
+KINDS = (
+    *("raw_mmap", "other_thread", "grandchild", "late_onset", "descriptors", "threads"),
+    *("lost_cycle", "growing_buffer", "capped_outputs", "garbage_cycles", "malloc_retention"),
+)
 
 
 @pytest.mark.parametrize("kind", KINDS)

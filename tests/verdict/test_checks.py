@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from ortdiff.model.measurement import Device, IneffectiveSetting, Library, Loss, NoEffect, Placement
-from ortdiff.model.recording import Capability, Role, Stop
-from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.results.measurement import Device, IneffectiveSetting, Library, Loss, NoEffect, Placement
+from ortdiff.results.recording import Capability, Role, Stop
+from ortdiff.results.verdict import Failure, Verdict
 from ortdiff.units import MIB
 from synthetic import fixed_run, simulate, verdict_of, with_facts
 

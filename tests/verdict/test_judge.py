@@ -1,4 +1,4 @@
-"""Verdicts, on recordings made from formulas."""
+"""The rule on plain series, as where there is no ledger. The recordings are made from formulas."""
 
 import math
 import random
@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from ortdiff.measure.schedule import MAX_SAMPLES
-from ortdiff.model.recording import Axis, Role, Stop
+from ortdiff.results.recording import Axis, Role, Stop
 from ortdiff.units import KIB, MIB
-from ortdiff.verdict.cross_checks import choose
+from ortdiff.verdict.cross_checks import called_for
+from ortdiff.verdict.rule import host_evidence
 from ortdiff.verdict.stop import Requirement, is_enough
 from synthetic import LIMITS, fixed_run, simulate, verdict_of, with_facts
 
@@ -109,7 +110,7 @@ def test_a_leak_cut_short_says_that_a_cache_would_look_the_same():
     assert_leak(found, 12_000)
     assert found.stopped_by == "time"
     assert "a larger cache would look the same" in found.reason
-    assert "at 30 runs a second, 1 GiB in 50 minutes" in found.reason
+    assert "at the pace of this run, 1 GiB in 12 hours" in found.reason
 
 
 @given(st.floats(0.03, 1), st.integers(32, 1000))
@@ -121,13 +122,13 @@ def test_an_exact_heap_shows_a_small_leak_in_tens_of_steps(step_s, rate):
 
 def test_growth_too_small_to_judge_says_what_was_seen_and_what_to_raise_the_limit_to():
     def bursts(n):
-        return n // 8 * 800
+        return n // 4 * 48
 
-    found = verdict_of(replace(simulate(bursts, rss=flat, step_s=1.5, most=39), stopped_by=Stop.TIME))
+    found = verdict_of(replace(simulate(bursts, rss=flat, step_s=2, most=30), stopped_by=Stop.TIME))
     assert found.verdict == "inconclusive"
     assert "rising steadily at" in found.reason
     timeout_s = int(re.search(r"about --timeout (\d+)", found.reason)[1])
-    assert_leak(verdict_of(simulate(bursts, rss=flat, step_s=0.1, most=int(timeout_s / 1.5))), 100)
+    assert_leak(verdict_of(simulate(bursts, rss=flat, step_s=0.1, most=int(timeout_s / 2))), 12)
 
 
 def test_the_interval_holds_the_rate_under_a_sawtooth():
@@ -149,6 +150,16 @@ def test_on_the_time_axis_no_rate_is_too_small_to_be_a_leak():
     found = verdict_of(by_the_second(lambda s: 500 * s, 600))
     assert found.verdict == "leak"
     assert found.bytes_per_second == pytest.approx(500, rel=0.05)
+
+
+@pytest.mark.parametrize("busy", [(0, 5), (3, 6), (5, 8)])
+def test_on_the_time_axis_a_busy_machine_does_not_end_a_leak(busy):
+    at = [n / 20 for n in range(10, 161)]
+    waited = [0.9 * max(0, min(x, busy[1]) - busy[0]) for x in at]
+    rss = [int(16e6 * (x - lost)) for x, lost in zip(at, waited, strict=True)]
+    run = partial(fixed_run, at, axis=Axis.SECOND, capabilities=frozenset(), stopped_by=Stop.DURATION)
+    assert verdict_of(run({"rss": rss, "waited_ms": [int(1000 * x) for x in waited]})).verdict == "leak"
+    assert verdict_of(run({"rss": rss, "waited_ms": [0] * len(at)})).verdict != "leak" or busy[1] < 8
 
 
 def test_on_the_time_axis_a_run_goes_on_while_a_cache_may_be_filling():
@@ -205,8 +216,8 @@ def test_a_threshold_lets_smaller_growth_pass():
     assert_leak(verdict_of(large, threshold=1000), 1300)
 
 
-def test_the_rate_is_that_of_the_largest_signal_and_not_a_sum():
-    found = verdict_of(simulate(lambda n: 500 * n, rss=lambda n: 9000 * n))
+def test_memory_that_both_the_heap_and_rss_show_counts_once():
+    found = verdict_of(simulate(lambda n: 500 * n, rss=lambda n: 9000 * n, mapped=lambda n: 9000 * n))
     assert_leak(found, 9000)
     assert (found.signal, found.memory) == ("rss", "mappings")
 
@@ -233,8 +244,8 @@ class TestCrossChecks:
     def test_the_arena_is_checked_only_when_it_has_room_to_hide_growth(self):
         small = with_facts(simulate(lambda n: MIB), arena_used=True, heap_at_first_session=50 * MIB)
         large = with_facts(simulate(lambda n: 100 * MIB), arena_used=True, heap_at_first_session=50 * MIB)
-        assert choose.called_for(small, LIMITS) == []
-        assert choose.called_for(large, LIMITS) == [Role.ARENA_OFF]
+        assert called_for(host_evidence(small, LIMITS)) == []
+        assert called_for(host_evidence(large, LIMITS)) == [Role.ARENA_OFF]
 
     def test_arena_off_reveals_hidden_growth(self):
         found = verdict_of(simulate(flat), simulate(lambda n: 12_000 * n, role=Role.ARENA_OFF))
@@ -254,10 +265,18 @@ class TestCrossChecks:
         assert_leak(verdict_of(main, simulate(flat, role=role)), 1000)
 
     def test_plans_for_shapes_that_are_running_out_are_not_called_a_leak(self):
-        main = simulate(lambda n: 9000 * n, step_s=0.2, shapes=lambda n: 250 * (1 - math.exp(-n / 150)))
+        def shapes(n):
+            return 250 * (1 - math.exp(-n / 250))
+
+        main = simulate(
+            lambda n: 9000 * n, step_s=0.2, shapes=shapes, shapes_returned=lambda n: n - shapes(n)
+        )
         found = verdict_of(main, simulate(flat, role=Role.PATTERN_OFF))
-        assert found.verdict == "inconclusive"
-        assert "enable_mem_pattern=false" in found.reason
+        assert found.verdict.rules_out_leak
+        assert (found.growths[0].kind, found.growths[0].what) == (
+            "capped",
+            "ORT's plans for each input shape",
+        )
 
     @pytest.mark.parametrize(
         ("trimmed_mib", "collected_mib", "verdict", "cure"),
@@ -282,7 +301,9 @@ def test_a_short_run_does_not_take_first_touches_for_a_leak(rate, heap_mib):
 
     touching = simulate(lambda n: heap_mib * MIB, rss, most=1800, mapped=flat)
     mapping = simulate(lambda n: heap_mib * MIB, rss, most=1800, mapped=rss)
-    assert [verdict_of(recording).verdict for recording in (touching, mapping)] == ["inconclusive", "leak"]
+    assert verdict_of(touching).verdict.rules_out_leak
+    assert verdict_of(touching).rss_limit_bytes_per_iteration >= rate
+    assert_leak(verdict_of(mapping), rate)
 
 
 def test_a_check_that_ended_while_a_cache_filled_reveals_nothing():

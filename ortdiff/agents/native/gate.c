@@ -138,12 +138,12 @@ void report_sites(void) {
 }
 
 // A negative limit is none.
-void resume(long steps, long milliseconds, bool tidy) {
+void resume(long steps, long milliseconds, bool cleans_up) {
   pthread_mutex_lock(&lock);
   latest_ns = now_ns();
   due_at = steps < 0 ? LONG_MAX : iterations + steps;
   due_ns = milliseconds < 0 ? INT64_MAX : latest_ns + milliseconds * MILLISECOND;
-  settles = tidy && runtime && runtime->settle;
+  settles = cleans_up && runtime && runtime->settle;
   has_settled = true;  // by the checkpoint's own collection
   is_holding = false;
   pthread_cond_broadcast(&changed);

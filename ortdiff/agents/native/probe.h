@@ -72,7 +72,7 @@ typedef enum { RUN, SESSION, OTHER, KINDS } Kind;
 void tick(Kind kind, long birth);  // the thread may be held here. `birth` is the iteration that made the session.
 void tick_other(void);
 void hold_first_iteration(void);
-void resume(long steps, long milliseconds, bool tidy);
+void resume(long steps, long milliseconds, bool cleans_up);
 void hold(void);
 void run_on_held_threads(void (*job)(void));
 long iterations_so_far(void);
@@ -125,8 +125,26 @@ void report(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void report_text(const char *text);  // as a JSON string
 extern int64_t garbage_bytes, settling_ns;
 
+// ledger.c
+EXPORT void ortdiff_own_blocks(int are_own);  // whether what this thread allocates is not the program's
+EXPORT void ortdiff_new_shape(int is_new);     // whether this thread is in a Run on shapes that are new
+extern THREAD_LOCAL bool has_new_shape;
+
+// cuda.c
+EXPORT const char *ortdiff_cuda_counts(void);
+
+// requests.c
+EXPORT long ortdiff_requests(void);
+
 // trace.c, which does nothing unless built with -DTRACE
 void trace_handle(Type type, void *handle, const char *call);
 void forget_handle(void *handle);
 void start_tracing(void);
 void report_trace(void);
+#ifdef TRACE
+void trace_block(void *block);
+void forget_block(void *block);
+#else
+#define trace_block(block) (void)0
+#define forget_block(block) (void)0
+#endif

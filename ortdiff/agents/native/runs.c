@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SHAPE_SLOTS = 1 << 19, MOST_AXES = 16 };
+enum { SHAPE_SLOTS = 1 << 19, MOST_AXES = 16, STEPS_A_DOUBLING = 8, FIRST_RUNS = 32, NEVER = 0xFF };
 
-// A bit for each hash of a Run's shapes. How many are cleared tells how many shapes there were.
-static atomic_uchar unseen_shapes[SHAPE_SLOTS / 8];
-static atomic_long filled_slots, runs, failed_runs, succeeded_at;
+// For each hash of a Run's shapes, when it was last seen. It counts as ../python/shapes.py does.
+static atomic_uchar shapes_seen_at[SHAPE_SLOTS];
+static atomic_long filled_slots, returned_shapes, runs, failed_runs, succeeded_at;
 static char latest_error[400];
 static THREAD_LOCAL uint64_t bound_shapes;
 static bool trims;
@@ -37,11 +37,14 @@ static uint64_t with_shape(uint64_t hash, void *value) {
   return mixed(hash, count);
 }
 
-static void note_shapes(uint64_t hash, void **inputs, size_t count) {
+static void note_shapes(void *session, uint64_t hash, void **inputs, size_t count) {
+  hash = mixed(hash, (Word)session);
   for (size_t i = 0; inputs && i < count; i++) hash = with_shape(hash, inputs[i]);
-  size_t slot = hash % SHAPE_SLOTS;
-  unsigned char bit = 1 << slot % 8;
-  if (atomic_fetch_and(&unseen_shapes[slot / 8], ~bit) & bit) filled_slots++;
+  int now = STEPS_A_DOUBLING * log2(1 + (double)runs / FIRST_RUNS);
+  int before = atomic_exchange(&shapes_seen_at[hash % SHAPE_SLOTS], now);
+  filled_slots += before == NEVER;
+  returned_shapes += now - before > 1;
+  ortdiff_new_shape(before == NEVER);
 }
 
 static void ask_to_shrink(void *options) {
@@ -79,6 +82,7 @@ static void note_outcome(Status status) {
 }
 
 static Status ended(void *session, Status status) {
+  ortdiff_new_shape(false);
   note_outcome(status);
   if (trims) trim_heap();
   call_ended();
@@ -92,7 +96,7 @@ static Status on_Run(void *session, void *options, Word input_names, void **inpu
   bool is_new[count + 1];
   for (size_t i = 0; i < count; i++) is_new[i] = !outputs[i];
   call_began();
-  note_shapes(0, inputs, input_count);
+  note_shapes(session, 0, inputs, input_count);
   Status status = ORT(Run, session, shrinking(options), input_names, inputs, input_count, output_names,
                       output_count, outputs);
   for (size_t i = 0; i < count; i++)
@@ -107,7 +111,7 @@ static Status on_BindInput(void *binding, const char *name, void *value) {
 
 static Status on_RunWithBinding(void *session, void *options, void *binding) {
   call_began();
-  note_shapes(bound_shapes, NULL, 0);
+  note_shapes(session, bound_shapes, NULL, 0);
   bound_shapes = 0;
   return ended(session, ORT(RunWithBinding, session, shrinking(options), binding));
 }
@@ -141,9 +145,10 @@ static Status on_RunAsync(void *session, void *options, Word input_names, void *
     for (size_t i = 0; i < output_count; i++) pending->is_new[i] = !outputs[i];
     call_began();
   }
-  note_shapes(0, inputs, input_count);
+  note_shapes(session, 0, inputs, input_count);
   Status status = ORT(RunAsync, session, shrinking(options), input_names, inputs, input_count, output_names,
                       output_count, outputs, pending ? on_finished : callback, pending ? pending : data);
+  ortdiff_new_shape(false);
   if (status && pending) {
     free(pending);
     note_outcome(status);
@@ -153,7 +158,7 @@ static Status on_RunAsync(void *session, void *options, Word input_names, void *
 }
 
 void wrap_runs(void) {
-  memset((void *)unseen_shapes, 0xFF, sizeof unseen_shapes);  // now, so that it is resident from the start
+  memset((void *)shapes_seen_at, NEVER, sizeof shapes_seen_at);  // now, so that it is resident from the start
   trims = configured("trim_after_step");
   arenas_to_shrink = configured("arenas_to_shrink");
   wrap(CreateRunOptions, on_CreateRunOptions);
@@ -166,6 +171,7 @@ void wrap_runs(void) {
 // Linear counting.
 void report_shapes(void) {
   long filled = filled_slots < SHAPE_SLOTS ? filled_slots : SHAPE_SLOTS - 1;
+  report("\"shapes_returned\":%ld,", (long)returned_shapes);
   report("\"shapes\":%ld,", lround(-SHAPE_SLOTS * log(1 - (double)filled / SHAPE_SLOTS)));
 }
 

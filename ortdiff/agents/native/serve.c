@@ -84,12 +84,15 @@ static void checkpoint(bool collects, bool trims) {
   report_memory(collects, trims);
   report_handles();
   report_shapes();
+  const char *counts = ortdiff_cuda_counts();
+  if (*counts) flush(), send_all(counts, strlen(counts));
   report("\"garbage\":%lld},0,%llde-9]", (long long)garbage_bytes, (long long)settling_ns);
   settling_ns = 0;
 }
 
 static void report_seen(void) {
   report("{\"allocator\":\"%s\",", allocator_name());
+  report("\"requests\":%ld,", ortdiff_requests());
   report_sites();
   report_sessions();
   report_providers();
@@ -126,6 +129,7 @@ static void answer(const char *request) {
 
 static void *serve(void *unused) {
   char requests[512], *end;
+  ortdiff_own_blocks(true);
   size_t length = 0;
   for (ssize_t got;
        is_connected() && (got = recv(channel, requests + length, sizeof requests - length, 0));) {

@@ -1,4 +1,4 @@
-// For `explain`: remembers the stack that made each live handle and block. It replaces malloc, so it is
+// For `explain`: remembers the stack that made each live handle and block. That is slow, so it is
 // built only with -DTRACE, and never runs in a process that gives a verdict.
 #include "probe.h"
 
@@ -9,7 +9,6 @@ void start_tracing(void) {}
 void report_trace(void) { report("[]"); }
 #else
 #include <dlfcn.h>
-#include <errno.h>
 #include <execinfo.h>
 #include <link.h>
 #include <malloc.h>
@@ -156,35 +155,11 @@ void report_trace(void) {
   is_inside = false;
 }
 
-void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
-void *__libc_memalign(size_t, size_t), __libc_free(void *);
-
-static void *traced(void *block) {
+void trace_block(void *block) {
   if (block && all) remember((Word)block, malloc_usable_size(block) + sizeof(size_t), NULL, NULL);
-  return block;
 }
 
-EXPORT void *malloc(size_t size) { return traced(__libc_malloc(size)); }
-
-EXPORT void *calloc(size_t count, size_t size) { return traced(__libc_calloc(count, size)); }
-
-EXPORT void *realloc(void *block, size_t size) {
+void forget_block(void *block) {
   if (block) forget((Word)block);
-  return traced(__libc_realloc(block, size));
-}
-
-EXPORT void *memalign(size_t alignment, size_t size) { return traced(__libc_memalign(alignment, size)); }
-
-EXPORT void *aligned_alloc(size_t alignment, size_t size) { return memalign(alignment, size); }
-
-EXPORT int posix_memalign(void **out, size_t alignment, size_t size) {
-  void *block = memalign(alignment, size);
-  if (block) *out = block;
-  return block ? 0 : ENOMEM;
-}
-
-EXPORT void free(void *block) {
-  if (block) forget((Word)block);
-  __libc_free(block);
 }
 #endif

@@ -6,7 +6,6 @@ import atexit
 import contextlib
 import ctypes
 import faulthandler
-import gc
 import json
 import os
 import signal
@@ -21,12 +20,12 @@ from .channel import Channel
 from .failures import describe_failure, place_of_prompt
 from .first_use import FirstUse
 from .gate import Gate
-from .heap import clear_caches, disable_huge_pages
+from .heap import disable_huge_pages
 from .imports import after_import
 from .inspector import Inspector
 from .leaving import interrupt_endless_wait, watch_exits
 from .placement import Profiler
-from .probe import Probe
+from .probe import Probe, cuda_counts, requests
 from .sites import Sites
 
 _WITHOUT_REPLY = ("resume", "release")
@@ -52,6 +51,9 @@ class Agent(Inspector, PythonAgent):
         config = self.config
         self._profiler = Profiler(folder, ort) if (folder := config["profile_folder"]) else None
         self._watch_sessions(ort, config["provider"], config["session"], self._profiler)
+        state = sys.modules.get("onnxruntime.capi._pybind_state")
+        if config["exact_gpu_arena"] and state and hasattr(state, "set_arena_extend_strategy"):
+            state.set_arena_extend_strategy(state.ArenaExtendStrategy.kSameAsRequested)
         if config["plugin"]:
             self._hook.add(plugin.wrapper_for(ort, config["provider"], config["plugin"], self.seen))
         if not config["counts_steps"]:
@@ -107,15 +109,14 @@ class Agent(Inspector, PythonAgent):
             channel.send(self._with_seen(Reply(value, error, self.seen)))
 
     def _with_seen(self, message: object) -> str:
-        self.seen.iterations = self.gate.iterations
+        self.seen.iterations, self.seen.requests = self.gate.iterations, requests()
         self.seen.sites, self.seen.main_file = self._sites.listed(), self._sites.main_file
         self._calls.report_to(self.seen)
         return json.dumps(message, default=vars)
 
     def note_failure(self, error: BaseException) -> None:
         """Of the main thread."""
-        self._sites.frames_of(None)
-        self.seen.prompt = place_of_prompt(error, self._sites.main_file)
+        self.seen.prompt = place_of_prompt(error, self._sites.find_main_file())
         self.seen.error = None if self.seen.prompt else describe_failure(error)
         self._channel.send(f"seen {self._with_seen(self.seen)}")
 
@@ -131,7 +132,7 @@ class Agent(Inspector, PythonAgent):
         if self.gate.iterations:
             self.gate.pause()
 
-    def resume(self, steps: int, milliseconds: int, tidy: bool) -> None:
+    def resume(self, steps: int, milliseconds: int, cleans_up: bool) -> None:
         self.gate.resume(steps, milliseconds)
 
     def release(self, is_interrupted: bool) -> None:
@@ -152,28 +153,21 @@ class Agent(Inspector, PythonAgent):
     def checkpoint(self, collect: bool, trim: bool) -> Progress:
         self.gate.hold(lambda: self._calls.in_flight and not self.config["counts_steps"])
         signals = self.read_heap(collect=False, trim=trim and not collect)
+        if not collect:
+            self._collector.forget()
         # A collection can be slow, and an idle process needs none.
         if collect and signals.get("heap", -1) != self._settled_heap:
             signals = self.read_heap(collect=True, trim=trim)
             self._settled_heap = signals.get("heap")
         elif collect and trim:
             self._heap.trim()
-        return Progress({**signals, "shapes": self._shapes.count()}, self.gate.busy_s, 0)
+        return Progress({**signals, **self._shapes.signals(), **cuda_counts()}, self.gate.busy_s, 0)
 
     def frames(self) -> list[Frame]:
-        self._rehearse("frames", lambda: self._sites.frames_of(self._main_thread, self.gate.held_thread))
+        self._warm_up("frames", lambda: self._sites.frames_of(self._main_thread, self.gate.held_thread))
         return self._sites.frames_of(self._main_thread, self.gate.held_thread)
 
-    def python_bytes(self, goes_on: bool) -> int:
-        import tracemalloc
-
-        clear_caches()
-        gc.collect()
-        size = tracemalloc.get_traced_memory()[0]
-        (tracemalloc.start if goes_on else tracemalloc.stop)()
-        return size
-
-    def nodes_by_provider(self) -> list[dict[str, int]]:
+    def nodes_by_provider(self) -> list[dict[str, list[str]]]:
         return self._profiler.nodes_by_provider() if self.seen.version and self._profiler else []
 
     def check_for_losses(self) -> None:

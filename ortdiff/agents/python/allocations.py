@@ -17,9 +17,13 @@ from ..excerpts import beginning
 from ..names import is_allocating, is_allocator_library, short_name
 from ..protocol import Allocations, AllocationSite
 from .heap import clear_caches
+from .weights import block_bytes
 
 _LARGEST_RECORDS = 400  # finding names is slow, and the rest are a few bytes
 _NOT_THE_USERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("platlib"), os.path.dirname(__file__), "<")
+_WORKS_FOR_OTHERS = re.compile(
+    r"^<|/lib/python[\d.]+/(?!site-packages)|-packages/(numpy|onnxruntime)/|/agents/"
+)
 
 
 class Tracing:
@@ -59,12 +63,14 @@ def _sites(path: str) -> Iterator[AllocationSite]:
         names = (name for name, _, _ in record.native_stack_trace(12) if not is_allocating(name))
         name = next(names, "<unknown>")
         is_mapping = record.allocator == memray.AllocatorType.MMAP
-        python, code = _python_line(record.stack_trace())
+        frames = record.stack_trace()
+        python, code = _python_line(frames)
         yield AllocationSite(
             library=library,
             function=f"+{offset:#x}" if name == "<unknown>" else short_name(name),
             python=python,
             code=code,
+            caller_file=next((file for _, file, _ in frames if not _WORKS_FOR_OTHERS.search(file)), None),
             bytes=record.size if is_mapping else _as_handed_out(record.size, record.n_allocations),
             blocks=record.n_allocations,
         )
@@ -72,7 +78,7 @@ def _sites(path: str) -> Iterator[AllocationSite]:
 
 def _as_handed_out(size: int, blocks: int) -> int:
     """With malloc's header and rounding, as the heap signal counts them."""
-    return blocks * max(32, (size // max(blocks, 1) + 23) // 16 * 16)
+    return blocks * block_bytes(size // max(blocks, 1))
 
 
 def _python_line(frames: list[tuple[str, str, int]]) -> tuple[str | None, str | None]:

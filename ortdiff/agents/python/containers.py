@@ -9,6 +9,7 @@ import functools
 import gc
 import heapq
 import inspect
+import io
 import itertools
 import numbers
 import operator
@@ -18,7 +19,7 @@ import sysconfig
 import types
 from typing import Any, Iterable, Iterator
 
-from ..protocol import ContainerSize, Weight
+from ..protocol import TEST_RUNNER, ContainerName, ContainerSize, Weight
 from .weights import Scales, block_bytes
 
 _LRU_CACHE: Any = type(functools.lru_cache(print))
@@ -26,9 +27,12 @@ _KINDS = (list, collections.OrderedDict, dict, set, collections.deque, bytearray
 _MOST_LISTED = 5000
 _MOST_WEIGHED = 4000  # entries
 _LINK_BYTES = 64  # of an entry of an lru_cache that has a cap
+_NODE_BYTES = 32  # of an entry of an OrderedDict
+_PENDING_CHARS = 8192  # that a text file holds back, as a list of what was written
 _DEEPEST_NAME = 3
-_LONGEST_ROW, _SLOT_BYTES = 8, 8
+_LONGEST_ROW, _LONGEST_LABEL, _SLOT_BYTES = 8, 40, 8
 _UNSHARED_REFERENCES = 3  # the frame's, our variable's and the argument's
+_WAYS_TO_FILL = ("__setitem__", "__setattr__", "append", "put")
 _OUR_FOLDER = os.path.dirname(__file__)
 
 
@@ -58,9 +62,15 @@ def _parts_of(objects: Iterable[Any]) -> Iterator[Any]:
     return itertools.chain.from_iterable(map(gc.get_referents, objects))
 
 
-def _containers() -> dict[int, Any]:
-    """Those made since the imports were frozen. The collector does not track a dict of plain values."""
+def _containers() -> tuple[dict[int, Any], dict[int, int]]:
+    """Those made since the imports were frozen, and the caps of those that belong to text files.
+
+    The collector does not track a dict of plain values.
+    """
     tracked = _tracked()
+    files = [each for each in (sys.stdout, sys.stderr, *tracked) if type(each) is io.TextIOWrapper]
+    written = (each for each in _parts_of(files) if type(each) is list and each)
+    pending = {id(each): _PENDING_CHARS * len(each) // max(1, sum(map(len, each))) + 1 for each in written}
     variables = (value for frame in _running_frames() for value in local_variables(frame).values())
     everything = itertools.chain(
         tracked, _parts_of(each for each in tracked if each is not tracked), variables
@@ -73,7 +83,7 @@ def _containers() -> dict[int, Any]:
         for part in gc.get_referents(cache):
             if type(part) is dict:
                 found.pop(id(part), None)
-    return found
+    return found, pending
 
 
 def _kind_of(container: Any) -> Any:
@@ -92,11 +102,13 @@ def _size_of(container: Any) -> ContainerSize:
 
 
 def _number_bytes(entry: Any, is_row: bool = True) -> int | None:
-    """What a number, or a short row of numbers, takes of the heap. None for anything else."""
+    """What a number, or a short row of numbers and labels, takes of the heap. None for anything else."""
     kind = type(entry)
     if kind in (tuple, list, dict) and is_row and 0 < len(entry) <= _LONGEST_ROW:
-        parts = [_number_bytes(each, False) for each in (entry.values() if kind is dict else entry)]
-        if None in parts:
+        values = entry.values() if kind is dict else entry
+        others = (each for each in values if not (type(each) is str and len(each) <= _LONGEST_LABEL))
+        parts = [_number_bytes(each, False) for each in others]
+        if None in parts or not parts:
             return None
     elif issubclass(kind, numbers.Number):
         parts = []
@@ -107,13 +119,15 @@ def _number_bytes(entry: Any, is_row: bool = True) -> int | None:
 
 
 def sizes() -> list[ContainerSize]:
-    found = (size for size in map(_size_of, _containers().values()) if size.entries)
+    containers, pending = _containers()
+    found = (size for size in map(_size_of, containers.values()) if size.entries)
+    found = (size._replace(cap=pending.get(size.address, size.cap)) for size in found)
     return heapq.nlargest(_MOST_LISTED, found, key=lambda size: size.entries)
 
 
 def weights(wanted: list[tuple[int, int]], outputs_are_in_arena: bool) -> list[Weight | None]:
     """`wanted` has each container's address, and how many of its newest entries to go by."""
-    found = _containers()
+    found = _containers()[0]
     containers = [found.get(address) for address, _ in wanted]
     del found
     scales = Scales((address for address, _ in wanted), outputs_are_in_arena)
@@ -125,8 +139,8 @@ def weights(wanted: list[tuple[int, int]], outputs_are_in_arena: bool) -> list[W
     return answers
 
 
-def _sample(container: Any, count: int, scales: Scales) -> tuple[list[list[int]], float]:
-    """Its newest entries, and what each takes of the container itself."""
+def _sample(container: Any, count: int, scales: Scales) -> tuple[list[list[int]], float, int]:
+    """Its newest entries, and what each takes of the container itself: in its table, and as a link."""
     entries: Iterator[Any]
     kind, extra = _kind_of(container), 0
     if kind is _LRU_CACHE:
@@ -150,37 +164,46 @@ def _sample(container: Any, count: int, scales: Scales) -> tuple[list[list[int]]
         )
     # A variable may still refer to the newest, which would then count as shared.
     sample = list(itertools.islice(entries, kind.__len__(container) > 1, count + 1))[:count]
-    return list(map(scales.addresses, sample)), extra + kind.__sizeof__(container) / kind.__len__(container)
+    node = _NODE_BYTES * (kind is collections.OrderedDict)
+    slot = round(kind.__sizeof__(container) / kind.__len__(container), 1)
+    return list(map(scales.addresses, sample)), slot - node, extra + (node and block_bytes(node))
 
 
-def name_at(address: int) -> str | None:
-    container = _containers().get(address)
-    if type(container) is _LRU_CACHE:
-        return getattr(container, "__qualname__", "lru_cache").rpartition("<locals>.")[2]
+def name_at(address: int) -> ContainerName | None:
+    container = _containers()[0].get(address)
     # The holders are the target's objects, which may raise anything or change meanwhile.
     with contextlib.suppress(Exception):
+        if type(container) is _LRU_CACHE:
+            name = getattr(container, "__qualname__", "lru_cache").rpartition("<locals>.")[2]
+            return ContainerName(name, _file_of(container))
         return None if container is None else _name_of(container, _DEEPEST_NAME)
     return None
 
 
-def _name_of(thing: object, depth: int) -> str | None:
+def _file_of(definition: object) -> str:
+    return getattr(sys.modules.get(getattr(definition, "__module__", "")), "__file__", None) or ""
+
+
+def _name_of(thing: object, depth: int) -> ContainerName | None:
     """A global or an attribute before a local variable, and any of them before an item of something else."""
     holders = gc.get_referrers(thing)
     frames = [getattr(each, "gi_frame", None) for each in holders if type(each) is types.GeneratorType]
     frames += [each.cr_frame for each in holders if type(each) is types.CoroutineType]
-    names = itertools.chain(
-        (_as_attribute(thing, holder, depth) for holder in holders),
-        (_key_of(thing, local_variables(frame)) for frame in (*filter(None, frames), *_running_frames())),
-        (_as_item(thing, holder, depth) for holder in holders if depth and holder is not holders),
+    attributes = (_as_attribute(thing, holder, depth) for holder in holders)
+    variables = (
+        ContainerName(name, frame.f_code.co_filename)
+        for frame in (*filter(None, frames), *_running_frames())
+        if (name := _key_of(thing, local_variables(frame)))
     )
-    return next(filter(None, names), None)
+    items = (_as_item(thing, holder, depth) for holder in holders if depth and holder is not holders)
+    return next(filter(None, itertools.chain(attributes, variables, items)), None)
 
 
-def _as_attribute(thing: object, holder: Any, depth: int) -> str | None:
+def _as_attribute(thing: object, holder: Any, depth: int) -> ContainerName | None:
     if type(holder) is dict:
         name = _key_of(thing, holder)
         if name is None or "__builtins__" in holder:
-            return name
+            return ContainerName(name, holder.get("__file__") or "") if name else None
         owner = next((each for each in gc.get_referrers(holder) if _has_attribute(each, name, thing)), None)
     else:
         slots = (name for kind in type(holder).__mro__ for name in vars(kind).get("__slots__", ()))
@@ -191,12 +214,41 @@ def _as_attribute(thing: object, holder: Any, depth: int) -> str | None:
     if owner is None or name is None:
         return None
     kind = owner if isinstance(owner, type) else type(owner)
+    path = _file_of(kind)
+    if kind.__module__.partition(".")[0] in ("_pytest", "pluggy"):
+        return ContainerName(TEST_RUNNER, _file_of(sys.modules["_pytest.main"].Session))
     if kind is types.SimpleNamespace or kind.__module__.startswith(__package__):
-        return name.lstrip("_") if kind is not types.SimpleNamespace else name
+        return ContainerName(name.lstrip("_") if kind is not types.SimpleNamespace else name, "")
     # The user knows a Queue or a Logger by their own name for it, and not by its insides.
-    path = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
-    is_of_a_library = path.startswith((sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")))
-    return (is_of_a_library and depth and _name_of(owner, depth - 1)) or f"{kind.__name__}.{name}"
+    is_of_a_package = path.startswith(sysconfig.get_path("purelib"))
+    is_of_a_library = is_of_a_package or path.startswith(sysconfig.get_path("stdlib"))
+    found = is_of_a_library and depth and _name_of(owner, depth - 1)
+    if not found:
+        found = ContainerName(f"{kind.__name__}.{name}", "")
+    elif _is_namespace(type(thing)):
+        return found._replace(text=f"{found.text}.{name}")
+    else:
+        found = found._replace(is_namespace=type(thing) is dict and _is_namespace(kind))
+    return found._replace(class_file=path if _is_private(kind, name) else "") if is_of_a_package else found
+
+
+def _is_namespace(kind: type) -> bool:
+    """Whether it keeps any attribute that it is given in a dict of its own, as FastAPI's `app.state` does."""
+    return {"__getattr__", "__setattr__"} <= vars(kind).keys()
+
+
+def _is_in_the_code(name: object) -> bool:
+    functions = (each.__code__ for each in _tracked() if type(each) is types.FunctionType)
+    codes = itertools.chain((frame.f_code for frame in _running_frames()), functions)
+    return type(name) is str and any(name in code.co_names for code in codes)
+
+
+def _is_private(kind: type, name: str) -> bool:
+    """Whether the class's own code uses the attribute, and the class is no collection for others to fill."""
+    members = [member for each in kind.__mro__[:-1] for member in vars(each).items()]
+    methods = (value for _, value in members if type(value) is types.FunctionType)
+    is_used = any(name in method.__code__.co_names for method in methods)
+    return is_used and not any(key in _WAYS_TO_FILL for key, _ in members)
 
 
 def _has_attribute(owner: object, name: str, thing: object) -> bool:
@@ -206,15 +258,18 @@ def _has_attribute(owner: object, name: str, thing: object) -> bool:
     return found is thing
 
 
-def _as_item(thing: object, holder: Any, depth: int) -> str | None:
+def _as_item(thing: object, holder: Any, depth: int) -> ContainerName | None:
     if not issubclass(type(holder), (dict, list, tuple)):
         return None
     items = dict.items(holder) if isinstance(holder, dict) else enumerate(holder)
     keys = [key for key, value in items if value is thing]
     outer = _name_of(holder, depth - 1) if keys else None
-    if outer and isinstance(holder, dict):  # a key is the user's data, and may be a secret
-        return f"{outer}[...]"
-    return outer and f"{outer}[{keys[0]}]"
+    if outer is None or outer.text == TEST_RUNNER:
+        return outer
+    # A key is the user's data, and may be a secret, unless the code has it as a name.
+    item = "[...]" if isinstance(holder, dict) else f"[{keys[0]}]"
+    item = f".{keys[0]}" if outer.is_namespace and _is_in_the_code(keys[0]) else item
+    return outer._replace(text=outer.text + item, is_namespace=False)
 
 
 def _key_of(thing: object, variables: dict[Any, Any]) -> str | None:

@@ -7,7 +7,7 @@ import re
 import traceback
 
 from ..excerpts import beginning, ending
-from ..protocol import EXHAUSTED, Error, Frame
+from ..protocol import Error, Frame, exhausted_in
 
 _TOO_NEW = re.compile(
     r"Unsupported model IR version|Current official support for domain|is under development and support"
@@ -36,7 +36,7 @@ def describe_failure(error: BaseException) -> Error:
         traceback=_encodable(ending(text, _MAX_TRACEBACK)),
         is_unsupported=bool(missing or too_new),
         missing_attribute=missing,
-        exhausted=next((name for name, words in EXHAUSTED.items() if re.search(words, summary)), None),
+        exhausted=exhausted_in(summary),
     )
 
 

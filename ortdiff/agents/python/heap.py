@@ -1,11 +1,13 @@
-"""Reads and trims the C allocator's heap."""
+"""Reads and trims the C allocator's heap, and collects Python's garbage."""
 
 from __future__ import annotations
 
 import ctypes
+import gc
 import mmap
 import os
 import sys
+import time
 from typing import Any
 
 from .allocators import Glibc, Jemalloc, MallocZones, Mimalloc, Tcmalloc, Ucrt
@@ -24,6 +26,8 @@ _OF_THE_SYSTEM: dict[str, Any] = {"darwin": MallocZones, "win32": Ucrt}
 
 # The type cache keeps attribute names alive and fills slowly, which reads as a leak of 10 to 100 B a step.
 clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
+_SLOW_S = 0.1
+_MOST_SKIPPED = 7  # in a row
 
 
 class Heap:
@@ -71,3 +75,23 @@ def disable_huge_pages() -> None:
     """RSS moves in 2 MiB steps under transparent huge pages, which hides small leaks."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
+
+
+class Collector:
+    def __init__(self) -> None:
+        self.is_slow = False
+        self._skips_left = 0
+
+    def may_skip(self) -> bool:
+        self._skips_left -= 1
+        return self._skips_left >= 0
+
+    def forget(self) -> None:
+        """In a run without collections, an early one says nothing of what a late one will find."""
+        self._skips_left = 0
+
+    def collect(self) -> None:
+        began = time.thread_time()
+        found = gc.collect()
+        self.is_slow = time.thread_time() - began > _SLOW_S
+        self._skips_left = _MOST_SKIPPED if self.is_slow and not found else 0

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import threading
+import time
 from typing import Any, Callable
 
-from ..protocol import ContainerSize, Seen, SessionConfig, Weight
+from ..protocol import ContainerName, ContainerSize, Seen, SessionConfig, Weight
 from . import containers
-from .collector import Collector
 from .cuda import Cuda
 from .failures import describe_failure
-from .heap import Heap, clear_caches
+from .heap import Collector, Heap, clear_caches
 from .hook import NewSession, SessionHook
 from .placement import Profiler
+from .probe import own_blocks
 from .replay import Replay
 from .sessions import SessionWatcher
 from .settings import SessionSettings
@@ -27,7 +28,7 @@ class Inspector:
         self._garbage_bytes = self._own_bytes = 0
         self._collector = Collector()
         self._replay: Replay | None = None
-        self._rehearsed = dict.fromkeys(("sizes", "name", "weights", "frames"), False)
+        self._warmed_up = dict.fromkeys(("sizes", "name", "weights", "frames"), False)
         self.seen = Seen(allocator=self._heap.allocator, runtime="python")
         self._watch_threads()
 
@@ -82,24 +83,29 @@ class Inspector:
     def wait_for_gpu(self) -> list[str]:
         return self._cuda.wait_until_idle()
 
-    def container_sizes(self) -> list[ContainerSize]:
-        self._rehearse("sizes", containers.sizes)
-        return containers.sizes()
+    def container_sizes(self) -> tuple[list[ContainerSize], float]:
+        self._warm_up("sizes", containers.sizes)
+        began = time.thread_time()
+        return containers.sizes(), time.thread_time() - began
 
-    def container_name(self, address: int) -> str | None:
-        self._rehearse("name", lambda: containers.name_at(address))
+    def container_name(self, address: int) -> ContainerName | None:
+        self._warm_up("name", lambda: containers.name_at(address))
         return containers.name_at(address)
 
     def container_weights(self, wanted: list[tuple[int, int]]) -> list[Weight | None]:
-        self._rehearse("weights", lambda: containers.weights(wanted, self.seen.arena_used))
+        self._warm_up("weights", lambda: containers.weights(wanted, self.seen.arena_used))
         return containers.weights(wanted, self.seen.arena_used)
 
-    def _rehearse(self, kind: str, call: Callable[[], object]) -> None:
+    def _warm_up(self, kind: str, call: Callable[[], object]) -> None:
         """A first call leaves memory behind, such as frame objects, which is not the target's growth."""
-        if self._rehearsed[kind] or self._collector.is_slow:  # a heap so large does not show as little
+        if self._warmed_up[kind] or self._collector.is_slow:  # a heap so large does not show as little
             return
-        self._rehearsed[kind] = kind != "name"  # since each name may be in other frames
+        self._warmed_up[kind] = kind != "name"  # since each name may be in other frames
         before = self.read_heap(collect=True, trim=False).get("heap", 0)
-        call()
+        own_blocks(1)  # only before a collection, or CPython's free lists would hand those to the program
+        try:
+            call()
+        finally:
+            own_blocks(0)
         left = self.read_heap(collect=True, trim=False).get("heap", 0) - before
         self._own_bytes += left

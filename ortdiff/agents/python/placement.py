@@ -32,20 +32,20 @@ class Profiler:
             options.enable_profiling, options.profile_file_prefix = before
         sessions.append(new.session)
 
-    def nodes_by_provider(self) -> list[dict[str, int]]:
-        counts = ([_count_nodes(each.end_profiling()) for each in group] for group in self._sessions.values())
+    def nodes_by_provider(self) -> list[dict[str, list[str]]]:
+        counts = ([_list_nodes(each.end_profiling()) for each in group] for group in self._sessions.values())
         return [next(filter(None, group), {}) for group in counts]
 
 
-def _count_nodes(profile_path: str) -> dict[str, int]:
+def _list_nodes(profile_path: str) -> dict[str, list[str]]:
     try:
         with open(profile_path, encoding="utf-8", errors="replace") as file:
             events = json.load(file, strict=False)
     except (OSError, ValueError):
         return {}
-    nodes: dict[str, set[str]] = {}
+    nodes: dict[str, dict[str, str]] = {}
     for event in events:
         provider = event.get("args", {}).get("provider")
         if event.get("cat") == "Node" and provider:
-            nodes.setdefault(provider, set()).add(event["name"])
-    return {provider: len(names) for provider, names in nodes.items()}
+            nodes.setdefault(provider, {})[event["name"]] = event["args"].get("op_name", "")
+    return {provider: list(operators.values()) for provider, operators in nodes.items()}

@@ -2,30 +2,57 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from typing import Any, Callable, Iterable
 
+from .probe import new_shape
+
 SHAPE_SLOTS = 1 << 19
+# The time of a shape's latest Run is one byte, on a logarithmic scale. A pause is two steps of that.
+_STEPS_A_DOUBLING, _FIRST_RUNS, _NEVER = 8, 32, 0xFF
+
+
+class _NewShape:
+    """The ledger marks the blocks that are allocated meanwhile."""
+
+    def __enter__(self) -> None:
+        new_shape(1)
+
+    def __exit__(self, *error: object) -> None:
+        new_shape(0)
+
+
+_NEW_SHAPE, _KNOWN_SHAPE = _NewShape(), contextlib.nullcontext()
 
 
 class ShapeCounter:
-    """Estimates the number of distinct input shapes in constant memory (linear counting)."""
+    """Estimates the number of distinct input shapes in constant memory (linear counting).
+
+    One that returns after a pause, as neither a constant nor an ever new one does, is a sign of a finite set.
+    """
 
     def __init__(self) -> None:
-        self._unseen = bytearray(b"\1") * SHAPE_SLOTS  # written now, so that it is resident from the start
-        self._filled = 0
+        self._seen_at = bytearray(b"\xff") * SHAPE_SLOTS  # written now, so that it is resident from the start
+        self._filled = self._runs = self._returned = 0
 
-    def add(self, shapes: Iterable[tuple[int, ...]]) -> None:
-        key = 0
+    def add(self, session: object, shapes: Iterable[tuple[int, ...]]) -> bool:
+        """Returns whether they are new to this session."""
+        key = id(session)
         for shape in shapes:
             key = hash((key, shape))
         slot = (key >> 17) % SHAPE_SLOTS  # a tuple's low hash bits are poorly mixed
-        self._filled += self._unseen[slot]
-        self._unseen[slot] = 0
+        self._runs += 1
+        now = int(_STEPS_A_DOUBLING * math.log2(1 + self._runs / _FIRST_RUNS))
+        before, self._seen_at[slot] = self._seen_at[slot], now
+        self._filled += before == _NEVER
+        self._returned += now - before > 1
+        return before == _NEVER
 
-    def count(self) -> int:
-        return round(-SHAPE_SLOTS * math.log(1 - min(self._filled, SHAPE_SLOTS - 1) / SHAPE_SLOTS))
+    def signals(self) -> dict[str, int]:
+        count = -SHAPE_SLOTS * math.log(1 - min(self._filled, SHAPE_SLOTS - 1) / SHAPE_SLOTS)
+        return {"shapes": round(count), "shapes_returned": self._returned}
 
     def install(self, ort: Any) -> None:
         session_class = ort.InferenceSession
@@ -43,17 +70,18 @@ class ShapeCounter:
         @functools.wraps(run)
         def counted(session: Any, *args: Any, **kw: Any) -> Any:
             feed = args[1] if len(args) > 1 else kw.get("input_feed") or kw.get("input_dict_ort_values")
-            if isinstance(feed, dict):
-                add_shapes(map(_shape_of, feed.values()))
-            return run(session, *args, **kw)
+            is_new = isinstance(feed, dict) and add_shapes(session, map(_shape_of, feed.values()))
+            with _NEW_SHAPE if is_new else _KNOWN_SHAPE:
+                return run(session, *args, **kw)
 
         return counted
 
     def _around_bound_run(self, run: Callable[..., Any]) -> Any:
         @functools.wraps(run)
         def counted(session: Any, iobinding: Any, *args: Any, **kw: Any) -> Any:
-            self.add(getattr(iobinding, "_input_shapes", {}).values())
-            return run(session, iobinding, *args, **kw)
+            is_new = self.add(session, getattr(iobinding, "_input_shapes", {}).values())
+            with _NEW_SHAPE if is_new else _KNOWN_SHAPE:
+                return run(session, iobinding, *args, **kw)
 
         return counted
 

@@ -29,12 +29,15 @@ class Sites:
         self._entries: list[_Entry] = []
         self._latest: dict[tuple[int, ...], _Entry] = {}
 
+    def find_main_file(self) -> str | None:
+        self.main_file = getattr(sys.modules.get("__main__"), "__file__", None) or self.main_file
+        return self.main_file
+
     def _in_main_file(self, frame: FrameType | None) -> list[FrameType]:
         """From this frame outwards, but with the outermost first."""
-        self.main_file = getattr(sys.modules.get("__main__"), "__file__", None) or self.main_file
-        frames = []
+        main_file, frames = self.find_main_file(), []
         while frame:
-            if frame.f_code.co_filename == self.main_file:
+            if frame.f_code.co_filename == main_file:
                 frames.append(frame)
             frame = frame.f_back
         return frames[::-1]

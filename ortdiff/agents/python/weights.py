@@ -13,7 +13,7 @@ import sys
 import types
 from typing import Any, Iterable, Sequence
 
-from ..protocol import Weight
+from ..protocol import SMALL_BLOCK_BYTES, Weight
 
 _MOST_OBJECTS = 10_000  # after which no further entry is begun
 _MOST_PARTS = 1000  # of one object; of more, a sample stands for them all
@@ -37,24 +37,26 @@ class Scales:
         self._own_references = sys.getrefcount(self._objects[0])
         self._known: collections.Counter[int] = collections.Counter()  # references to each
         self._counted: set[int] = set()
-        self._bytes, self._holds_native, self._holds_outputs = 0, False, False
+        self._bytes, self._small_bytes, self._holds_native, self._holds_outputs = 0, 0, False, False
 
     def addresses(self, objects: Sequence[Any]) -> list[int]:
         """The caller must let go of the objects before it weighs them."""
         self._objects.update(zip(map(id, objects), objects))
         return list(map(id, objects))
 
-    def weigh(self, entries: list[list[int]], slot_bytes: float) -> Weight:
+    def weigh(self, entries: list[list[int]], slot_bytes: float, link_bytes: int) -> Weight:
         """Each entry lists an object once for each reference that the container has to it."""
-        self._bytes, self._holds_native, self._holds_outputs, taken = 0, False, False, 0
+        self._bytes = self._small_bytes = taken = 0
+        self._holds_native = self._holds_outputs = False
         most, earlier = len(self._counted) + _MOST_OBJECTS, set(self._known)
         while taken < len(entries) and len(self._counted) < most:
             self._release([(address, 1) for address in entries[taken]])
             taken += 1
         self._release_cycles([at for at in self._known if at not in earlier and at not in self._counted])
-        return Weight(
-            round(slot_bytes + self._bytes / max(1, taken), 1), self._holds_native, self._holds_outputs
+        whole, small = (
+            round(link_bytes + each / max(1, taken), 1) for each in (self._bytes, self._small_bytes)
         )
+        return Weight(slot_bytes + whole, small, self._holds_native, self._holds_outputs)
 
     def _references(self, address: int) -> int:
         return sys.getrefcount(self._objects[address]) - self._own_references
@@ -106,14 +108,18 @@ class Scales:
         kind = type(thing)
         native: Any = next(each for each in kind.__mro__ if _is_written_in_c(each))
         size = int(native.__sizeof__(thing)) + 16 * bool(kind.__flags__ & _IS_COLLECTED)
+        blocks = [size]
         if kind.__flags__ & _HAS_MANAGED_DICT:  # its attributes are in a block of their own
-            size += 32 + 8 * parts
-        if array := _as_array(thing):
-            size += 32  # its shape and its data are in blocks of their own
+            blocks = [size + 16, 16 + 8 * parts]
+        if array := _as_array(thing):  # and so are an array's shape and its data
+            data = array("nbytes") * array("flags").owndata
+            blocks = [size - data - 16 * array("ndim"), 16 * array("ndim"), data]
             if type(array("base")).__name__ == "PyCapsule":
                 self._holds_outputs |= self._outputs_are_in_arena
-                size += _OUTPUT_BYTES + (0 if self._outputs_are_in_arena else array("nbytes"))
-        self._bytes += times * block_bytes(size)
+                blocks += [_OUTPUT_BYTES, 0 if self._outputs_are_in_arena else array("nbytes")]
+        for block in map(block_bytes, filter(None, blocks)):
+            self._bytes += times * block
+            self._small_bytes += times * block * (block <= SMALL_BLOCK_BYTES)
         self._holds_native |= not _is_plain(native)
 
 

@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Callable
 
 from ortdiff.builds.bindings import maven, npm
-from ortdiff.builds.bindings.packages import binding_of
+from ortdiff.builds.compatibility import binding_of
 from ortdiff.builds.index.catalog import FRESH_FOR_S, Catalog, Releases
 from ortdiff.errors import OrtdiffError
-from ortdiff.model.build import Binding
+from ortdiff.results.build import Binding
 from ortdiff.storage import short_hash
 from ortdiff.system.processes.supervisor import Supervisor
 

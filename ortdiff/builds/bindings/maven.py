@@ -14,9 +14,9 @@ from ortdiff.builds.environments.native import library_in
 from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.builds.toolchains import find_tool
 from ortdiff.errors import OrtdiffError
-from ortdiff.locks import held
-from ortdiff.model.verdict import Verdict
-from ortdiff.privacy import without_credentials
+from ortdiff.results.redaction import without_credentials
+from ortdiff.results.verdict import Verdict
+from ortdiff.storage import held
 from ortdiff.system.processes.supervisor import Finished, Supervisor, describe_exit
 
 PROGRAM = "mvn"

@@ -1,20 +1,21 @@
 """Lists and installs onnxruntime-node by running npm, so that the user's registry and login apply."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
 from pathlib import Path
 
 from ortdiff.agents.excerpts import beginning
-from ortdiff.builds.bindings.packages import NODE_PACKAGE
+from ortdiff.builds.compatibility import NODE_PACKAGE
 from ortdiff.builds.environments.import_check import TIMEOUT_S, Contents
 from ortdiff.builds.environments.native import library_in
 from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.builds.toolchains import find_tool
 from ortdiff.errors import OrtdiffError
-from ortdiff.model.verdict import Verdict
-from ortdiff.privacy import without_credentials
+from ortdiff.results.redaction import without_credentials
+from ortdiff.results.verdict import Verdict
 from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.processes.launch import TELEMETRY_OFF
 from ortdiff.system.processes.supervisor import Finished, Supervisor, describe_exit
@@ -68,7 +69,8 @@ def install(supervisor: Supervisor, recipe: Recipe, folder: Path) -> Contents:
     from ortdiff.builds.environments.execstack import clear_executable_stacks  # slow to import
 
     folder.mkdir()
-    (folder / "package.json").write_text('{"private": true}\n', encoding="utf-8")
+    manifest = {"private": True, "allowScripts": {NODE_PACKAGE: recipe.with_cuda}}  # as npm 12 needs
+    (folder / "package.json").write_text(json.dumps(manifest), encoding="utf-8")
     with contextlib.ExitStack() as cleanup:
         if settings := _project_settings():
             cleanup.callback(os.unlink, shutil.copy(settings, folder / ".npmrc"))  # it may hold a token
@@ -83,6 +85,11 @@ def install(supervisor: Supervisor, recipe: Recipe, folder: Path) -> Contents:
         raise BuildError(reason, output=finished.output)
     package = folder / "node_modules" / NODE_PACKAGE
     library = _keep_own_platform(package, _run_node(supervisor, folder, ""), recipe)
+    if recipe.with_cuda and not any(library.parent.glob("*providers_cuda*")):
+        reason = (
+            f"{NODE_PACKAGE} {recipe.version} came without CUDA: it has none, or npm ran no install script."
+        )
+        raise BuildError(reason, Verdict.UNAVAILABLE, finished.output)
     clear_executable_stacks(library.parent)
     _run_node(supervisor, folder, f"require('{NODE_PACKAGE}');")
     stamp = package / "__commit.txt"

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ortdiff.builds.bindings.catalog import BindingCatalog, has_client
-from ortdiff.builds.bindings.packages import package_of
-from ortdiff.builds.compatibility import BASE_PACKAGE, GPU_PACKAGE
+from ortdiff.builds.compatibility import BASE_PACKAGE, GPU_PACKAGE, package_of
 from ortdiff.builds.environments.cache import Environments
 from ortdiff.builds.recipe import Recipe
 from ortdiff.builds.releases import ReleaseFinder
@@ -13,7 +12,7 @@ from ortdiff.builds.requirements import Extra
 from ortdiff.builds.resolve import Resolver, Row
 from ortdiff.builds.specs import Keyword, Term
 from ortdiff.errors import InputError
-from ortdiff.model.build import Binding
+from ortdiff.results.build import Binding
 
 
 class BindingResolver(Resolver):

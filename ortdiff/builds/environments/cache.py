@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import re
 import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,7 +14,7 @@ import msgspec
 from packaging.version import Version
 
 from ortdiff.builds.bindings import maven, npm
-from ortdiff.builds.bindings.packages import binding_of
+from ortdiff.builds.compatibility import binding_of
 from ortdiff.builds.environments import conda
 from ortdiff.builds.environments.import_check import Contents, check_import, executable_stack
 from ortdiff.builds.environments.install import Installation, python_in
@@ -26,9 +28,9 @@ from ortdiff.builds.index.catalog import Catalog, as_file_name
 from ortdiff.builds.index.selection import nightly_index_of, select_wheel
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.recipe import BuildError, Recipe
-from ortdiff.model.build import Binding, Origin
-from ortdiff.model.verdict import Verdict
-from ortdiff.privacy import without_credentials
+from ortdiff.results.build import Binding, Origin
+from ortdiff.results.redaction import without_credentials
+from ortdiff.results.verdict import Verdict
 from ortdiff.storage import file_sha256, short_hash
 from ortdiff.system.processes.launch import worker_variables
 from ortdiff.system.processes.supervisor import Supervisor
@@ -77,8 +79,9 @@ class Environments:
         with contextlib.ExitStack() as in_use:
             environment = self._environment(recipe, in_use)
             if recipe.headers and not environment.native.headers:
-                headers = self._from_conda(recipe.version, in_use, headers_only=True).native.headers
-                environment = replace(environment, native=replace(environment.native, headers=headers))
+                other = self._from_conda(recipe.version, in_use, headers_only=True)
+                native = Native(environment.native.library, other.native.headers, other.contents.version)
+                environment = replace(environment, native=native)
             yield environment
 
     def _environment(self, recipe: Recipe, in_use: contextlib.ExitStack) -> Environment:
@@ -125,15 +128,17 @@ class Environments:
         def install(download_again: bool) -> Contents:
             return conda.install_conda(self.supervisor, release, entry.folder, headers_only)
 
-        self._build_and_lease(entry, recipe, ("headers only",) * headers_only, install, in_use)
-        return _native_environment(entry.folder, recipe.package, release)
+        contents = self._build_and_lease(
+            entry, recipe, (("headers only",) if headers_only else ()), install, in_use
+        )
+        return _native_environment(entry.folder, recipe.package, contents.version)
 
     def _from_registry(self, recipe: Recipe, in_use: contextlib.ExitStack) -> Environment:
         if binding_of(recipe.package) is not recipe.binding:
             raise BuildError(
                 f"ORT for {recipe.binding} has no build with this provider.", Verdict.UNAVAILABLE
             )
-        extras = ("cuda",) * recipe.with_cuda
+        extras = ("cuda",) if recipe.with_cuda else ()
         entry = CacheEntry.named("-".join([as_file_name(recipe.package), recipe.version, *extras]))
         client = npm if recipe.binding is Binding.NODE else maven
 
@@ -167,6 +172,14 @@ class Environments:
             entry.touch()
         return manifest.contents
 
+    def version_beside(self, requirement: str, package: str, python: str) -> str | None:
+        """The release of `package` that uv would install with the requirement. Raises BuildError."""
+        with tempfile.TemporaryDirectory(prefix="ortdiff-") as folder:
+            where = ("--python", str(self.interpreters.provide(python)), "--target", folder)
+            output = self._uv.install("--dry-run", *where, requirement, package).output
+        found = re.search(rf"^ \+ {re.escape(package)}==(\S+)", output, re.MULTILINE)
+        return found and found[1]
+
     def announce_downloads(self, recipes: Iterable[Recipe]) -> None:
         missing = {}
         for recipe in (each for each in recipes if each.python):
@@ -197,7 +210,7 @@ class Environments:
         """A build that failed is not tried again for each cell that needs it."""
         if entry in self._failed:
             raise self._failed[entry]
-        what = f"{recipe.package} {recipe.label or recipe.version}"
+        what = f"{recipe.row.package} {recipe.name}"
         self.say(f"rebuilding the damaged environment of {what}" if damaged else f"installing {what}")
         entry.discard()
         try:

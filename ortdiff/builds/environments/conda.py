@@ -9,8 +9,8 @@ from ortdiff.agents.excerpts import ending
 from ortdiff.builds.environments.import_check import Contents
 from ortdiff.builds.environments.native import find_headers, find_library, version_of
 from ortdiff.builds.recipe import BuildError
-from ortdiff.model.verdict import Verdict
-from ortdiff.privacy import without_credentials
+from ortdiff.results.redaction import without_credentials
+from ortdiff.results.verdict import Verdict
 from ortdiff.system.processes.supervisor import Supervisor
 
 PACKAGE = "onnxruntime-cpp"
@@ -31,7 +31,9 @@ def install_conda(supervisor: Supervisor, version: str, folder: Path, headers_on
         raise BuildError(reason, Verdict.UNAVAILABLE)
     spec = f"{PACKAGE}[version='{'<=' if headers_only else '=='}{version}',build='*cpu*']"
     command = [program, "create", "-y", "-p", str(folder), "--override-channels", "-c", "conda-forge"]
-    finished = supervisor.run([*command, *["--no-deps"] * headers_only, spec], os.environ, _TIMEOUT_S)
+    finished = supervisor.run(
+        [*command, *(["--no-deps"] if headers_only else []), spec], os.environ, _TIMEOUT_S
+    )
     library, output = find_library(folder), without_credentials(finished.output)
     if finished.status != 0 and _NO_SUCH_BUILD.search(output):
         raise BuildError(f"conda-forge has no {PACKAGE} {version} for this platform.", Verdict.UNAVAILABLE)

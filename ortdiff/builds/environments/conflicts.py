@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from ortdiff.builds.requirements import Extra
-from ortdiff.model.verdict import Conflict
+from ortdiff.results.verdict import Conflict
 
 
 def requirements_in(location: Path) -> list[str]:

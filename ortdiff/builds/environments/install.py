@@ -16,7 +16,7 @@ from ortdiff.builds.environments.virtualenv import Virtualenv, can_create
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.builds.recipe import BuildError, Recipe
 from ortdiff.builds.requirements import Extra
-from ortdiff.model.verdict import Verdict
+from ortdiff.results.verdict import Verdict
 from ortdiff.system.processes.supervisor import Finished
 
 _NO_SOLUTION = "No solution found"
@@ -95,14 +95,22 @@ class Installation:
             "--requirements": own + self._lines(constraints=False),
             "--constraints": self._lines(constraints=True) + self._own_constraints(),
             # Whichever ORT an extra package asks for, it gets the one under test.
-            "--overrides": [ort],
-            "--excludes": sorted(ORT_PACKAGES - {self.recipe.package}),
+            "--overrides": [ort, *self._overrides()],
+            "--excludes": sorted(ORT_PACKAGES - {self.recipe.package, *self.recipe.libraries}),
         }
         # The pinned numpy has no wheel for Windows on Arm, where uv would try to compile it.
         return self._install([*common, *(["--only-binary", "numpy"] if numpy_pin else [])], lists)
 
     def _lines(self, constraints: bool) -> list[str]:
-        return [_line(extra) for extra in self.recipe.extras if extra.is_constraint == constraints]
+        return [
+            _line(each)
+            for each in self.recipe.extras
+            if each.is_constraint == constraints and not each.is_override
+        ]
+
+    def _overrides(self) -> list[str]:
+        varied = self.recipe.varied and self.recipe.varied.extra
+        return [_line(extra) for extra in self.recipe.extras if extra.is_override or extra == varied]
 
     def _install(self, common: list[str], lists: dict[str, list[str]]) -> Finished:
         arguments = list(common)
@@ -113,7 +121,9 @@ class Installation:
                     path.write_text("\n".join(lines), encoding="utf-8")
                     cleanup.callback(path.unlink, missing_ok=True)  # a requirement's URL may hold a token
                     arguments += [option, path.as_uri()]  # uv splits a plain path at its spaces
-            return self.uv.install(*arguments)
+            return self.uv.install(
+                *arguments, indexes=(i for each in self.recipe.extras for i in each.indexes)
+            )
 
     def _raise_if_blocked(self, common: list[str], ort: str, failed: Finished) -> None:
         """If the build and the user's packages can each be installed, but not together."""
@@ -121,6 +131,7 @@ class Installation:
         theirs = {
             "--requirements": ["numpy", *self._lines(constraints=False)],
             "--constraints": self._lines(constraints=True),
+            "--overrides": self._overrides(),
             "--excludes": sorted(ORT_PACKAGES),
         }
         if self._install(trial, theirs).status != 0:
@@ -137,7 +148,7 @@ class Installation:
 
     def _raise_if_failed(self, finished: Finished) -> None:
         if finished.status != 0:
-            what = f"{self.recipe.package} {self.recipe.version}"
+            what = f"{self.recipe.row.package} {self.recipe.row.version}"
             raise BuildError(
                 f"Installing {what} failed: {cause_of_failure(finished)}", output=finished.output
             )

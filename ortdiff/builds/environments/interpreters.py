@@ -10,7 +10,7 @@ from pathlib import Path
 from ortdiff.builds.environments.uv import Uv
 from ortdiff.builds.environments.virtualenv import Virtualenv
 from ortdiff.builds.recipe import BuildError
-from ortdiff.model.verdict import Verdict
+from ortdiff.results.verdict import Verdict
 
 
 class Interpreters:

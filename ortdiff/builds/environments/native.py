@@ -6,13 +6,17 @@ from pathlib import Path
 
 _LIBRARY = re.compile(r"libonnxruntime(\.so(\.[\d.]+)?|(\.[\d.]+)?\.dylib)|onnxruntime\.dll")
 _LIBRARY_FOLDERS = ("lib", "lib64", "Library/bin", ".")
-_LINK_NAMES = ("libonnxruntime.so", "libonnxruntime.so.1")
+_LINK_NAMES = {
+    ".so": ("libonnxruntime.so", "libonnxruntime.so.1"),
+    ".dylib": ("libonnxruntime.dylib", "libonnxruntime.1.dylib"),
+}
 
 
 @dataclass(frozen=True)
 class Native:
     library: Path | None = None
     headers: Path | None = None
+    headers_version: str | None = None  # if they came apart from the library
 
 
 def find_library(root: Path) -> Path | None:
@@ -41,12 +45,12 @@ def linkable(library: Path, folder: Path) -> Path:
 
     A wheel has only the fully versioned name, so for a wheel this creates symbolic links in `folder`.
     """
-    if ".so" not in library.name or all((library.parent / name).exists() for name in _LINK_NAMES):
+    suffix = next((each for each in _LINK_NAMES if each in library.suffixes), None)
+    if suffix is None or all((library.parent / name).exists() for name in _LINK_NAMES[suffix]):
         return library
     folder.mkdir(exist_ok=True)
-    links = {path.name: path for path in library.parent.glob("lib*.so*")} | dict.fromkeys(
-        _LINK_NAMES, library
-    )
+    links = {path.name: path for path in library.parent.glob(f"lib*{suffix}*")}
+    links |= dict.fromkeys(_LINK_NAMES[suffix], library)
     for name, path in links.items():
         (folder / name).symlink_to(path)
     return folder / library.name

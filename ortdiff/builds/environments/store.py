@@ -19,9 +19,8 @@ import msgspec
 
 from ortdiff.builds.environments.import_check import Contents
 from ortdiff.builds.environments.install import python_in
-from ortdiff.locks import held, lock_named, try_lock
-from ortdiff.model.build import Origin
-from ortdiff.storage import cache_dir, write_atomically
+from ortdiff.results.build import Origin
+from ortdiff.storage import cache_dir, held, lock_named, try_lock, write_atomically
 
 _MANIFEST = "ortdiff.json"
 _NAME = re.compile(r".+-py[\w.]+-[0-9a-f]{16}|(onnxruntime-(cpp|node)|com\.microsoft\.onnxruntime\.\w+)-\d.+")

@@ -4,12 +4,13 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ortdiff.agents.excerpts import beginning
 from ortdiff.builds.index.pip_config import PipConfig
-from ortdiff.privacy import without_credentials
+from ortdiff.builds.requirements import Index
+from ortdiff.results.redaction import without_credentials
 from ortdiff.storage import cache_dir
 from ortdiff.system.processes.supervisor import Finished, Supervisor, describe_exit
 
@@ -43,14 +44,16 @@ class Uv:
     def run(self, *arguments: str) -> Finished:
         return self._run(arguments, {})
 
-    def install(self, *arguments: str) -> Finished:
-        return self._with_indexes(["pip", "install"], arguments)
+    def install(self, *arguments: str, indexes: Iterable[Index] = ()) -> Finished:
+        return self._with_indexes(["pip", "install"], arguments, list(dict.fromkeys(indexes)))
 
     def build_wheel(self, source: Path, interpreter: Path, out: Path) -> Finished:
         arguments = ["--no-sources", "--python", str(interpreter), "--out-dir", str(out), str(source)]
         return self._with_indexes(["build", "--wheel"], arguments)
 
-    def _with_indexes(self, command: list[str], arguments: Sequence[str]) -> Finished:
+    def _with_indexes(
+        self, command: list[str], arguments: Sequence[str], own: Sequence[Index] = ()
+    ) -> Finished:
         from ortdiff.builds.index.listing import local_path
         from ortdiff.builds.index.network import with_keyring_login  # slow to import
 
@@ -59,11 +62,14 @@ class Uv:
 
         config = self._config
         indexes = [with_keyring_login(url, config) for url in existing([*config.extra_indexes, config.index])]
+        named = (f"{each.name}={each.url}" if each.name else each.url for each in own if not each.is_flat)
         # Pass the URLs in variables: they may hold credentials, and any user can read a command line.
         variables = {
             "UV_DEFAULT_INDEX": "".join(indexes[-1:]),
-            "UV_INDEX": " ".join(indexes[:-1]),
-            "UV_FIND_LINKS": ",".join(existing(config.find_links)),
+            "UV_INDEX": " ".join([*named, *indexes[:-1]]),
+            "UV_FIND_LINKS": ",".join(
+                existing([*(each.url for each in own if each.is_flat), *config.find_links])
+            ),
             "UV_INSECURE_HOST": " ".join(config.trusted_hosts),
         }
         # pip takes the best version on any index, where uv would stop at the first that has the name.

@@ -11,7 +11,7 @@ import msgspec
 from ortdiff.builds.index.pip_config import PipConfig, as_url, read_pip_config
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.errors import OrtdiffError
-from ortdiff.privacy import without_credentials
+from ortdiff.results.redaction import without_credentials
 from ortdiff.storage import cache_dir, short_hash, write_atomically
 
 NIGHTLY_INDEX = "https://aiinfra.pkgs.visualstudio.com/PublicPackages/_packaging/ORT-Nightly/pypi/simple/"

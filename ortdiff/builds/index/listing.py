@@ -12,7 +12,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from ortdiff.builds.index.pip_config import PipConfig
 from ortdiff.builds.index.wheels import Wheel
 from ortdiff.errors import OrtdiffError
-from ortdiff.privacy import without_credentials
+from ortdiff.results.redaction import without_credentials
 
 
 class _Link(NamedTuple):

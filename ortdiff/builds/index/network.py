@@ -5,8 +5,14 @@ Import this module only when there is a URL to open, because requests takes 0.1 
 
 import contextlib
 import dataclasses
+import functools
+import importlib.util
+import json
 import os
+import shutil
 import ssl
+import subprocess
+import sys
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
@@ -18,12 +24,13 @@ from requests.utils import get_netrc_auth
 from urllib3 import Retry, disable_warnings
 from urllib3.exceptions import HTTPError, InsecureRequestWarning
 
-from ortdiff.builds.index.keyring import Login, keyring_command, keyring_login
 from ortdiff.builds.index.pip_config import PipConfig
-from ortdiff.privacy import without_credentials
+from ortdiff.results.redaction import without_credentials
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1, */*;q=0.01"
 _RETRIED_STATUSES, _BACKOFF_S = (500, 502, 503, 520, 527), 0.25  # pip's
+Login = tuple[str, str]  # the user and the password
+_TIMEOUT_S = 120  # the keyring may ask the user to unlock it
 
 
 class NetworkError(Exception):
@@ -149,3 +156,33 @@ def _root_cause(error: BaseException) -> str:
     while inner := error.__cause__ or error.__context__:
         error = inner
     return f"through the proxy: {error}" if is_proxy else str(error)
+
+
+def keyring_command(provider: str) -> tuple[str, ...]:
+    """Empty if there is no keyring to ask. `provider` is pip's `keyring-provider`."""
+    if provider in ("auto", "import") and importlib.util.find_spec("keyring"):
+        return sys.executable, "-P", "-m", "keyring"
+    program = shutil.which("keyring") if provider in ("auto", "subprocess") else None
+    return (program,) if program else ()
+
+
+@functools.cache
+def keyring_login(command: tuple[str, ...], index: str) -> Login | None:
+    """Looks under the index's URL and then under its host, for the user that the URL names, if any."""
+    user, parts = unquote(urlsplit(index).username or ""), urlsplit(without_credentials(index))
+    for service in (parts.geturl().rstrip("/") + "/", parts.netloc):
+        # Only keyring 25.2 and later can look for the user too.
+        words = ["get", service, user] if user else ["--mode=creds", "--output=json", "get", service]
+        try:
+            answer = subprocess.check_output(
+                [*command, *words],
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                text=True,
+                timeout=_TIMEOUT_S,
+            ).rstrip("\n")
+            found = {"username": user, "password": answer} if user else json.loads(answer)
+            return found["username"], found["password"]
+        except (OSError, subprocess.SubprocessError, ValueError, KeyError):
+            continue
+    return None

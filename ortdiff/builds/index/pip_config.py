@@ -1,6 +1,5 @@
 """Reads pip's index settings, which uv ignores, so that ortdiff installs from where pip would."""
 
-import codecs
 import configparser
 import locale
 import os
@@ -13,6 +12,7 @@ from pathlib import Path
 import platformdirs
 
 from ortdiff.errors import InputError
+from ortdiff.text_files import decoded
 
 DEFAULT_INDEX = "https://pypi.org/simple"
 _TIMEOUT_S, _RETRIES = 15.0, 5  # pip's defaults
@@ -59,13 +59,12 @@ def _values() -> dict[str, str]:
     parser = configparser.RawConfigParser(strict=False)
     for path in config_files():
         try:
-            content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-            text = content.decode(locale.getpreferredencoding(False), errors="replace")
+            text = decoded(path.read_bytes(), encoding=locale.getpreferredencoding(False))
             parser.read_string("\n".join(text.splitlines()))
         except OSError:
             continue
         except configparser.Error:  # its message quotes the line, which may hold a password
-            cure = "it must be plain text (not UTF-16) with [sections] of 'name = value' lines"
+            cure = "it must be plain text with [sections] of 'name = value' lines"
             raise InputError(f"{path}: cannot read pip's settings; {cure}") from None
     pairs = [pair for name in ("global", "install") if name in parser for pair in parser.items(name)]
     pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]

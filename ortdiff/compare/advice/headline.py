@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from packaging.version import Version
 
+from ortdiff.builds.compatibility import NODE_PACKAGE
 from ortdiff.compare.advice.releases import cures, leak_of
-from ortdiff.model.advice import Avoid, Candidate, Remedy
-from ortdiff.model.cell import Cell
-from ortdiff.model.verdict import Verdict
+from ortdiff.results.advice import Avoid, Candidate, Owner, Remedy
+from ortdiff.results.cell import Cell
+from ortdiff.results.verdict import Verdict
 from ortdiff.units import format_size
 
 
@@ -21,6 +22,7 @@ def headline_of(
 ) -> tuple[str, str | None]:
     """The sentence, and the pin that goes with it. `remedy` is the best of the effective ones."""
     here, package = current.name, current.build.package
+    named = f"{package} " if current.build.ort else ""
     leaks = current.verdict is Verdict.LEAK
     if not current.verdict.is_evidence:
         meanwhile = f"; meanwhile, {remedy.setting} {remedy.effect}" if remedy else ""
@@ -34,19 +36,19 @@ def headline_of(
     is_upgrade = best is not None and Version(best.version) >= Version(current.version)
     if best and (remedy is None or (is_upgrade and _beats(best, current, candidates, remedy))):
         move = (
-            f"Upgrade to {best.name}"
+            f"Upgrade {named}to {best.name}"
             if is_upgrade
-            else f"Pin to {best.name}, as no later release {'that your pins allow ' * blocked}cured it"
+            else f"Pin {named}to {best.name}, as no later release {'that your pins allow ' * blocked}cured it"
         )
         differs = any(each.cell == best.id and each.outputs_agree is False for each in candidates)
-        caution = "; check its outputs first, since they differ" * differs
+        caution = "; check its outputs first, since they differ" if differs else ""
         return f"{move}: {_gain(best, current, candidates)}{caution}.", pin_of(package, best.version)
     ceiling = avoid[0].versions[0] if avoid else None
     pin, below = (
         (_pin_below(ceiling, current, others), f", and pin below {ceiling}") if ceiling else (None, "")
     )
     if remedy:
-        return f"Keep {here} and set {remedy.setting}{below}: it {remedy.effect}.", pin
+        return f"Keep {named}{here} and set {remedy.setting}{below}: it {remedy.effect}.", pin
     state = f"it leaks {leak_of(current)}" if leaks else "it does not leak"
     if lacks_comparison(current, others):
         if _are_all_blocked(others):
@@ -56,9 +58,18 @@ def headline_of(
             )
         verdicts = ", ".join(dict.fromkeys(cell.verdict for cell in others))
         return f"No advice on {here}: {state}, but no other build gave a verdict ({verdicts}).", None
+    if leaks and current.owner is Owner.USER:
+        held = f", in {current.held_by}" if current.held_by else ""
+        return (
+            f"Mend the program: it leaks {leak_of(current)} itself{held}, which no release or setting cures.",
+            pin,
+        )
     ending = "helps; 'ortdiff explain' shows where it is allocated" if leaks else "needs much less memory"
-    ending += "; your pins block later releases, which may cure it" * (leaks and blocked)
-    return f"Stay on {here}{below}: {state}, and no release or setting that was measured {ending}.", pin
+    ending += "; your pins block later releases, which may cure it" if leaks and blocked else ""
+    return (
+        f"Stay on {named}{here}{below}: {state}, and no release or setting that was measured {ending}.",
+        pin,
+    )
 
 
 def on_others(others: Sequence[Cell]) -> str:
@@ -93,20 +104,20 @@ def pin_of(package: str, version: str, up_to: str | None = None) -> str:
         names = f"<groupId>{group}</groupId><artifactId>{artifact}</artifactId>"
         wanted = f"[{version},{up_to}]" if up_to else version
         return f"<dependency>{names}<version>{wanted}</version></dependency>"
-    if package.endswith("-node"):
+    if package == NODE_PACKAGE:
         return f'"{package}": "{version} - {up_to}"' if up_to else f'"{package}": "{version}"'
     return package + (f">={version},<={up_to}" if up_to else f"=={version}")
 
 
 def _saving(best: Cell, current: Cell, candidates: Sequence[Candidate]) -> int:
-    costs = {each.cell: each.cost.steady_bytes for each in candidates if each.cost}
-    by_trial = costs[current.id] - costs[best.id] if {current.id, best.id} <= costs.keys() else 0
+    costs = {each.cell: each.cost.steady_bytes for each in candidates if each.cost and each.cost.steady_bytes}
+    by_trial = costs[current.id] - costs[best.id] if {current.id, best.id} <= costs.keys() else None
     live = (
         current.footprint.steady_bytes - best.footprint.steady_bytes
         if current.footprint and best.footprint
         else 0
     )
-    return max(by_trial, live)
+    return live if by_trial is None else by_trial
 
 
 def _beats(best: Cell, current: Cell, candidates: Sequence[Candidate], remedy: Remedy) -> bool:

@@ -1,16 +1,16 @@
-"""Which measured builds are better or worse than the current one."""
+"""Which measured builds are better or worse than the current one, and which the user's pins rule out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from ortdiff.compare.transitions import compare, rules_out
-from ortdiff.model.advice import Avoid
-from ortdiff.model.cell import Cell
-from ortdiff.model.result import Change
-from ortdiff.model.verdict import Verdict
+from ortdiff.results.advice import Avoid
+from ortdiff.results.cell import Cell
+from ortdiff.results.result import Change
+from ortdiff.results.verdict import Verdict
 from ortdiff.units import format_size
-from ortdiff.verdict.wording.figures import pace
+from ortdiff.verdict.wording import leak_size, pace
 
 _WORSE = (Change.APPEARED, Change.WORSENED, Change.FOOTPRINT_UP)
 
@@ -60,7 +60,7 @@ def to_avoid(current: Cell, newer: Sequence[Release]) -> tuple[Avoid, ...]:
         if kind and (objection := stretch[0][1]):
             releases = newer[stretch[0][0] : stretch[-1][0] + 1]
             seen = ", ".join(release.version for release in releases if release.cell)
-            basis = f" (measured on {seen}; the others lie between)" * (len(stretch) < len(releases))
+            basis = f" (measured on {seen}; the others lie between)" if len(stretch) < len(releases) else ""
             found.append(
                 Avoid(versions=tuple(each.version for each in releases), reason=objection[1] + basis)
             )
@@ -93,4 +93,25 @@ def _objection(current: Cell, cell: Cell) -> tuple[str, str] | None:
 
 def leak_of(cell: Cell) -> str:
     rate = cell.byte_rate
-    return pace(rate, cell.axis) if rate else str(cell.signal)
+    return pace(rate, cell.axis) if rate else leak_size(cell)
+
+
+def blocked_releases(cells: Sequence[Cell], newest: str | None) -> tuple[str, ...]:
+    """A sentence for each stretch of `cells` with one cause. `newest` is the last release, if known."""
+    sentences = []
+    for conflicts, group in groupby(cells, key=lambda cell: cell.conflicts):
+        if conflicts is None:
+            continue
+        first, *others = (cell.name for cell in group)
+        span = (
+            first
+            if not others
+            else f"{first} and later"
+            if others[-1] == newest
+            else f"{first} to {others[-1]}"
+        )
+        cause = f"{'need' if others else 'needs'} {'; and '.join(map(str, conflicts))}"
+        sentences.append(
+            f"{span} {cause if conflicts else 'cannot be installed beside what your packages need'}."
+        )
+    return tuple(sentences)

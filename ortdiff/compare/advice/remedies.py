@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 
 from ortdiff.compare.advice.releases import cures, improves
-from ortdiff.model.advice import Cost
-from ortdiff.model.cell import Cell, Settings
-from ortdiff.model.finding import Memory
-from ortdiff.model.recording import Capability
-from ortdiff.model.verdict import Verdict
+from ortdiff.results.advice import Cost, Remedy
+from ortdiff.results.cell import Cell, Settings
+from ortdiff.results.finding import Memory
+from ortdiff.results.recording import Capability
+from ortdiff.results.verdict import Verdict
 from ortdiff.settings.table import SETTINGS, Suspect
 from ortdiff.units import MIB, format_size
-from ortdiff.verdict.wording import describe_as_clause
-from ortdiff.verdict.wording.figures import pace, under_limit
+from ortdiff.verdict.wording import pace, under_limit
 
 _SAVING_BYTES, _SAVING_SHARE = 16 * MIB, 0.1
-_ARENA_SAVING_BYTES = 8 * MIB
+_LEAST_BYTES = 8 * MIB
 
 
 def worth_trying(current: Cell, language: str | None) -> list[Settings]:
@@ -52,32 +51,67 @@ def effect_on_leak(current: Cell, tried: Cell) -> tuple[bool, str]:
     if tried.ineffective_settings:
         return False, "did not take effect"
     if cures(tried, current):
-        return True, f"stops the leak ({under_limit(tried)})"
+        return True, f"stops the leak ({under_limit(tried.byte_limit, tried)})"
     if tried.verdict.rules_out_leak:
         return False, "no leak showed, but the run could not rule it out"
     if tried.verdict is not Verdict.LEAK:
-        return False, f"{tried.verdict}: {describe_as_clause(tried)}"
+        return False, f"{tried.verdict}: {tried.reason.removesuffix('.')}"
     rate = tried.byte_rate
     speed = f" {pace(rate, tried.axis)}" if rate else ""
     return (True, f"cuts the leak to{speed}") if improves(tried, current) else (False, f"still leaks{speed}")
 
 
+def savings(base: Cost, cost: Cost) -> tuple[int, int]:
+    """At the peak, which is what gets a process killed, and over the whole run."""
+    return base.peak_bytes - cost.peak_bytes, (base.steady_bytes or 0) - (cost.steady_bytes or 0)
+
+
 def saves(base: Cost, cost: Cost) -> bool:
-    """A lower steady level is no gain if the peak, which is what gets a process killed, rises by as much."""
-    saved = base.steady_bytes - cost.steady_bytes
-    enough = saved >= max(_ARENA_SAVING_BYTES, _SAVING_SHARE * base.steady_bytes)
-    return enough and cost.peak_bytes - base.peak_bytes < saved
+    """Enough of either, without losing as much of the other."""
+    peak, level = savings(base, cost)
+    shares = (peak, base.peak_bytes), (level, base.steady_bytes or 0)
+    return peak + level > 0 and any(saved >= max(_LEAST_BYTES, _SAVING_SHARE * of) for saved, of in shares)
+
+
+def worth_of(remedy: Remedy) -> float:
+    """A saving that doubles the time counts half."""
+    return ((remedy.saved_bytes or 0) + (remedy.peak_saved_bytes or 0)) / max(1, remedy.time_factor or 1)
+
+
+def time_factor(base: Cost | None, cost: Cost | None) -> float | None:
+    return (
+        round(cost.step_seconds / base.step_seconds, 2)
+        if base and cost and base.step_seconds and cost.step_seconds
+        else None
+    )
+
+
+def on_time(base: Cost | None, cost: Cost | None) -> str:
+    """A clause on what a change costs in time. It is empty where nothing was timed."""
+    if not (base and cost and base.step_spread and cost.step_spread and (factor := time_factor(base, cost))):
+        return ""
+    if cost.step_spread[0] == cost.step_spread[1]:  # one process says little
+        return ""
+    if factor == 1 or (
+        cost.step_spread[0] <= base.step_spread[1] and base.step_spread[0] <= cost.step_spread[1]
+    ):
+        return ", at about the same speed"
+    return f", and takes {abs(factor - 1):.0%} {'more' if factor > 1 else 'less'} time"
 
 
 def effect_on_memory(base: Cost, cost: Cost) -> tuple[bool, str]:
-    saved, higher = base.steady_bytes - cost.steady_bytes, cost.peak_bytes - base.peak_bytes
+    def change(what: str, before: int, after: int) -> str:
+        if abs(before - after) < max(_LEAST_BYTES, _SAVING_SHARE / 2 * before):
+            return f"leaves {what} as it is"
+        verb = "cuts" if after < before else "raises"
+        return f"{verb} {what} from {format_size(before)} to {format_size(after)}"
+
+    peak = change("the peak", base.peak_bytes, cost.peak_bytes)
+    level = change("the median over time", base.steady_bytes or 0, cost.steady_bytes or 0)
     if saves(base, cost):
-        return True, f"saves {format_size(saved)}"
-    if higher >= _ARENA_SAVING_BYTES:
-        return False, f"raises the peak by {format_size(higher)}"
-    return (
-        False,
-        f"costs {format_size(-saved)} more" if -saved >= _ARENA_SAVING_BYTES else "saves little or nothing",
+        return True, f"{peak}, {level}{on_time(base, cost)}"
+    return False, next(
+        (each for each in (peak, level) if each.startswith("raises")), "saves little or nothing"
     )
 
 

@@ -17,12 +17,11 @@ from ortdiff.measure.program.pacing import LATE_S
 from ortdiff.measure.program.phases import FEWEST_ITERATIONS, joint_phases, phases_of
 from ortdiff.measure.program.watched import Program
 from ortdiff.measure.source import RunPlan
-from ortdiff.model.facts import Facts, ScriptFacts
-from ortdiff.model.recording import Recording
-from ortdiff.model.signals import Signal
-from ortdiff.model.verdict import Verdict
-from ortdiff.verdict.host import judge_host
-from ortdiff.verdict.stop import MIN_TIME_SHARE
+from ortdiff.results.facts import Facts, ScriptFacts
+from ortdiff.results.recording import Recording
+from ortdiff.results.signals import Signal
+from ortdiff.verdict.rise import HORIZON_SHARE
+from ortdiff.verdict.rule import host_evidence
 
 _SET_UP_ITERATIONS = 4  # a new site among the first few starts no phase worth the name
 
@@ -71,10 +70,10 @@ class Course:
         if part.seconds[-1] < self._next_look_s:
             return False
         self._next_look_s, limits = part.seconds[-1] * 1.1, self._program.limits
-        has_min_time = part.seconds[-1] >= MIN_TIME_SHARE * limits.timeout_s
+        has_min_time = part.seconds[-1] >= HORIZON_SHARE * limits.timeout_s
         is_repeat = self._plan.compares_from is not None and position >= self._plan.compares_from
         if not (places := self._places()):  # only time can show whether another loop follows
-            return has_min_time or is_repeat or judge_host(part, limits).verdict is Verdict.LEAK
+            return has_min_time or is_repeat or bool(host_evidence(part, limits).leaks)
         peer, outline, frames = places[0]
         if outline.is_endless(frames):
             return True

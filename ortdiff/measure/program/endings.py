@@ -1,14 +1,15 @@
-"""The ways in which a child's run can end before the recorder stops it."""
+"""The ways in which a child's run can end, and the lines of its output that mark its progress."""
 
 import re
+import time
 
 from ortdiff.agents.excerpts import beginning
-from ortdiff.agents.protocol import EXHAUSTED, Error
+from ortdiff.agents.protocol import Error, exhausted_in
 from ortdiff.measure.source import Halted
-from ortdiff.model.measurement import Limits
-from ortdiff.model.recording import Stop
-from ortdiff.model.signals import Sample, Signal
-from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.results.measurement import Limits
+from ortdiff.results.recording import Stop
+from ortdiff.results.signals import Sample, Signal
+from ortdiff.results.verdict import Failure, Verdict
 from ortdiff.system.platforms import PLATFORM
 from ortdiff.system.processes.supervisor import Child, describe_exit
 
@@ -22,6 +23,10 @@ _OUR_LINES = re.compile(
 )
 _REJECTED = "RejectedInputs: "  # the exception that the scenario of a model target raises
 _ARGPARSE = re.compile(r"^\S+: error: (.+)", re.MULTILINE)
+_LONGEST_LINE = 4096
+_FELL_BACK = re.compile(
+    r"Falling back to \[|Failed to create \w+ExecutionProvider|is not in available provider"
+)
 
 
 def own_output(child: Child) -> str:
@@ -45,11 +50,9 @@ def unexpected_end(child: Child, subject: str = "The process") -> Halted:
         refusal, said = _ARGPARSE.search(output), output.strip().rpartition("\n")[2].strip().removesuffix(".")
         ending += f": {beginning(said, 400)}" if said else ""
         ending = f"refused its arguments: {refusal[1].strip()}; give them after --" if refusal else ending
-    exhausted = next(
-        (Stop(name) for name, words in EXHAUSTED.items() if re.search(words, output[-3000:])), None
-    )
+    exhausted = exhausted_in(output[-3000:])
     failure = Failure(Verdict.CRASHED if crashed else Verdict.ERROR, f"{subject} {ending}.", output or None)
-    return Halted((status and exhausted) or Stop.FAILURE, failure)
+    return Halted(Stop(exhausted) if status and exhausted else Stop.FAILURE, failure)
 
 
 def failure_from(error: Error, subject: str = "The scenario") -> Failure:
@@ -61,3 +64,29 @@ def failure_from(error: Error, subject: str = "The scenario") -> Failure:
     else:
         verdict, reason = Verdict.ERROR, f"{subject} raised {summary}."
     return Failure(verdict, reason, error.traceback or None, error.missing_attribute)
+
+
+class OutputWatcher:
+    def __init__(self, count: str | None, ready: str | None) -> None:
+        self._count, self._ready = (re.compile(text) if text else None for text in (count, ready))
+        self._partial = b""
+        self._counted_at = float("-inf")
+        self.count = self.crashes = 0  # the latter as faulthandler reports them
+        self.awaits_ready_line = bool(ready)
+        self.is_ready = self.fell_back = False
+
+    def feed(self, chunk: bytes) -> None:
+        *lines, rest = re.split(rb"\r\n?|\n", self._partial + chunk)
+        self._partial = rest[-_LONGEST_LINE:]
+        for line in (raw[:_LONGEST_LINE].decode(errors="replace") for raw in lines):
+            self.is_ready |= bool(self._ready and self._ready.search(line))
+            self.crashes += line.startswith("Fatal Python error: ")
+            self.fell_back |= bool(_FELL_BACK.search(line))
+            if found := self._count and self._count.search(line):
+                # A number in the first group is the count so far. Otherwise the line is one more.
+                number = (found[1] or "").replace(",", "") if found.re.groups else ""
+                self.count = max(self.count, int(number)) if number.isdecimal() else self.count + 1
+                self._counted_at = time.monotonic()
+
+    def is_stalled(self, run_s: float) -> bool:
+        return time.monotonic() - self._counted_at > run_s / 3

@@ -1,89 +1,115 @@
-"""Asks what holds the heaps of a program's processes: lost blocks, or Python's containers."""
+"""Decides when to read a program's ledgers, to scan for lost blocks, and to count Python's containers."""
 
 import contextlib
-import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
+from ortdiff.measure.program.containers import COST_FACTOR, GrowingContainers, joined
 from ortdiff.measure.program.hub import Gone, Hub, Peer
-from ortdiff.measure.program.inspection import GrowingContainers, LostBlocks, joined
 from ortdiff.measure.program.pacing import LATE_S
+from ortdiff.measure.program.phases import FEWEST_ITERATIONS
 from ortdiff.measure.program.watched import Program
 from ortdiff.measure.source import RunPlan
-from ortdiff.model.facts import Container
-from ortdiff.model.recording import Recording, Role, Series
-from ortdiff.model.signals import METERS, Sample, Signal
-from ortdiff.plan.target import Kind
-from ortdiff.units import KIB
-from ortdiff.verdict.stop import scan_period_s
+from ortdiff.results.facts import Container
+from ortdiff.results.ledger import Ledger
+from ortdiff.system.ledger.header import header_of
+from ortdiff.targets.target import Kind
+from ortdiff.verdict.ledger import needs_a_scan
 
-_SCAN_PERIOD_S = 0.5  # many programs end within seconds, and only lost blocks tell a native leak from a cache
-_HURRIED_COST_FACTOR = 2  # while the heap falls, only lost blocks can show a leak
-_FALL_BYTES = 256 * KIB
+if TYPE_CHECKING:
+    from ortdiff.measure.program.accounts import Accounts
+
+_EPOCH_GROWTH = 1.06  # so that no length of the run need be known in advance
+_FIRST_SCAN_S, _SCAN_GROWTH = 0.5, 1.3
 
 
 class Holders:
     def __init__(self, program: Program, hub: Hub, plan: RunPlan) -> None:
-        self._hub, self._plan, target = hub, plan, program.target
-        period_s = scan_period_s(program.limits) if target.takes_steps else _SCAN_PERIOD_S
-        self._lost = LostBlocks(period_s, may_stop=not target.command)
+        self._hub, self._plan, self._target = hub, plan, program.target
+        self._accounts: Accounts | None = None
         self._followed: dict[Peer, GrowingContainers] = {}
-        self._origin, self._is_script = 0, target.kind is Kind.SCRIPT
-        self._began: float | None = None
-        self._last_scan: tuple[int, int] | None = None  # its position, and the bytes
+        self._heaps: Mapping[int, int] = {}
+        self._origin = self._most_heap = 0
+        self._began = self._scan_due = 0.0
         hub.on_ending = self._scan_at_the_end
+
+    def close(self) -> None:
+        if self._accounts:
+            self._accounts.close()
+
+    @property
+    def ledger(self) -> Ledger | None:
+        return self._accounts.ledger if self._accounts else None
 
     @property
     def containers(self) -> tuple[Container, ...]:
         # A worker that was replaced holds nothing any more. Once all have ended, their last counts stand.
-        live = [peer for peer in self._followed if not peer.is_gone] or self._followed
-        return joined(each for peer in live for each in self._followed[peer].found)
+        live = [peer for peer in self._followed if not peer.is_gone]
+        peers = live if any(peer.iterations for peer in live) else self._followed
+        return joined(each for peer in peers for each in self._followed[peer].found)
 
-    def look(
-        self, so_far: Recording, sample: Sample, heaps: Mapping[int, int], position: int, origin: int
-    ) -> Sample:
+    @property
+    def kept_across_phases(self) -> str | None:
+        return next(filter(None, (each.kept_across_phases for each in self._followed.values())), None)
+
+    def look(self, heaps: Mapping[int, int], position: int, origin: int) -> None:
         """At a checkpoint. `heaps` are by pid, and the latest phase began after `origin`."""
-        live, now = self._hub.live, time.monotonic()
-        self._began = self._began or now
-        if max(so_far.second_half(Signal.HEAP), default=0) > sample.get(Signal.HEAP, 0) + _FALL_BYTES:
-            self._lost.cost_factor = _HURRIED_COST_FACTOR
-        # A run of a fixed length cannot wait for the two scans that show a leak beside a capped cache.
-        length = self._plan.iterations or math.inf
-        is_halfway = so_far.length < length / 2 <= position
-        lost = self._scan(heaps, sample, position >= length)
-        for peer in (peer for peer in live if peer.is_python and peer.seen.status is None):
-            followed = self._followed.setdefault(peer, GrowingContainers(peer, self._is_script))
+        now, self._heaps = time.monotonic(), heaps
+        if not self._began:
+            self._began, self._scan_due = now, now + _FIRST_SCAN_S
+            if any(map(header_of, heaps)):
+                from ortdiff.measure.program.accounts import Accounts
+
+                self._accounts = Accounts()
+        scans = False
+        ledger, heap = self.ledger, sum(heaps.values())
+        epoch_began = max([origin, *ledger.at[-1:]]) if ledger else 0
+        # A fast leak that begins late may end the run within one epoch.
+        if ledger and (
+            position - origin >= _EPOCH_GROWTH * (epoch_began - origin)
+            or heap >= _EPOCH_GROWTH * self._most_heap
+        ):
+            self._most_heap = max(self._most_heap, heap)
+            self._read(position, scans := now >= self._scan_due and needs_a_scan(ledger))
+        for peer in (peer for peer in self._hub.live if peer.is_python and peer.seen.status is None):
+            followed = self._followed.setdefault(
+                peer, GrowingContainers(peer, self._target.kind in (Kind.SCRIPT, Kind.COMMAND))
+            )
             if origin > self._origin:
                 followed.restart(origin)
-            own = {Signal.HEAP.value: heaps[peer.pid]} if peer.pid in heaps else {}
             with contextlib.suppress(Gone):
-                followed.follow(position, lost | own, max(self._plan.deadline, now) + LATE_S, is_halfway)
+                followed.follow(position, heaps.get(peer.pid), max(self._plan.deadline, now) + LATE_S, scans)
         self._origin = origin
-        return lost or (self._scan(heaps, sample, True) if is_halfway else {})
 
-    def _scan(self, heaps: Mapping[int, int], sample: Sample, is_needed: bool) -> Sample:
-        pids = list(heaps) if all(peer.seen.allocator in ("glibc", None) for peer in self._hub.live) else []
-        at_once = is_needed and any(each.cap for each in self.containers)
-        return self._lost.sample(pids, sample, time.monotonic() - (self._began or 0), at_once)
-
-    def count(self, recording: Recording, deadline: float) -> bool:
-        """Brings the containers up to date. Returns whether that showed a cap that was not known."""
-        shows_a_cap = False
-        for followed in self._followed.values():
+    def look_closely(
+        self, position: float, deadline: float, counts: bool, cleans_up: Callable[[], object]
+    ) -> None:
+        """Brings the ledger up to date, and with `counts` the containers, before a verdict rests on them."""
+        if (ledger := self.ledger) and ledger.at and ledger.scanned_at < position:
+            scans = needs_a_scan(ledger)
+            if scans or ledger.at[-1] < position:
+                cleans_up()  # the agent's own work since the checkpoint has left garbage
+                self._read(position, scans)
+        for followed in self._followed.values() if counts else ():
             with contextlib.suppress(Gone):
-                shows_a_cap |= followed.count_at_end(recording, deadline)
-        return shows_a_cap
+                followed.count_at_end(position, deadline)
+
+    def _read(self, position: float, scans: bool) -> None:
+        assert self._accounts
+        began, pythons = time.monotonic(), {peer.pid for peer in self._hub.live if peer.is_python}
+        self._accounts.read(
+            self._heaps.keys(), position, pythons if scans else None, not self._target.command
+        )
+        if scans:
+            now = time.monotonic()
+            self._scan_due = max(
+                now + COST_FACTOR * (now - began), self._began + _SCAN_GROWTH * (now - self._began)
+            )
 
     def _scan_at_the_end(self, peer: Peer) -> None:
-        """Whatever was queued has drained by now."""
-        is_alone = peer.iterations == self._hub.iterations and peer.seen.allocator == "glibc"
-        if is_alone and self._lost.cost_factor == _HURRIED_COST_FACTOR and self._plan.role is Role.MAIN:
-            found = self._lost.sample([peer.pid], {Signal.HEAP: -1, Signal.RSS: 0}, 0, at_once=True)
-            self._last_scan = (peer.iterations, found[Signal.LOST]) if found else None
-
-    def add_last_scan(self, recording: Recording) -> None:
-        """The point lies just past the last checkpoint."""
-        if self._last_scan and self._last_scan[0] > recording.length:
-            series = recording.series.setdefault(Signal.LOST, Series(METERS[Signal.LOST]))
-            series.at.append(self._last_scan[0])
-            series.values.append(self._last_scan[1])
+        """A program in C has dropped its own pointers by now, so that tells only what a brief one lost."""
+        is_brief = self._hub.iterations < FEWEST_ITERATIONS
+        accounts = self._accounts if peer.iterations == self._hub.iterations else None
+        if accounts and (is_brief or (peer.is_python and needs_a_scan(accounts.ledger))):
+            accounts.scan_at_the_end(peer.pid, peer.is_python, is_brief)

@@ -17,7 +17,7 @@ import msgspec
 from ortdiff.agents.protocol import Agent, PythonAgent, Reply, Seen
 from ortdiff.measure.program.endings import WATCH_S, failure_from
 from ortdiff.measure.source import Halted
-from ortdiff.model.recording import Stop
+from ortdiff.results.recording import Stop
 
 _LONGEST_GREETING = 200
 _IS_EXITING = 0x4  # among the kernel's flags of a process
@@ -101,9 +101,9 @@ class Peer:
         self.send(request, *args, **keywords)
         return self.answer(deadline, request)
 
-    def resume(self, steps: int = -1, milliseconds: int = -1, tidy: bool = False) -> None:
+    def resume(self, steps: int = -1, milliseconds: int = -1, cleans_up: bool = False) -> None:
         self.is_held = False
-        self.send(Agent.resume, steps, milliseconds, tidy)
+        self.send(Agent.resume, steps, milliseconds, cleans_up)
 
 
 def _decoded(line: bytes, kind: type[R]) -> R:
@@ -119,7 +119,7 @@ class Hub:
         self.first: Peer | None = None
         self.statuses: dict[int, int] = {}  # by pid, as the probe has told them
         self.on_wait: Callable[[], None] = lambda: None  # it may raise Halted
-        self.on_ending: Callable[[Peer], None] = lambda peer: None  # a Python rests, just before its exit
+        self.on_ending: Callable[[Peer], None] = lambda peer: None  # it rests, just before its exit
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
 
@@ -163,6 +163,8 @@ class Hub:
         self.statuses[pid] = ending[0]
         for each in (each for each in self.peers if each.pid == pid and not each.is_python):
             each.seen.iterations = ending[1]
+            if ending[2]:
+                self.on_ending(each)
         return -1
 
     def _note_gone(self, peer: Peer) -> None:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ortdiff.model.measurement import Checks, Library
-from ortdiff.plan.cells import CellSpec
+from ortdiff.results.measurement import Checks, Library
 from ortdiff.settings.table import ALLOCATORS
+from ortdiff.targets.cells import CellSpec
 
 # Not a provider's library, nor an add-on such as onnxruntime-genai.
 ORT_ITSELF = re.compile(r"(lib)?onnxruntime(4j_jni|_binding|_pybind11_state)?\.")

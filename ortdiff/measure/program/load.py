@@ -8,13 +8,12 @@ from dataclasses import dataclass
 
 import psutil
 
-from ortdiff.measure.program.endings import WATCH_S, unexpected_end
-from ortdiff.measure.program.output import OutputWatcher
+from ortdiff.measure.program.endings import WATCH_S, OutputWatcher, unexpected_end
 from ortdiff.measure.program.watched import Program
 from ortdiff.measure.source import Halted
-from ortdiff.model.recording import Stop
-from ortdiff.model.signals import Signal
-from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.results.recording import Stop
+from ortdiff.results.signals import Signal
+from ortdiff.results.verdict import Failure, Verdict
 from ortdiff.system.processes.supervisor import Child, OnOutput
 from ortdiff.system.sampler import sample_tree
 

@@ -7,10 +7,10 @@ from ortdiff.measure.program.endings import own_output
 from ortdiff.measure.program.load import Rounds
 from ortdiff.measure.program.watched import Program
 from ortdiff.measure.source import Checkpoint, Halted, Process
-from ortdiff.model.facts import Facts, Unprobed
-from ortdiff.model.recording import Axis, Recording, Stop
-from ortdiff.model.signals import Sample, Signal
-from ortdiff.system.sampler import activity_of, sample_tree
+from ortdiff.results.facts import Facts, Unprobed
+from ortdiff.results.recording import Axis, Recording, Stop
+from ortdiff.results.signals import Sample, Signal
+from ortdiff.system.sampler import activity_of, sample_tree, waited_ms
 
 _POLL_S = 0.01
 _START_UP_S = 0.5  # stands in for the first step, where nothing marks it
@@ -44,6 +44,8 @@ class OutsideProcess(Process):
         if so_far.axis is not Axis.SECOND:
             step_s = (self._sampled_at - before) / (position - so_far.length)
             sample[Signal.STEP_NS] = max(1, round(1e9 * step_s))
+        else:
+            sample[Signal.WAITED_MS] = waited_ms(self.pids())
         # On any other axis, progress is itself a sign of work.
         if self._program.note_libraries() and so_far.axis is Axis.SECOND:
             earlier, self._activity = self._activity, activity_of(self.pids())

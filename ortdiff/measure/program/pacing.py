@@ -10,13 +10,14 @@ from ortdiff.measure.program.hub import Hub
 from ortdiff.measure.program.load import Rounds
 from ortdiff.measure.program.watched import Program
 from ortdiff.measure.source import Halted
-from ortdiff.model.recording import Stop
+from ortdiff.results.recording import Stop
 
 _LEAST_STALL_S, _STALL_FACTOR = 10.0, 4  # the latter, of the longest wait for an iteration so far
 _LOOK_S = 0.5  # between questions to agents that have not reached their checkpoint
 _LEAST_GRACE_S, _MOST_GRACE_S = 0.02, 1.0  # for the other workers to end the iteration that they are in
 _LONG_ROUND_S = 2.0  # checkpoints are then taken under load, or there would be too few
 _FEWEST_ROUNDS = 20
+_HANG_SHARE = 1 / 8  # of the run, without an iteration
 _GRACE_S = 1.0  # for the iteration that is under way when time runs out
 LATE_S = 10.0  # for an answer to a question that was asked as time ran out
 
@@ -40,7 +41,7 @@ class Pacer(ABC):
         """Whether it has reached its first checkpoint, or made its first Run under load."""
 
     @abstractmethod
-    def run(self, steps: int, seconds: float, tidy: bool) -> None:
+    def run(self, steps: int, seconds: float, cleans_up: bool) -> None:
         """Raises Stalled too."""
 
     @abstractmethod
@@ -64,6 +65,11 @@ class Pacer(ABC):
                 raise Stalled
             self._progress = before, now
 
+    def has_hung(self) -> bool:
+        """Ask once it is overdue. A pause that began just before the time limit may be its own end."""
+        began, limit = self._program.began, self._program.deadline
+        return time.monotonic() < limit or limit - self._progress[1] > _HANG_SHARE * (limit - began)
+
     def _look(self, deadline: float) -> None:
         self._looked_at = time.monotonic()
         self.note_progress(self._hub.update(deadline))
@@ -80,13 +86,13 @@ class LoopPacer(Pacer):
     def has_begun(self) -> bool:
         return any(peer.is_held for peer in self._hub.peers)
 
-    def run(self, steps: int, seconds: float, tidy: bool) -> None:
+    def run(self, steps: int, seconds: float, cleans_up: bool) -> None:
         hub, began = self._hub, time.monotonic()
         busy = [peer for peer in hub.live if peer.iterations > self._before.get(peer, 0)]
         self._before = {peer: peer.iterations for peer in hub.live}
         share = math.ceil(steps / max(1, len(busy)))
         for peer in hub.live:
-            peer.resume(share, math.ceil(1000 * seconds), tidy)
+            peer.resume(share, math.ceil(1000 * seconds), cleans_up)
         self.wait_until_held(seconds)
         now = time.monotonic()
         self._slowest_s = max(self._slowest_s, now - began - seconds)
@@ -133,7 +139,7 @@ class LoadPacer(Pacer):
             self._runs_when_ready = runs
         return runs > self._runs_when_ready
 
-    def run(self, steps: int, seconds: float, tidy: bool) -> None:
+    def run(self, steps: int, seconds: float, cleans_up: bool) -> None:
         hub, rounds = self._hub, self._rounds
         due_at, due_s = hub.iterations + steps, time.monotonic() + seconds
         for peer in hub.live:

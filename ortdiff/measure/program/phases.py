@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from ortdiff.agents.protocol import OTHER, RUN, Site
-from ortdiff.model.facts import Phase
+from ortdiff.results.facts import Phase
 
 FEWEST_ITERATIONS = 5  # of a phase
 _MOST_GENERATIONS = 3  # with more, the sessions are the turns of one loop

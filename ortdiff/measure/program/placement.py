@@ -3,13 +3,28 @@
 from msgspec.structs import replace
 
 from ortdiff.agents.protocol import PythonAgent
+from ortdiff.builds.providers.model import Provider
 from ortdiff.measure.program.hub import Gone
 from ortdiff.measure.program.process import AgentProcess
 from ortdiff.measure.source import Halted
-from ortdiff.model.measurement import Checks, Placement
-from ortdiff.model.verdict import Failure, Verdict
-from ortdiff.providers.model import Provider
+from ortdiff.results.measurement import Checks, Placement
+from ortdiff.results.verdict import Failure, Verdict
 
+# Their shapes or paths depend on values. A copy to the host feeds a node that runs there.
+_STEERING = frozenset(
+    [
+        "BeamSearch",
+        "Compress",
+        "GreedySearch",
+        "If",
+        "Loop",
+        "MemcpyToHost",
+        "NonMaxSuppression",
+        "NonZero",
+        "Sampling",
+        "Unique",
+    ]
+)
 FIRST_STEPS = 3
 MORE_CALLS = 32  # for a script, whose first iterations may all be new sessions
 
@@ -24,10 +39,12 @@ def with_placement(checks: Checks, process: AgentProcess, provider: Provider, st
         fell_back = failure and failure.verdict is Verdict.UNAVAILABLE
         return replace(checks, placement=Placement(checked=False), failure=failure if fell_back else None)
     ran = [nodes for nodes in models if nodes]
-    on_provider = sum(nodes.get(provider.ort_name, 0) for nodes in ran)
-    elsewhere = sum(sum(nodes.values()) for nodes in ran) - on_provider
+    operators = [name for nodes in ran for name in nodes.get(provider.ort_name, ())]
     placement = Placement(
-        checked=0 < len(ran) == len(models), nodes_on_provider=on_provider, nodes_elsewhere=elsewhere
+        checked=0 < len(ran) == len(models),
+        nodes_on_provider=len(operators),
+        nodes_elsewhere=sum(len(each) for nodes in ran for each in nodes.values()) - len(operators),
+        steered_by=tuple(sorted(_STEERING.intersection(operators))),
     )
     checks = replace(checks, placement=placement)
     if stray := next((nodes for nodes in ran if provider.ort_name not in nodes), None):
@@ -36,7 +53,7 @@ def with_placement(checks: Checks, process: AgentProcess, provider: Provider, st
     return checks
 
 
-def _nodes_by_provider(process: AgentProcess, steps: int) -> list[dict[str, int]]:
+def _nodes_by_provider(process: AgentProcess, steps: int) -> list[dict[str, list[str]]]:
     process.set_up()
     process.go_to(steps)
     return [

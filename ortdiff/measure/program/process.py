@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections.abc import Callable
-from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -19,21 +18,20 @@ from ortdiff.measure.program.readings import Readings, facts_of, lost_workers, p
 from ortdiff.measure.program.watched import Program
 from ortdiff.measure.schedule import next_segment, spaced_for_cost
 from ortdiff.measure.source import Checkpoint, Halted, Process, Restarted, RunPlan
-from ortdiff.model.facts import Facts
-from ortdiff.model.recording import Axis, Capability, Mark, Recording, Role, Stop
-from ortdiff.model.signals import ITERATIONS_OF, Sample, Signal
-from ortdiff.model.verdict import Failure, Verdict
-from ortdiff.plan.target import Kind
+from ortdiff.results.facts import Facts
+from ortdiff.results.recording import Axis, Capability, Mark, Recording, Role, Stop
+from ortdiff.results.signals import ITERATIONS_OF, Sample, Signal
+from ortdiff.results.verdict import Failure, Verdict
 from ortdiff.system.processes.supervisor import describe_exit
 from ortdiff.system.sampler import activity_of
+from ortdiff.targets.target import Kind
 from ortdiff.units import MIB
-from ortdiff.verdict.cross_checks.choose import is_growing, wants_python_rates
+from ortdiff.verdict.judge import is_growing
+from ortdiff.verdict.parts import recycled_workers
 
 _PRODUCTION_SEGMENTS = 8
 _IDLE_S, _SERVING_S, _LONG_S = 1.0, 2.0, 5.0
 _GROWTH_WITHOUT_ORT_BYTES = 16 * MIB
-# Enough to tell Python objects from the rest of the heap, if they leak in most steps.
-_PYTHON_TRACING_STEPS, _PYTHON_TRACING_S = 100, 0.01
 _IS_A_SERVER = "The script waits for requests; give it as a command after --, with --load to send some."
 _UNCOLLECTED = ("go", "dotnet")
 _WITH_ANY_AGENT = frozenset(
@@ -66,7 +64,7 @@ class AgentProcess(Process):
         self._course = Course(program, hub, plan) if has_phases else None
         self._imported: Sample | None = None
         self._first: Sample | None = None
-        self._python_rates: tuple[float, ...] = ()
+        self._counts_requests = False
         self._has_stalled = False
         self._read_at = self._checkpoint_s = self._costliest_s = self._own_s = self._busy_s = 0.0
         # At the latest checkpoint:
@@ -79,7 +77,7 @@ class AgentProcess(Process):
         if self._imported is None and not self.program.target.command:
             assert isinstance(self.pacer, LoopPacer)
             self.pacer.wait_until_held(0)
-            self._imported = self.read(tidy=True, even_unused=True)
+            self._imported = self.read(cleans_up=True, even_unused=True)
         self.program.on_watch = self._go_inside_if_begun
         return self._imported or {Signal.RSS: 0, **({Signal.HEAP: 0} if self.is_inside else {})}
 
@@ -90,7 +88,7 @@ class AgentProcess(Process):
             self._check_for_a_server()
             return
         self.is_inside = True
-        self._first = self.read(tidy=not self._plan.as_in_production)
+        self._first = self.read(cleans_up=not self._plan.as_in_production)
         runtime, capabilities = facts_of(self.hub.peers, {}).runtime, set(_WITH_ANY_AGENT)
         if Signal.HEAP in self._first:
             capabilities |= {Capability.TRIM} | (set() if runtime in _UNCOLLECTED else {Capability.COLLECT})
@@ -124,15 +122,15 @@ class AgentProcess(Process):
                 self.hub.first.resume(1)
             return self._outside.advance(so_far, seconds_left)
         plan, began, ran_s = self._plan, time.monotonic(), 0.0
-        # An untouched run is tidied once, so that only what comes after its first step counts.
-        tidy = not plan.as_in_production and (plan.role is not Role.UNTOUCHED or not so_far.at)
+        # An untouched run is cleaned up once, so that only what comes after its first step counts.
+        cleans_up = not plan.as_in_production and (plan.role is not Role.UNTOUCHED or not so_far.at)
         sample, self._first = self._first, None
         try:
             while not sample or self.position <= so_far.length:
                 resumed_at = time.monotonic()
-                self.pacer.run(*self._next_segment(so_far, seconds_left - (resumed_at - began)), tidy)
+                self.pacer.run(*self._next_segment(so_far, seconds_left - (resumed_at - began)), cleans_up)
                 waited_s = time.monotonic() - resumed_at
-                sample = self.read(tidy)
+                sample = self.read(cleans_up)
                 ran_s += self._busy_s or waited_s - self._own_s
                 self.pacer.note_progress()
         except Stalled:
@@ -141,16 +139,16 @@ class AgentProcess(Process):
         sample[Signal.STEP_NS] = max(1, round(1e9 * ran_s / (self.position - so_far.length)))
         if self._course:
             self._course.note_checkpoint(self.position)
-        is_traced = self._main and plan.role is Role.MAIN
-        if tidy and plan.role is not Role.UNTOUCHED and not is_traced:
-            origin = self._course.origin if self._course else 0
-            sample |= self._holders.look(so_far, sample, self._readings.heaps, self.position, origin)
+        if cleans_up and plan.role is not Role.UNTOUCHED and not plan.is_traced:
+            self._holders.look(
+                self._readings.heaps, self.position, self._course.origin if self._course else 0
+            )
         self.program.note_libraries(anew=not so_far.at)
         return Checkpoint(self.position, sample, self.pacer.may_end(plan.iterations or 0))
 
     @property
     def position(self) -> int:
-        return self._counted if self.program.counts_lines else self._iterations
+        return self._counted if self.program.counts_lines or self._counts_requests else self._iterations
 
     @property
     def deadline(self) -> float:
@@ -160,27 +158,33 @@ class AgentProcess(Process):
     def _next_segment(self, so_far: Recording, seconds_left: float) -> tuple[int, float]:
         plan, limits, done = self._plan, self.program.limits, self.position
         if plan.as_in_production:
-            steps, seconds = max(1, (plan.iterations or 0) // _PRODUCTION_SEGMENTS), seconds_left
+            steps, seconds = max(1, plan.earliest_end // _PRODUCTION_SEGMENTS), seconds_left
+            steps = min(steps, plan.earliest_end - done) if done < plan.earliest_end else steps
         else:
             part = self._course.latest_part(so_far) if self._course else so_far
             steps, seconds = next_segment(
-                part, plan.earliest_end, limits.max_memory_bytes, seconds_left, self._checkpoint_s
+                part,
+                plan.earliest_end,
+                limits.max_memory_bytes,
+                seconds_left,
+                self._checkpoint_s,
+                bool(self._holders.ledger) and not recycled_workers(so_far),  # whose heaps' totals are judged
             )
             self._costliest_s = max(self._checkpoint_s, 0.9 * self._costliest_s)
             if self.program.target.kind is Kind.SCRIPT and len(self.hub.peers) == 1:
                 steps, seconds = spaced_for_cost(part, steps, seconds, self._costliest_s, seconds_left)
         steps = min(steps, max(1, plan.iterations - done)) if plan.iterations else steps
-        if self.program.counts_lines:  # which the agents do not see
+        if self.program.counts_lines or self._counts_requests:  # the agents hold at a number of Runs
             steps = round(steps * self._iterations / done) if done else self._iterations
             steps = max(steps, (self._iterations - self._iterations_at_count) if done <= so_far.length else 0)
         return max(1, steps), max(0, seconds)
 
     def read(
-        self, tidy: bool, collect: bool = False, trim: bool = False, even_unused: bool = False
+        self, cleans_up: bool, collect: bool = False, trim: bool = False, even_unused: bool = False
     ) -> Sample:
         """Empty if every agent that ticked has gone. They all stay held until the next segment."""
         began = time.monotonic()
-        answers = self.hub.ask_all(self.deadline, Agent.checkpoint, tidy or collect, tidy or trim)
+        answers = self.hub.ask_all(self.deadline, Agent.checkpoint, cleans_up or collect, cleans_up or trim)
         if failure := provider_failure(answers, self.program):
             raise Halted(Stop.FAILURE, failure)
         users = [progress for peer, progress in answers.items() if peer.iterations]
@@ -189,7 +193,10 @@ class AgentProcess(Process):
         self._own_s = max((progress.checkpoint_s for progress in answers.values()), default=0)
         self._read_at, self.program.peak_bytes = time.monotonic(), 0
         self._checkpoint_s = self._read_at - began + self._own_s
-        self._iterations, before, self._counted = self.hub.iterations, self._counted, self.pacer.counted()
+        requests = sum(peer.seen.requests for peer in self.hub.peers if peer.iterations)
+        self._counts_requests |= bool(requests and not self._iterations and not self.program.counts_lines)
+        self._iterations, before = self.hub.iterations, self._counted
+        self._counted = requests if self._counts_requests else self.pacer.counted()
         if self._counted > before:
             self._iterations_at_count = self._iterations
         if (models := sum(peer.seen.models for peer in answers)) != self._models:
@@ -211,16 +218,27 @@ class AgentProcess(Process):
         part = course.latest_part(recording) if course else recording
         if (stop := rule(part)) is not Stop.EVIDENCE or not self.is_inside:
             return stop
+        command = self.program.target.command
         if self._main:  # a cross-check must get as far as the last phase
             phases = self._main.facts.script.phases if self._main.facts.script else ()
-            return None if phases[1:] and recording.length < phases[-1].first + FEWEST_ITERATIONS else stop
-        command = self.program.target.command
-        if course and not (
+            if phases[1:] and recording.length < phases[-1].first + FEWEST_ITERATIONS:
+                return None
+            if recording.role in (Role.MAIN, Role.UNTOUCHED) or self._plan.is_traced:  # they have no verdict
+                return stop
+        elif course and not (
             (command and command.mentions("iterations")) or course.may_cut_short(part, self.position)
         ):
             return None
-        shows_a_cap = is_growing(part, self.program.limits) and self._holders.count(recording, self.deadline)
-        return None if shows_a_cap else stop
+        self._look_closely(recording)
+        recording = replace(recording, facts=self.facts)
+        return rule(course.latest_part(recording) if course else recording)
+
+    def _look_closely(self, recording: Recording) -> None:
+        grows = is_growing(recording, self.program.limits)
+        self._holders.look_closely(recording.length, self.deadline, grows, lambda: self.read(cleans_up=True))
+
+    def close(self) -> None:
+        self._holders.close()
 
     def after_stop(self, recording: Recording) -> Recording:
         """The samples are all in, so nothing here can disturb them."""
@@ -231,7 +249,7 @@ class AgentProcess(Process):
                 self._course.note_stop()
             if recording.role is Role.UNTOUCHED:
                 for mark, collect in ((Mark.TRIMMED, False), (Mark.COLLECTED, True)):
-                    if sample := self.read(tidy=False, collect=collect, trim=True):
+                    if sample := self.read(cleans_up=False, collect=collect, trim=True):
                         recording.marks[mark] = sample
             else:
                 self._look_inside(recording)
@@ -241,40 +259,25 @@ class AgentProcess(Process):
         return recording
 
     def _look_inside(self, recording: Recording) -> None:
-        limits, first = self.program.limits, self.hub.first
-        if grows := is_growing(recording, limits):
-            self._holders.count(recording, self.deadline)
-        if not (first and self.program.target.takes_steps and self._main is None):
-            return
-        self.program.deadline = self.deadline
-        with contextlib.suppress(Gone):
-            if grows and wants_python_rates(recording, limits):
-                points = []
-                for goes_on in (True, True, True, True, False):
-                    points.append(
-                        (first.call(self.deadline, PythonAgent.python_bytes, goes_on), first.iterations)
-                    )
-                    if goes_on:
-                        self.pacer.run(_PYTHON_TRACING_STEPS, _PYTHON_TRACING_S, False)
-                # In the first stretch, traced objects replace those from before.
-                self._python_rates = tuple(
-                    round((b - a) / (j - i), 1) for (a, i), (b, j) in pairwise(points[1:])
-                )
-            recording.marks[Mark.TORN_DOWN] = self.tear_down()
+        self._look_closely(recording)
+        if self.hub.first and self.program.target.takes_steps and self._main is None:
+            self.program.deadline = self.deadline
+            with contextlib.suppress(Gone):
+                recording.marks[Mark.TORN_DOWN] = self.tear_down()
 
     def go_to(self, position: int) -> None:
         """Without recording it, and for at most half of the time limit."""
         self.is_inside, until = True, time.monotonic() + self.program.limits.timeout_s / 2
         while self.position < position and (seconds := until - time.monotonic()) > 0:
             self.pacer.run(position - self.position, seconds, False)
-            self.read(tidy=False)
+            self.read(cleans_up=False)
 
     def tear_down(self) -> Sample:
         """Of a scenario."""
         assert self.hub.first
         self.hub.first.call(self.deadline, PythonAgent.tear_down)
         self.pacer.run(1, 0, False)
-        return self.read(tidy=True)
+        return self.read(cleans_up=True)
 
     def after_halt(self, recording: Recording) -> Recording:
         program, stop = self.program, recording.stopped_by
@@ -291,7 +294,6 @@ class AgentProcess(Process):
         if time.monotonic() > self._read_at + _LONG_S and not program.target.takes_steps:
             self.works_without_ort |= self.position < FEWEST_ITERATIONS or rise > _GROWTH_WITHOUT_ORT_BYTES
         if stop is Stop.ENDED:
-            self._holders.add_last_scan(recording)
             _keep_while_all_work(recording)
         if stop is not Stop.TIME or program.is_server:
             return recording
@@ -299,7 +301,7 @@ class AgentProcess(Process):
             return replace(recording, stopped_by=Stop.FAILURE, failure=failure)
         reason = f"A step after iteration {recording.length:,} had not ended when time ran out"
         hang = Failure(Verdict.TIMEOUT, f"{reason}; it hangs, or raise --timeout.")
-        return replace(recording, failure=hang) if recording.at else recording
+        return replace(recording, failure=hang) if recording.at and self.pacer.has_hung() else recording
 
     @property
     def facts(self) -> Facts:
@@ -319,7 +321,9 @@ class AgentProcess(Process):
         facts = replace(
             facts,
             containers=self._holders.containers,
-            python_rates=self._python_rates,
+            ledger=self._holders.ledger,
+            kept_across_phases=self._holders.kept_across_phases,
+            counts_requests=self._counts_requests,
             script=self._course.facts(facts, is_finite) if self._course else None,
             has_stalled=self._has_stalled,
             served_no_run=self._has_stalled and program.is_server,

@@ -12,9 +12,17 @@ from ortdiff.agents.protocol import Error, Progress
 from ortdiff.measure.program.endings import own_output
 from ortdiff.measure.program.hub import Hub, Peer
 from ortdiff.measure.program.watched import Program
-from ortdiff.model.facts import Facts
-from ortdiff.model.signals import HEAP_OF, ITERATIONS_OF, MANAGED_HEAPS, Sample, Signal
-from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.results.facts import Facts
+from ortdiff.results.signals import (
+    CUDA_SITE,
+    HANDLES_OF,
+    HEAP_OF,
+    ITERATIONS_OF,
+    MANAGED_HEAPS,
+    Sample,
+    Signal,
+)
+from ortdiff.results.verdict import Failure, Verdict
 from ortdiff.system.sampler import sample_tree
 
 _MOST_WORKERS = 32  # that get series of their own
@@ -32,13 +40,21 @@ class Readings:
         iterations: Counter[int] = Counter()
         for peer in sorted(answers, key=lambda peer: peer.is_python):
             earlier, signals = by_pid.get(peer.pid, {}), answers[peer].signals
-            shapes = earlier.get(Signal.SHAPES, 0) + signals[Signal.SHAPES]
-            by_pid[peer.pid] = earlier | signals | {Signal.SHAPES.value: shapes}
+            shapes = {
+                name: earlier.get(name, 0) + signals[name]
+                for name in signals
+                if name.startswith(Signal.SHAPES)
+            }
+            by_pid[peer.pid] = earlier | signals | shapes
             iterations[peer.pid] += peer.iterations
             self.times_read[peer] += bool(peer.iterations)
         total: Counter[str] = Counter()
         for signals in by_pid.values():
             total.update(signals)
+        for name, count in list(total.items()):
+            if name.startswith(CUDA_SITE) and (kind := name.split()[1]) not in ("device", "pinned"):
+                total[HANDLES_OF + kind] += count
+        total[Signal.SESSIONS.value] = sum(peer.seen.sessions for peer in answers)
         self.heaps = {pid: signals[Signal.HEAP] for pid, signals in by_pid.items() if Signal.HEAP in signals}
         own = [*self.heaps, *_launchers(list(self.heaps), tree)]
         return sample_tree(tree, own) | dict(total) | self._by_worker(by_pid, iterations)
@@ -107,7 +123,7 @@ def provider_failure(peers: Iterable[Peer], program: Program) -> Failure | None:
             reason = f"This build cannot load the provider's plugin: {seen.plugin_error.removesuffix('.')}."
         elif others := seen.fell_back_to or (seen.provider_error and seen.providers):
             refusal = beginning(" ".join((seen.provider_error or "").split()), 400).removesuffix(".")
-            unpassed = ", or the scenario did not pass ctx.providers" * program.target.takes_steps
+            unpassed = ", or the scenario did not pass ctx.providers" if program.target.takes_steps else ""
             cause = f"ORT refused the provider: {refusal}" if refusal else f"ORT fell back to it{unpassed}"
             reason = f"A session ran on {', '.join(others)} and not on {program.provider}: {cause}."
         else:

@@ -1,4 +1,4 @@
-"""LeakSanitizer: how to preload it, and how to read what it found unreachable."""
+"""Runs a target to its end under LeakSanitizer, and reads its log."""
 
 import contextlib
 import ctypes.util
@@ -6,13 +6,21 @@ import functools
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ortdiff.agents.protocol import PythonAgent
 from ortdiff.errors import OrtdiffError
+from ortdiff.measure.program.endings import unexpected_end
+from ortdiff.measure.program.process import AgentProcess
+from ortdiff.measure.program.starter import Starter
 from ortdiff.measure.source import Halted
-from ortdiff.model.recording import Stop
-from ortdiff.model.verdict import Failure, Verdict
+from ortdiff.results.measurement import Loss
+from ortdiff.results.recording import Stop
+from ortdiff.results.verdict import Failure, Verdict
+from ortdiff.system.platforms.interface import Launch
+from ortdiff.system.processes.supervisor import Child
+from ortdiff.targets.launch.workspace import Workspace
 
 _SUMMARY = re.compile(r"SUMMARY: \w+Sanitizer: (\d+) byte\(s\) leaked in (\d+) allocation")
 _DID_CHECK = "Processing thread"
@@ -57,3 +65,43 @@ def lost_in(text: str) -> tuple[int, int]:
         )
     found = _SUMMARY.findall(text)
     return sum(int(size) for size, _ in found), sum(int(blocks) for _, blocks in found)
+
+
+def lost_by(
+    starter: Starter, workspace: Workspace, words: Sequence[str], timeout_s: float
+) -> tuple[int, int]:
+    """The bytes and the blocks. Raises Halted."""
+
+    def run() -> tuple[Child, int | None, str]:
+        with starter.start(Launch(words, workspace.variables | log.variables, workspace.folder)) as start:
+            status = start.child.wait(timeout_s)
+        return start.child, status, log.take()
+
+    with sanitizer_log() as log:
+        child, status, text = run()
+        if "ASan runtime does not come first" in text + child.output:  # it was built with a sanitizer
+            del log.variables["LD_PRELOAD"]
+            child, status, text = run()
+    if status is None:
+        reason = "The run under LeakSanitizer did not end in time; raise --timeout."
+        raise Halted(Stop.FAILURE, Failure(Verdict.TIMEOUT, reason))
+    if status != 0:
+        raise unexpected_end(child)
+    return lost_in(text)
+
+
+def lost_in_python(process: AgentProcess, log: SanitizerLog, iterations: int) -> Loss:
+    """Net of what Python and the imports have lost before the target starts. Raises Halted, or Gone."""
+
+    def lost() -> tuple[int, int]:
+        assert process.hub.first
+        process.hub.first.call(process.deadline, PythonAgent.check_for_losses)
+        return lost_in(log.take())
+
+    process.set_up()
+    before = lost()
+    process.go_to(iterations)
+    if process.program.target.takes_steps:
+        process.tear_down()
+    size, blocks = (max(0, b - a) for a, b in zip(before, lost(), strict=True))
+    return Loss(process.position, size, blocks)

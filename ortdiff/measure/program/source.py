@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -15,52 +15,52 @@ from msgspec.structs import replace
 
 from ortdiff.builds.environments.cache import Environment
 from ortdiff.builds.probe import provide_probe
+from ortdiff.builds.providers.model import CPU
+from ortdiff.builds.providers.table import CUDA, inapplicable_cross_checks
+from ortdiff.builds.recipe import BuildError
 from ortdiff.compare.allocations import growing_mappings
-from ortdiff.launch.variables import Agents, with_agents, with_small_heaps
-from ortdiff.launch.workspace import Workspace, free_port
-from ortdiff.locks import held
+from ortdiff.measure.heaps import dumps
+from ortdiff.measure.program.endings import OutputWatcher
 from ortdiff.measure.program.engines import BUILD_S, EngineCache
-from ortdiff.measure.program.exit_check import lost_by, lost_in_python
 from ortdiff.measure.program.hub import Gone, Hub
 from ortdiff.measure.program.libraries import allocator_among, with_libraries
 from ortdiff.measure.program.load import Load, Rounds
-from ortdiff.measure.program.output import OutputWatcher
 from ortdiff.measure.program.outside import CommandProcess, ServerProcess
-from ortdiff.measure.program.pacing import LoadPacer, LoopPacer
+from ortdiff.measure.program.pacing import LoadPacer, LoopPacer, Stalled
 from ortdiff.measure.program.placement import FIRST_STEPS, MORE_CALLS, with_placement
 from ortdiff.measure.program.process import IN_PYTHON, AgentProcess
-from ortdiff.measure.program.sanitizer import sanitizer_log
+from ortdiff.measure.program.sanitizer import lost_by, lost_in_python, sanitizer_log
 from ortdiff.measure.program.starter import Starter
 from ortdiff.measure.program.tracing import Tracer
 from ortdiff.measure.program.watched import Program
 from ortdiff.measure.recorder import record
 from ortdiff.measure.source import Halted, Process, RunPlan, Source
-from ortdiff.model.advice import Explanation
-from ortdiff.model.cell import Cell
-from ortdiff.model.facts import Unprobed
-from ortdiff.model.finding import Finding, Memory
-from ortdiff.model.measurement import Checks, Device, IneffectiveSetting, Library, Loss
-from ortdiff.model.recording import Axis, Capability, Recording, Role, Stop
-from ortdiff.model.verdict import Failure, Verdict
-from ortdiff.plan.cells import CellSpec
-from ortdiff.plan.target import Command
-from ortdiff.providers.cross_checks import inapplicable_cross_checks
-from ortdiff.providers.model import CPU
-from ortdiff.providers.table import CUDA
+from ortdiff.results.advice import Explanation
+from ortdiff.results.cell import Cell
+from ortdiff.results.facts import Unprobed
+from ortdiff.results.finding import Finding, Memory
+from ortdiff.results.finding import Kind as GrowthKind
+from ortdiff.results.measurement import Checks, Device, Holder, IneffectiveSetting, Library, Loss
+from ortdiff.results.recording import Axis, Capability, Recording, Role, Stop
+from ortdiff.results.verdict import Failure, Verdict
 from ortdiff.settings.apply import MALLOC_CHANGES, variables_of
 from ortdiff.settings.effect import Observed, ineffective_settings
 from ortdiff.settings.table import setting_named
-from ortdiff.storage import file_sha256
+from ortdiff.storage import file_sha256, held
 from ortdiff.system.sampler import mappings_of
+from ortdiff.targets.cells import CellSpec
+from ortdiff.targets.launch.variables import Agents, with_agents, with_small_heaps
+from ortdiff.targets.launch.workspace import Workspace, free_port
+from ortdiff.targets.target import Command, Kind
 from ortdiff.verdict.judge import judge
 
 OFF_SWITCH = "ORTDIFF_NO_PROBE"
+UNMODELLED = "ORTDIFF_UNMODELLED"  # a file, to which the simulated device adds each such call
+# A bare model has no timer to wait for, and with no arithmetic it gets as many steps in far less time.
+_SIMULATED_MODELS_HORIZON = 1 / 30
 _TRACING_FACTOR = 10  # of the time limit; tracing makes a new session a hundred times slower
 _UNTRACEABLE = "Allocations are traced only in a program that has an agent or the probe in it."
-_UNTRACED_HEAPS = {
-    Memory.JAVASCRIPT_HEAP: "It is in the JavaScript heap; v8.writeHeapSnapshot() shows what holds it.",
-    Memory.JAVA_HEAP: "It is in the Java heap; 'jcmd PID GC.class_histogram' shows which objects pile up.",
-}
+_BETWEEN_DUMPS_S = 2.0
 
 
 class ProgramSource(Source):
@@ -78,7 +78,7 @@ class ProgramSource(Source):
         self.environment, self.spec = environment, spec
         command = self._command = spec.target.command or Command(words=())
         has_gpu_arena = CUDA in (spec.provider.ort_name, *spec.provider.then)
-        self._extra = frozenset([Capability.SET_GPU_ARENA] * has_gpu_arena)
+        self._extra = frozenset([Capability.SET_GPU_ARENA] if has_gpu_arena else [])
         # These hold until an agent has seen the program tick. A server rests between rounds of load.
         self.axis = Axis.ITERATION if command.count else Axis.ROUND if command.load else Axis.SECOND
         abilities = {
@@ -89,6 +89,8 @@ class ProgramSource(Source):
         }
         self.capabilities = frozenset(name for name, is_able in abilities.items() if is_able)
         self.may_end_at_any_time = not spec.target.takes_steps
+        if spec.target.kind is Kind.MODEL and spec.provider.is_simulated:
+            self.horizon_share = _SIMULATED_MODELS_HORIZON
         if spec.target.takes_steps:
             self.axis, self.capabilities = Axis.ITERATION, IN_PYTHON | self._extra
         self._workspace, self._engines = workspace, engines
@@ -118,13 +120,22 @@ class ProgramSource(Source):
             if why is None:
                 hub = stack.enter_context(contextlib.closing(Hub()))
                 is_off = os.environ.get(OFF_SWITCH) or "LSAN_OPTIONS" in (more or {})
-                probe = Unprobed.TURNED_OFF if is_off else provide_probe(self.supervisor, self._traces)
+                counts_cuda = (
+                    self.device in (Device.NVIDIA, Device.SIMULATED) or self.spec.provider.is_simulated
+                )
+                probe = (
+                    Unprobed.TURNED_OFF
+                    if is_off
+                    else provide_probe(self.supervisor, self._traces, counts_cuda)
+                )
                 library, why = (probe, Unprobed.NO_RUN_SEEN) if isinstance(probe, Path) else (None, probe)
                 is_judged = not plan.as_in_production
                 agents = Agents(
                     hub.port, hub.token, library, plan.role, is_judged, plan.rate_per_s, profile_folder
                 )
                 variables = with_agents(variables, self.spec, self.environment.contents.version, agents)
+            if library and not (plan.as_in_production or plan.is_traced or plan.role is Role.UNTOUCHED):
+                variables["ORTDIFF_LEDGER"] = "1"
             if not (library or plan.as_in_production):
                 variables = with_small_heaps(variables)
             launch = workspace.launch(command.words, variables, port=port)
@@ -146,6 +157,7 @@ class ProgramSource(Source):
                 process = AgentProcess(
                     program, process, hub, pacer, plan, self._main, self._extra, bool(library)
                 )
+                stack.callback(process.close)
             self._latest = program, process
             yield process
             first = hub and not target.command and hub.first
@@ -203,6 +215,7 @@ class ProgramSource(Source):
         provider, target = self.spec.provider, self.spec.target
         checks = Checks(
             device=self.device,
+            is_simulated=provider.is_simulated,
             provider=None if provider.ort_name == CPU else provider.name,
             inapplicable_cross_checks=inapplicable_cross_checks(provider),
         )
@@ -235,7 +248,8 @@ class ProgramSource(Source):
         assert self._measured
         (program, process), target = self._measured, self.spec.target
         if target.command:
-            return self._with_library(checks, program, so_far)
+            checks = self._with_library(checks, program, so_far)
+            return checks if checks.failure else replace(checks, holder=self._holder_of(so_far))
         is_same = False
         with contextlib.suppress(OSError):
             is_same = file_sha256(Path(target.path)) == target.sha256
@@ -246,6 +260,28 @@ class ProgramSource(Source):
         if checks.provider and so_far.was_judged and (checks.placement is None or steps > FIRST_STEPS):
             return self._with_placement(checks, steps + FIRST_STEPS, {})
         return checks
+
+    def _holder_of(self, found: Finding) -> Holder | None:
+        """In Java and Node. It takes a process of its own, since a dump disturbs the heap."""
+        assert self._main
+        runtime = self._main.facts.runtime or ""
+        is_kept = any(each.is_leak and each.kind is GrowthKind.REACHABLE for each in found.growths)
+        if not (runtime in dumps.OPTIONS and is_kept and found.fitted):
+            return None
+        name, options = dumps.OPTIONS[runtime]
+        steps = max(2, round(found.length * min(1 / 4, _BETWEEN_DUMPS_S / self._main.seconds[-1])))
+        # A leak that was steady over only the later part of the run may have begun late.
+        first = steps if found.fitted[0] < found.length / 3 else round(found.fitted[0])
+        with (
+            tempfile.TemporaryDirectory(prefix="ortdiff-") as folder,
+            contextlib.suppress(Halted, Stalled, Gone, OSError, ValueError, BuildError),
+        ):
+            more = {name: f"{self._workspace.variables.get(name, '')} {options}", "ORTDIFF_SNAPSHOTS": folder}
+            with self._unrecorded(more) as process:
+                return dumps.find_holder(
+                    process, self.supervisor, Path(folder), (first, first + steps), found.byte_rate or 0
+                )
+        return None
 
     def _with_library(self, checks: Checks, program: Program, so_far: Finding) -> Checks:
         assert self._main
@@ -269,6 +305,14 @@ class ProgramSource(Source):
         if wanted and found and wanted != found and checks.library is Library.BINDING:
             return replace(checks, library=Library.OTHER, library_name=f"libonnxruntime {facts.ort_version}")
         return checks
+
+    def levels(self) -> Sequence[int]:
+        """The RSS of the latest start, evenly in time."""
+        return self._latest[0].levels if self._latest else ()
+
+    def unmodelled_calls(self) -> list[str]:
+        path = self._workspace.variables.get(UNMODELLED) if self.spec.provider.is_simulated else None
+        return sorted(set(Path(path).read_text().split())) if path else []
 
     def ineffective_settings(self) -> tuple[IneffectiveSetting, ...]:
         folder, observed = Path(self.environment.contents.library).parent, _observed(*self._measured or ())
@@ -295,8 +339,8 @@ class ProgramSource(Source):
         self.measure_like(main)
         if main.facts.unprobed:
             return self._growing_mappings(cell, deadline)
-        if cell.memory in _UNTRACED_HEAPS:
-            return Explanation(cell=cell.id, gap=_UNTRACED_HEAPS[cell.memory])
+        if cell.memory in (Memory.JAVASCRIPT_HEAP, Memory.JAVA_HEAP) and not cell.handles:
+            return Explanation(cell=cell.id, gap="Allocations in a managed heap are not traced.")
         # The tracing probe calls glibc's malloc by name, and Python has a tracer of its own.
         self._traces = not ("LD_PRELOAD" in self._workspace.variables or main.can(Capability.SEE_CONTAINERS))
         with tempfile.TemporaryDirectory(prefix="ortdiff-") as folder:
@@ -309,7 +353,10 @@ class ProgramSource(Source):
 
             role = Role.ARENA_OFF if cell.memory is Memory.ARENA else Role.MAIN
             recording = record(
-                self, RunPlan(role, deadline + _TRACING_FACTOR * self.limits.timeout_s, should_stop)
+                self,
+                RunPlan(
+                    role, deadline + _TRACING_FACTOR * self.limits.timeout_s, should_stop, is_traced=True
+                ),
             )
         if recording.stopped_by is not Stop.EVIDENCE:
             raise Halted(recording.stopped_by or Stop.FAILURE, recording.failure)

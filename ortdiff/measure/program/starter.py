@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable, Iterator
 
 from ortdiff.measure.program.endings import WATCH_S
-from ortdiff.model.measurement import Limits
-from ortdiff.model.signals import Signal
-from ortdiff.plan.target import Target
+from ortdiff.results.measurement import Limits
+from ortdiff.results.signals import Signal
 from ortdiff.system.platforms.interface import GRACE_S, Launch
 from ortdiff.system.processes.supervisor import Child, OnOutput, Supervisor
 from ortdiff.system.sampler import sample_tree
+from ortdiff.targets.target import Target
 
 _LINGER_S = 2.0  # for the first start of a command to show that it ends by itself
 _SLOWER = 3  # than its longest start so far, that a program may be and still get to its end

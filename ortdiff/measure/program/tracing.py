@@ -7,13 +7,15 @@ from collections import Counter
 from pathlib import Path
 
 from ortdiff.agents.protocol import Agent, Allocations, PythonAgent, TracedStack
-from ortdiff.compare.allocations import growing_mappings, growing_sites, growing_types
+from ortdiff.compare.allocations import growing_mappings, growing_sites, growing_types, libraries_without_leak
 from ortdiff.compare.handles import Stack, block_site, handle_sites
+from ortdiff.measure.heaps.java import packages_by_class
 from ortdiff.measure.program.hub import Gone, Hub, Peer
-from ortdiff.model.advice import Explanation
-from ortdiff.model.cell import Cell
-from ortdiff.model.finding import Memory
-from ortdiff.model.recording import Recording
+from ortdiff.results.advice import Explanation
+from ortdiff.results.cell import Cell
+from ortdiff.results.finding import Memory
+from ortdiff.results.recording import Recording
+from ortdiff.system.ledger.libraries import package_of
 from ortdiff.system.processes.supervisor import Supervisor
 from ortdiff.system.sampler import mappings_of
 from ortdiff.system.symbols import frames_at
@@ -33,7 +35,7 @@ class Tracer:
         self._language = cell.recordings[0].facts.runtime or language
         most_steps = _MOST_GROWTH_BYTES / (cell.byte_rate or 1)
         self._steps = max(_FEWEST_STEPS, int(min(_STEPS, cell.length // 10, most_steps)))
-        start = cell.window[0] if cell.window else self._steps
+        start = cell.fitted[0] if cell.fitted else self._steps
         has_phases = (script := cell.recordings[0].facts.script) and script.phases[1:]
         self._warm_up = start if has_phases else min(start, most_steps, _MOST_WARM_UP)
         self._mappings: list[tuple[float, Counter[str]]] = []  # before the tracer adds its own
@@ -96,14 +98,17 @@ class Tracer:
             for each in stacks
         ]
         named = frames_at(self._supervisor, {place for each in places for place in each})
+        packages = packages_by_class(pid)
         return [
-            Stack(each, [frame for place in own for frame in named[place]])
+            Stack(each, [frame for place in own for frame in named[place]], packages)
             for each, own in zip(stacks, places, strict=True)
         ]
 
     def explanation(self) -> Explanation:
         (short, few), (long, many) = self._stretches
-        sites, rate = growing_sites(short, long), self._cell.memory is not Memory.GPU and self._cell.byte_rate
+        rate = self._cell.memory is not Memory.GPU and self._cell.byte_rate
+        innocent = libraries_without_leak(self._cell)
+        sites = tuple(site for site in growing_sites(short, long, package_of) if site.library not in innocent)
         return Explanation(
             cell=self._cell.id,
             sites=sites,

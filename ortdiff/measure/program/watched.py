@@ -2,20 +2,27 @@
 
 import re
 import time
+from array import array
 from collections.abc import Callable
 
-from ortdiff.measure.program.endings import SCRIPT, WATCH_S, check_limits, failure_from, unexpected_end
+from ortdiff.measure.program.endings import (
+    SCRIPT,
+    WATCH_S,
+    OutputWatcher,
+    check_limits,
+    failure_from,
+    unexpected_end,
+)
 from ortdiff.measure.program.hub import Hub
-from ortdiff.measure.program.output import OutputWatcher
 from ortdiff.measure.source import Halted
-from ortdiff.model.measurement import Limits
-from ortdiff.model.recording import Stop
-from ortdiff.model.signals import Signal
-from ortdiff.model.verdict import Failure, Verdict
-from ortdiff.plan.cells import CellSpec
-from ortdiff.plan.target import Kind
+from ortdiff.results.measurement import Limits
+from ortdiff.results.recording import Stop
+from ortdiff.results.signals import Signal
+from ortdiff.results.verdict import Failure, Verdict
 from ortdiff.system.processes.supervisor import Child
 from ortdiff.system.sampler import mappings_of, sample_tree
+from ortdiff.targets.cells import CellSpec
+from ortdiff.targets.target import Kind
 
 _LIBRARY = re.compile(r"\.(so|dll|pyd|node)(\.[\d.]+)?$")
 
@@ -38,6 +45,7 @@ class Program:
         self.libraries: set[str] | None = None  # the paths of those that it loaded, if the platform can tell
         self.missed_python = False  # a process loaded ORT's module, and has no agent
         self.peak_bytes = 0  # of RSS, since it was last set to 0
+        self.levels = array("q")  # of RSS, evenly in time and so mostly in the middle of a step
         self.on_watch: Callable[[], None] = lambda: None
         self._hub, self._checkpoints = hub, 0
         self._without_agent: set[int] = set()
@@ -72,6 +80,7 @@ class Program:
     def check_limits(self) -> None:
         if (now := time.monotonic()) >= self._watched_at + WATCH_S:
             self._watched_at, sample = now, sample_tree(self.pids())
+            self.levels.append(sample[Signal.RSS])
             self.peak_bytes = max(self.peak_bytes, sample[Signal.RSS])
             check_limits(sample, self.limits)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from ortdiff.measure.running.loaded import Loaded
-from ortdiff.privacy import scrubbed, without_secret_arguments
+from ortdiff.results.redaction import scrubbed, without_secret_arguments
 
 _SOURCE_FILES = (".js", ".mjs", ".java")
 
@@ -31,7 +31,7 @@ def next_command(process: psutil.Process, loaded: Loaded) -> str | None:
         ours, words = (ours, words) if source is None else ([*ours, words[source]], words[source + 1 :])
     elif library:  # the placeholder is what makes ortdiff put that library on the search path
         versions, words = str(library.parent), ["env", "ORT_LIB={ort_lib}", *words]
-    return scrubbed(shlex.join([*ours, "--versions", versions, *["--"] * bool(words), *words]))
+    return scrubbed(shlex.join([*ours, "--versions", versions, *(["--"] if words else []), *words]))
 
 
 def _listens(process: psutil.Process) -> bool:

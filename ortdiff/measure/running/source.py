@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from ortdiff.measure.running.tree import RunningTree
 from ortdiff.measure.source import Checkpoint, Halted, Process, RunPlan, Source
-from ortdiff.model.facts import Facts
-from ortdiff.model.measurement import Device, Limits
-from ortdiff.model.recording import Axis, Recording, Stop
-from ortdiff.model.signals import Sample, Signal
-from ortdiff.system.sampler import activity_of
+from ortdiff.results.facts import Facts
+from ortdiff.results.measurement import Device, Limits
+from ortdiff.results.recording import Axis, Recording, Stop
+from ortdiff.results.signals import Sample, Signal
+from ortdiff.system.sampler import activity_of, waited_ms
 
 _SHORTEST_GAP_S, _LONGEST_GAP_S = 0.1, 2.0
 _GAP_SHARE = 1 / 150  # of the time so far
@@ -51,7 +51,7 @@ class RunningProcess(Process):
         if time.monotonic() - self._activity.clock_s >= _IDLE_PERIOD_S:
             earlier, self._activity = self._activity, activity_of(self._tree.pids)
             self._busy_at_s = self._busy_at_s if self._activity.is_idle_since(earlier) else self._length_s
-        return Checkpoint(self._length_s, sample)
+        return Checkpoint(self._length_s, sample | {Signal.WAITED_MS: waited_ms(self._tree.pids)})
 
     def after_halt(self, recording: Recording) -> Recording:
         while recording.stopped_by is Stop.ENDED and recording.length > max(0, self._length_s - _TEARDOWN_S):

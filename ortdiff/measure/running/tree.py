@@ -8,7 +8,7 @@ from collections import Counter
 import psutil
 
 from ortdiff.errors import InputError
-from ortdiff.model.signals import Sample, Signal
+from ortdiff.results.signals import Sample, Signal
 from ortdiff.system.gpu.any_device import gpu_bytes_by_pid
 from ortdiff.system.sampler import sample_tree
 

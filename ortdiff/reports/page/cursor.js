@@ -2,24 +2,17 @@
 const MOST_ROWS = 8;
 const PAGE_POINTS = 10;
 
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
 function nearest(items, distance) {
   return items.reduce((best, item) => (distance(item) < distance(best) ? item : best));
 }
 
 // Returns a function that takes the lines which have been drawn, and the quantity of their axis.
-function makeCursor(chart, tip) {
-  const svg = chart.querySelector("svg");
-  let lines = [], quantity, line, point, ring;
+function makeCursor(chart, tip, ring, zoom) {
+  let lines = [], quantity, line, point;
   const pointOf = (each, x) => nearest(each.points, (candidate) => Math.abs(candidate.x - x));
 
   function hide() {
-    ring?.remove();
+    ring.hidden = true;
     tip.replaceChildren();
     line = point = undefined;
   }
@@ -36,7 +29,8 @@ function makeCursor(chart, tip) {
   function show(newLine, newPoint) {
     hide();
     [line, point] = [newLine, newPoint];
-    ring = shape(svg, "circle", { class: "ring", cx: point.left, cy: point.top, r: 7 });
+    ring.hidden = false;
+    ring.style.translate = `${point.left}px ${point.top}px`;
     const others = lines.filter((each) => each !== line && each.name === line.name && each.points.at(-1).x >= point.x);
     const heading = `${[line.name, line.basis].join(" ").trim()}, at ${amount(quantity, point.x)}`;
     tip.append(element("div", { className: "quiet" }, heading), ...[line, ...others].slice(0, MOST_ROWS).map(row));
@@ -48,7 +42,7 @@ function makeCursor(chart, tip) {
 
   function follow(event) {
     if (!lines.length) return;
-    const box = svg.getBoundingClientRect();
+    const box = chart.getBoundingClientRect();
     const distance = (each) => Math.hypot(each.left - event.clientX + box.left, each.top - event.clientY + box.top);
     const closest = lines.map((each) => [each, nearest(each.points, distance)]);
     show(...nearest(closest, (pair) => distance(pair[1])));
@@ -59,7 +53,9 @@ function makeCursor(chart, tip) {
   function press(event) {
     const along = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[event.key];
     const turn = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    const factor = { "+": 0.5, "=": 0.5, "-": 2 }[event.key];
     if (event.key === "Escape") hide();
+    if (factor && !(event.ctrlKey || event.metaKey)) zoom(factor, point?.x);
     if (!(along || turn) || !lines.length || event.altKey || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     if (!line) start();
@@ -73,7 +69,7 @@ function makeCursor(chart, tip) {
   }
 
   chart.addEventListener("pointermove", follow);
-  chart.addEventListener("click", (event) => event.detail && follow(event));
+  chart.addEventListener("pointerup", follow);
   chart.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && hide());
   chart.addEventListener("pointercancel", hide);
   chart.addEventListener("focus", () => lines.length && !line && start());

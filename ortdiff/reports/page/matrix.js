@@ -1,3 +1,12 @@
+// Scrolls a wide matrix sideways, and no more, until a cell is clear of the column of builds that is pinned.
+function bringIntoView(slot) {
+  if (!slot) return;
+  const frame = slot.closest(".wide"), cell = slot.getBoundingClientRect();
+  const pinned = slot.closest("tr").querySelector("th").getBoundingClientRect();
+  const left = Math.max(pinned.right, frame.getBoundingClientRect().left) + 6;
+  frame.scrollLeft += Math.min(cell.left - left, Math.max(0, cell.right - frame.getBoundingClientRect().right + 6));
+}
+
 // The arrow keys move between the cells of a matrix, so that Tab need stop at only one of them.
 function enableArrowKeys(table) {
   const rows = [...table.rows]
@@ -10,7 +19,10 @@ function enableArrowKeys(table) {
   }
 
   stopAt((table.querySelector(":checked") || controls[0]).parentElement);
-  table.addEventListener("focusin", (event) => event.target.closest(".slot") && stopAt(event.target.parentElement));
+  table.addEventListener("focusin", ({ target }) => {
+    stopAt(target.parentElement);
+    if (target.matches(":focus-visible")) bringIntoView(target.parentElement);
+  });
   table.addEventListener("keydown", (event) => {
     const slot = event.target.closest(".slot");
     if (!slot || event.altKey || event.ctrlKey || event.metaKey) return;

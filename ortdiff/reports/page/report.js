@@ -2,7 +2,10 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const chart = byId("chart");
-const readOff = makeCursor(chart, byId("tip"));
+let shown = { lines: [], quantity: "" }; // what is in view
+const plotter = makeChart(byId("panels"), (lines) => readOff((shown.lines = lines), shown.quantity));
+const readOff = makeCursor(chart, byId("tip"), byId("ring"), plotter.zoom);
+const WARM = [0, 3, 5], COOL = [1, 2, 6, 7]; // of the colours, as in the matrix: for a leak, and for none
 const MUCH_LONGER = 20; // beside a run this many times as long, a short one would be a vertical stroke
 const styles = new Map(); // the chosen runs, by number; each keeps its colour while others come and go
 const hiddenSignals = new Set();
@@ -48,6 +51,12 @@ function pointsOf(plot, curve, axis, basis) {
   return points.map((point) => ({ ...point, y: point.y - zero }));
 }
 
+// In one run alone, each growth has a colour of its own.
+function colourFor(run, curve, runs) {
+  const number = run.plot.curves.filter((each) => each.isGrowth).indexOf(curve);
+  return runs.length === 1 && number >= 0 ? 2 + number : run.style;
+}
+
 function draw() {
   const runs = drawable();
   if (!runs.length) return;
@@ -56,8 +65,10 @@ function draw() {
   if (!Number.isFinite(axis.end)) axis.end = 1;
   const lines = runs
     .flatMap((run) => run.plot.curves.map((curve) => ({
-      label: labelOf(run, runs), style: run.style, name: curve.name, unit: curve.unit,
-      dash: signals.indexOf(curve.name), basis: curve.unit === "bytes" || basis.isGrowth ? basis.words : "",
+      label: labelOf(run, runs), style: run.style, colour: colourFor(run, curve, runs), name: curve.name, unit: curve.unit,
+      panel: curve.isGrowth ? "growth" : curve.unit,
+      dash: signals.indexOf(curve.name),
+      basis: curve.isGrowth && !basis.isGrowth ? "gained" : curve.unit === "bytes" || basis.isGrowth ? basis.words : "",
       points: pointsOf(run.plot, curve, axis, basis),
     })))
     .filter((line) => line.dash >= 0 && !hiddenSignals.has(line.name) && line.points.length)
@@ -65,10 +76,11 @@ function draw() {
   const counted = distinct(lines.filter((line) => line.unit === "count").map((line) => line.name));
   const titles = {
     bytes: (unit) => `${unit} ${basis.words}`,
+    growth: (unit) => `${unit} gained by each growth`,
     count: () => (counted.length === 1 ? counted[0] : "count") + (basis.isGrowth ? " gained" : ""),
   };
-  const drawn = drawChart(chart.querySelector("svg"), lines, axis, titles);
-  readOff(drawn.sort((a, b) => a.dash - b.dash), axis.quantity);
+  shown.quantity = axis.quantity;
+  plotter.draw(lines, axis, titles);
   byId("fit").hidden = basis.isGrowth || !lines.some((line) => line.points.some((point) => point.isFitted));
   byId("legend").replaceChildren(...runs.map((run) => {
     const isDrawn = lines.some((line) => line.style === run.style);
@@ -79,12 +91,14 @@ function draw() {
 }
 
 function signalSwitch(name, dash) {
+  const [run, ...others] = drawable(), curve = run.plot.curves.find((each) => each.name === name);
+  const colour = others.length ? undefined : colourFor(run, curve, [run]);
   const box = element("input", { type: "checkbox", checked: !hiddenSignals.has(name) });
   box.addEventListener("change", () => {
     hiddenSignals[box.checked ? "delete" : "add"](name);
     draw();
   });
-  return element("label", {}, box, swatch({ dash }), name);
+  return element("label", {}, box, swatch({ dash, colour }), name);
 }
 
 // Offers only the options that would change this chart.
@@ -122,17 +136,47 @@ function show() {
   draw();
 }
 
-function showOnly(numbers) {
-  styles.clear();
-  numbers.forEach((number, style) => styles.set(number, style));
+function add(number) {
+  const { leaks } = data.runs[number], taken = [...styles.values()];
+  const liked = leaks === null ? [] : leaks ? WARM : COOL;
+  styles.set(number, [...liked, ...Array(taken.length + 1).keys()].find((style) => !taken.includes(style)));
+}
+
+// Each choice is an entry of the browser's history, so that Back restores the one before.
+function remember() {
+  history.pushState([...styles], "");
   show();
 }
 
+function showOnly(numbers) {
+  styles.clear();
+  numbers.forEach(add);
+  remember();
+}
+
 function toggle(number) {
-  let style = 0;
-  while ([...styles.values()].includes(style)) style++;
-  if (!styles.delete(number)) styles.set(number, style);
+  if (!styles.delete(number)) add(number);
+  remember();
+}
+
+function restore() {
+  if (!history.state) return history.replaceState([...styles], ""); // as after the link to the chart
+  styles.clear();
+  for (const [number, style] of history.state) if (number in data.runs) styles.set(number, style);
   show();
+}
+
+function addCopyButton(code) {
+  const button = element("button", { type: "button", className: "copy", ariaLive: "polite" }, "Copy");
+  button.addEventListener("click", async () => {
+    const isCopied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
+    if (!isCopied) getSelection().selectAllChildren(code);
+    button.textContent = isCopied || document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
+  });
+  button.addEventListener("blur", () => (button.textContent = "Copy"));
+  const block = element("div", { className: "code" });
+  code.replaceWith(block);
+  block.append(code, button);
 }
 
 for (const slot of document.querySelectorAll(".slot")) {
@@ -147,23 +191,31 @@ for (const slot of document.querySelectorAll(".slot")) {
     // Where the chart is not beside the matrix, go to it, and take the focus along.
     if (byId("detail").offsetLeft > byId("findings").offsetLeft) return;
     byId("detail").focus({ preventScroll: true });
-    byId(byId("figure").hidden ? "words" : "figure").scrollIntoView({ block: "nearest" });
+    // uPlot gives the chart its height only after this handler.
+    requestAnimationFrame(() => byId(byId("figure").hidden ? "words" : "figure").scrollIntoView({ block: "nearest" }));
   });
 }
 for (const button of document.querySelectorAll("#comparisons button")) {
   button.addEventListener("click", () => showOnly(button.value.split(",").map(Number)));
 }
 byId("options").addEventListener("change", draw);
+byId("zoom").addEventListener("click", ({ target }) => target.value && plotter.zoom(Number(target.value)));
+addEventListener("popstate", restore);
+document.querySelectorAll("pre").forEach(addCopyButton);
 byId("theme").addEventListener("click", () => {
   const root = document.documentElement;
   root.dataset.theme = getComputedStyle(root).colorScheme === "dark" ? "light" : "dark";
+  draw();
 });
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 const followSystem = () => (document.documentElement.dataset.theme = prefersDark.matches ? "dark" : "light");
-prefersDark.addEventListener("change", followSystem);
+prefersDark.addEventListener("change", () => followSystem() && draw());
 followSystem();
-showOnly(data.first);
+data.first.forEach(add);
+history.replaceState(history.state ?? [...styles], "");
+restore();
 document.querySelectorAll(".matrix").forEach(enableArrowKeys);
+bringIntoView(document.querySelector(`.slot input[value="${data.first.at(-1)}"]`)?.parentElement);
 let drawnWidth = chart.clientWidth;
 new ResizeObserver(() => {
   if (chart.clientWidth !== drawnWidth) requestAnimationFrame(draw);

@@ -12,7 +12,7 @@ import runpy
 import shlex
 import sys
 import timeit
-from types import CodeType, FrameType
+from types import CodeType, FrameType, SimpleNamespace
 from typing import Any, Awaitable, Callable
 
 _REPEATS = 7  # as in IPython
@@ -33,10 +33,17 @@ class Shell:
     def time(self, code: str) -> Any:
         return _runner(code, sys._getframe(1))()
 
-    def timeit(self, code: str, setup: str, number: int, repeats: int) -> None:
+    def timeit(self, code: str, setup: str, number: int, repeats: int) -> Any:
+        """Returns what `%timeit -o` does."""
         caller = sys._getframe(1)
         timer = timeit.Timer(_runner(code, caller), _runner(setup, caller))
-        timer.repeat(repeats or _REPEATS, number or timer.autorange()[0])
+        loops = number or timer.autorange()[0]
+        runs = timer.repeat(repeats or _REPEATS, loops)
+        each = [seconds / loops for seconds in runs]
+        average = sum(each) / len(each)
+        stdev = (sum((seconds - average) ** 2 for seconds in each) / len(each)) ** 0.5
+        figures = {"best": min(each), "worst": max(each), "average": average, "stdev": stdev}
+        return SimpleNamespace(loops=loops, repeat=len(runs), all_runs=runs, timings=each, **figures)
 
     def wait(self, make: Callable[[], Awaitable[Any]]) -> Any:
         """For an `await` outside any function."""
@@ -47,6 +54,14 @@ class Shell:
 
         self._loop = self._loop or asyncio.new_event_loop()
         return self._loop.run_until_complete(awaited())
+
+    def wait_for_statement(self, function: str) -> None:
+        """Runs the body of an `async def` as the caller's own statement, so that what it assigns stays."""
+        caller, tree = sys._getframe(1), ast.parse(function)
+        tree.body = vars(tree.body[0])["body"]
+        ast.increment_lineno(tree, caller.f_lineno - 2)
+        code = compile(tree, caller.f_code.co_filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)
+        self.wait(lambda: eval(code, caller.f_globals, caller.f_locals))
 
     def cd(self, line: str) -> None:
         folder = _path(line.strip("'\""), sys._getframe(1))

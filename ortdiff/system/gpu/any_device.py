@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import psutil
 
-from ortdiff.model.signals import Sample, Signal
+from ortdiff.results.signals import Sample, Signal
 from ortdiff.system.gpu.drm import DEVICE_FOLDERS, drm_bytes_by_pid
 from ortdiff.system.gpu.nvml import NoNvml, connect
 from ortdiff.system.gpu.sampler import GpuSampler

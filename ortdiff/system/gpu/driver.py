@@ -1,5 +1,6 @@
 """Whether there is an NVIDIA driver, and which GPUs a child may end up on."""
 
+import contextlib
 import ctypes
 import os
 import sys
@@ -7,6 +8,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from ortdiff.system.gpu.nvml import Gpu, NoNvml, connect
+
+Capability = tuple[int, int]  # such as (7, 5)
 
 
 @dataclass(frozen=True)
@@ -67,3 +70,14 @@ def visible_gpus() -> list[Gpu]:
 
     uuids = {gpu.uuid for word in words if word for gpu in named(word)}
     return [gpu for gpu in gpus if gpu.uuid in uuids]
+
+
+def compute_capabilities() -> list[Capability]:
+    """Of the GPUs that a child may end up on, the oldest first. One that NVML cannot tell is left out."""
+    found = []
+    for gpu in visible_gpus():
+        import pynvml
+
+        with contextlib.suppress(pynvml.NVMLError):
+            found.append(pynvml.nvmlDeviceGetCudaComputeCapability(gpu.handle))
+    return sorted(found)

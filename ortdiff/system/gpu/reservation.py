@@ -4,8 +4,8 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 
-from ortdiff.locks import held
-from ortdiff.model.measurement import Device
+from ortdiff.results.measurement import Device
+from ortdiff.storage import held
 from ortdiff.system.gpu.driver import visible_gpus
 
 
@@ -13,7 +13,7 @@ from ortdiff.system.gpu.driver import visible_gpus
 def reserve(device: Device, while_waiting: Callable[[], None]) -> Iterator[None]:
     """The scenario picks its device as it runs, so this reserves every one that it could pick."""
     names = []
-    if device is not Device.HOST:  # DirectML and WebGPU use NVIDIA's GPUs too
+    if device not in (Device.HOST, Device.SIMULATED):  # DirectML and WebGPU use NVIDIA's GPUs too
         names = [re.sub(r"\W", "-", gpu.uuid) for gpu in visible_gpus()]
     if device in (Device.OTHER, Device.UNMEASURED) or (device is Device.NVIDIA and not names):
         names.append("other")

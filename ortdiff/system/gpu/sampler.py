@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ortdiff.model.signals import Sample, Signal
+from ortdiff.results.signals import Sample, Signal
 from ortdiff.system.gpu.driver import visible_gpus
 from ortdiff.system.gpu.nvml import NoNvml, Reading, connect
 

@@ -6,7 +6,7 @@ import sys
 from ctypes import POINTER, c_int32, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
 
-from ortdiff.model.signals import Sample, Signal
+from ortdiff.results.signals import Sample, Signal
 
 _INCLUDE_COMPUTE_ONLY = 1  # or NPUs are left out
 _LOCAL, _NON_LOCAL = 0, 1  # a card's own memory, and the system memory that it maps

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from ortdiff.model.signals import Sample
+from ortdiff.results.signals import Sample
 
 GRACE_S = 10.0  # from Ctrl-C to the kill
 

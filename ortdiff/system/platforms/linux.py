@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from ortdiff.model.signals import Sample, Signal
+from ortdiff.results.signals import Sample, Signal
 from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.platforms.posix import KeptTree, scan_descendants, signal_name
 

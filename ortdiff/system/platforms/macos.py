@@ -10,7 +10,7 @@ import sys
 
 import psutil
 
-from ortdiff.model.signals import Sample, Signal
+from ortdiff.results.signals import Sample, Signal
 from ortdiff.system.platforms.interface import Launch
 from ortdiff.system.platforms.posix import KeptTree, scan_descendants, signal_name
 

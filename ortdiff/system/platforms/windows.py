@@ -13,7 +13,7 @@ import threading
 
 import psutil
 
-from ortdiff.model.signals import Sample, Signal
+from ortdiff.results.signals import Sample, Signal
 from ortdiff.system.gpu.wddm import connect_wddm, host_sample
 from ortdiff.system.platforms import job_object
 from ortdiff.system.platforms.interface import GRACE_S, Launch

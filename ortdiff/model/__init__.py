@@ -1,1 +1,0 @@
-"""The values that the rest of ortdiff passes around. `results` holds their file format."""

@@ -1,0 +1,1 @@
+"""From what the user names to cells, and from a cell to the command that starts it."""

@@ -1,0 +1,1 @@
+"""Java targets: source files and Maven projects."""

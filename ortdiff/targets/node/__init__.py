@@ -1,0 +1,1 @@
+"""Node targets: scripts and npm projects."""

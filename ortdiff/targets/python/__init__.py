@@ -1,0 +1,1 @@
+"""Python targets: scripts, scenarios, notebooks and projects."""

@@ -1,1 +1,0 @@
-"""Further evidence, which can overturn what the main recording shows."""

@@ -1,1 +1,0 @@
-"""How fast each series grows, and how sure that is."""

@@ -1,0 +1,30 @@
+"""When containers are counted, on a made-up agent and a clock of its own."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from ortdiff.agents.protocol import ContainerName, PythonAgent
+from ortdiff.measure.program import containers
+from ortdiff.verdict.rule import FEWEST_STEPS_TO_END
+
+
+@pytest.mark.parametrize("first", [4, 8, 16])
+def test_a_quick_program_with_a_large_heap_never_ends_without_a_count(monkeypatch, first):
+    state = SimpleNamespace(now=0.0, step=0, counts=0)
+
+    def call(deadline, request, *arguments):
+        state.now += 2
+        if request is PythonAgent.container_sizes:
+            state.counts += 1
+            size = SimpleNamespace(address=1, entries=state.step, cap=None, number_bytes=None)
+            return [size] if state.step > 8 else [], 2.0
+        return ContainerName("reports", "") if request is PythonAgent.container_name else [None]
+
+    monkeypatch.setattr(containers, "time", SimpleNamespace(monotonic=lambda: state.now))
+    followed = containers.GrowingContainers(SimpleNamespace(call=call), may_end_soon=True)
+    for state.step in range(first, 3000):
+        followed.follow(state.step, 1000 * state.step, 0, False)
+        if state.step >= FEWEST_STEPS_TO_END:
+            assert [each.name for each in followed.found] == ["reports"], state.step
+    assert state.counts <= 7
