@@ -54,9 +54,9 @@ def on_the_rest(one: Finding, other: Finding) -> tuple[Finding, Finding]:
         [each for each in _leaks(a) if not any(_is_same(each, twin) for twin in _leaks(b))]
         for a, b in ((one, other), (other, one))
     ]
-    # A short run of a large leak may not have seen the program's own small container, which no build changes.
+    # A short run of a large leak may not prove the program's own small container, which no build changes.
     rates = [sum(each.byte_rate or 0 for each in rest) for rest in rests]
-    shared = {each.held_by for each in one.growths} & {each.held_by for each in other.growths} | {None}
+    shared = {each.held_by for each in _leaks(one)} & {each.held_by for each in _leaks(other)} | {None}
     rests = [
         []
         if not any(each.held_by in shared for each in rest) and rate <= RULED_OUT_SHARE * max(rates)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ortdiff.compare.budgets import BudgetStatus, budget_uses
 from ortdiff.compare.gaps import gap_between
 from ortdiff.compare.gate import shortfalls
-from ortdiff.compare.transitions import FOOTPRINT_BYTES, columns_of
+from ortdiff.compare.transitions import FOOTPRINT_BYTES, columns_of, compare
 from ortdiff.reports import explanation, text, watched
 from ortdiff.reports.next_commands import bisect_command, build_of, command_for
 from ortdiff.reports.text import describe_budget_use
@@ -112,7 +112,8 @@ def _answer(result: Result, cell: Cell) -> str:
     if cell.verdict is Verdict.LEAK:
         leaking = [each for each in column if each.verdict is Verdict.LEAK]
         more = [each for each in columns if cell not in each and any(c.verdict is Verdict.LEAK for c in each)]
-        builds = name if changes or not leaking[1:] else f"{len(leaking)} of {_count(column, 'build')}"
+        are_alike = leaking[1:] and not (changes or any(compare(each, cell) for each in leaking))
+        builds = f"{len(leaking)} of {_count(column, 'build')}" if are_alike else name
         answer = (
             f"Leak of {leak_size(cell)} on {builds}{where}{changes and f'; {changes}'}.{_level_beside(cell)}"
         )

@@ -1,7 +1,8 @@
 import pytest
+from msgspec.structs import replace
 
 from ortdiff.compare.notes import notes_on
-from ortdiff.compare.transitions import find_edges, repeats_needed, with_repeat
+from ortdiff.compare.transitions import compare, find_edges, repeats_needed, with_repeat
 from ortdiff.results.build import Build, Origin
 from ortdiff.results.finding import Growth, Kind
 from synthetic import cell
@@ -45,6 +46,14 @@ def test_the_fix_of_a_small_loss_is_placed_beside_a_large_leak_that_stays(kind, 
     before = leaking("1", (Kind.REACHABLE, "libapp.so.1", 5000), (kind, "libonnxruntime.so.1", 9.6))
     after = leaking("2", (Kind.REACHABLE, "libapp.so.2", 5100))
     assert [edge[0] for edge in reported(before, after)] == change
+
+
+@pytest.mark.parametrize("seen", [(), (False,), (True,)], ids=["unseen", "beginning", "steady"])
+def test_the_programs_own_list_hides_no_fix_however_much_of_it_a_short_run_saw(seen):
+    lost = Growth(kind=Kind.LOST, what="", is_leak=True, library="libpython3", bytes_per_iteration=3584)
+    own = replace(lost, kind=Kind.REACHABLE, held_by="took", bytes_per_iteration=40)
+    before = cell("1", 3584, growths=(lost, *(replace(own, is_leak=each) for each in seen)), evident_by=12)
+    assert compare(before, cell("2", 40, growths=(own,))) == "fixed"
 
 
 def test_builds_without_a_verdict_are_skipped_and_listed():

@@ -104,6 +104,12 @@ def test_a_large_rise_that_has_ended_is_told_beside_a_small_leak():
     )
 
 
+@pytest.mark.parametrize(("rate", "builds"), [(45, "2 of 2 builds"), (3600, "1.1")])
+def test_a_rate_is_stated_only_for_the_builds_that_have_it(rate, builds):
+    result = result_of(cell("1.0", rate, repeated=False), cell("1.1", 40, repeated=False))
+    assert answer_of(result).answer == f"Leak of 40 B an iteration on {builds}."
+
+
 def test_a_crash_gives_its_cause():
     output = "terminate called after throwing\n  what():  bad shape\nFatal Python error: Aborted\n\n"
     output += 'Current thread:\n  File "/srv/app.py", line 12 in step'
