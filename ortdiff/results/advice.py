@@ -103,6 +103,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     share: float | None = None  # of the measured leak, that the sites add up to
     types: dict[str, float] = field(default_factory=dict)  # Python objects an iteration
     mappings: dict[str, float] = field(default_factory=dict)  # resident bytes along the cell's axis
+    extensions: tuple[str, ...] = ()  # packages whose extension modules were loaded, if memory was lost
     gap: str | None = None  # why allocations were not traced
     evidence: tuple[str, ...] = ()  # sentences, for the cell's owner or for why it has none
     next_step: str | None = None

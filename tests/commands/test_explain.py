@@ -85,3 +85,4 @@ def test_a_scripts_own_leak_is_the_users(cli, line, evidence):
     (found,) = outcome.result["explanations"]
     assert evidence in " ".join(found["evidence"])
     assert found["possible_match"] is None
+    assert found["extensions"] == (["numpy", "onnxruntime"] if "malloc" in line else [])

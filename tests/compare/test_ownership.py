@@ -90,6 +90,26 @@ def test_the_owner_follows_the_evidence_and_doubt_comes_with_a_next_step(given, 
     assert bool(ruling.next_step) == (owner is None)
 
 
+@pytest.mark.parametrize(
+    ("extensions", "caller", "replayed", "expected"),
+    [
+        (("numpy", "onnxruntime"), None, replay(1000), ("user", None)),
+        (("numpy", "opencv-python"), "opencv-python", replay(1000), ("package", "opencv-python")),
+        (("numpy", "opencv-python"), None, replay(1000), "such as that of opencv-python."),
+        (("numpy", "opencv-python"), "nudenet", replay(1000), "such as that of opencv-python."),
+        (("numpy", "opencv-python"), None, None, "such as that of ONNX Runtime or opencv-python."),
+        (("numpy", "opencv-python"), None, replay("clean"), ("onnxruntime", None)),
+    ],
+)
+def test_who_made_a_lost_object_is_not_blamed_for_an_extension_that_may_have_lost_it(
+    extensions, caller, replayed, expected
+):
+    site = Site(library=PYTHON, function="f", python="app.py:5", package=caller, bytes_per_iteration=1000)
+    traced = Explanation(cell="", sites=(site,), share=1, extensions=extensions)
+    ruling = attribution_of(Clues(cell("1", 1000, is_lost=True), traced, "python", replayed=replayed))
+    assert ruling[:2] == expected if ruling.owner else ruling.next_step.endswith(expected)
+
+
 def test_a_container_that_holds_the_leak_needs_no_control_unless_another_build_is_clean():
     assert not wants_replay(clues(PYTHON, leak=HELD))
     assert wants_replay(clues(PYTHON, leak=HELD, other=cell("2", "clean")))

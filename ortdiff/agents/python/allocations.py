@@ -65,12 +65,15 @@ def _sites(path: str) -> Iterator[AllocationSite]:
         is_mapping = record.allocator == memray.AllocatorType.MMAP
         frames = record.stack_trace()
         python, code = _python_line(frames)
+        caller_file = next((file for _, file, _ in frames if not _WORKS_FOR_OTHERS.search(file)), None)
+        if frames and not caller_file and frames[0][1].startswith(os.path.dirname(__file__)):
+            continue  # the agent's own thread
         yield AllocationSite(
             library=library,
             function=f"+{offset:#x}" if name == "<unknown>" else short_name(name),
             python=python,
             code=code,
-            caller_file=next((file for _, file, _ in frames if not _WORKS_FOR_OTHERS.search(file)), None),
+            caller_file=caller_file,
             bytes=record.size if is_mapping else _as_handed_out(record.size, record.n_allocations),
             blocks=record.n_allocations,
         )

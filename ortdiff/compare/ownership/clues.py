@@ -146,5 +146,11 @@ class Clues:
         return rates.most_common(1)[0][0] if rates else None
 
     @property
+    def may_lose_objects(self) -> list[str]:
+        """Python code cannot lose an object, but any extension that is given one can."""
+        are_lost = self.cell.is_lost and self.is_allocated_in(Party.PYTHON)
+        return list(filter(self.third_party, self.traced.extensions)) if are_lost else []
+
+    @property
     def is_allocated_outside_ort(self) -> bool:
         return self.is_allocated_in(*(party for party in Party if party not in ORTS_OWN))

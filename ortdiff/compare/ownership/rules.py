@@ -112,7 +112,8 @@ def _in_python(clues: Clues) -> Attribution:
     if outcome is Outcome.STAYS and not clues.replay_still_called_ort:
         if (package := clues.calling_package) and not cell.is_lost:
             return _unknown(f"{package} makes what piles up; gc.get_referrers() shows whose code keeps it.")
-        return _of(package)
+        suspects = clues.may_lose_objects
+        return _of(package) if package in suspects or not suspects else _which_loses(clues, suspects)
     if clues.differs_by_build:
         return _orts_side(clues)
     if clues.keeps_orts_objects and not cell.is_lost:
@@ -132,7 +133,17 @@ def _in_python(clues: Clues) -> Attribution:
         return _orts_side(clues)
     if outcome is Outcome.GONE:  # such as a table by output, which replayed outputs do not fill
         return _unknown("See whether your code keeps something for each new output.")
+    if suspects := clues.may_lose_objects:
+        return _which_loses(clues, ["ONNX Runtime", *suspects])
     return _unknown("Cut the loop down to its calls of ONNX Runtime, and run it again.")
+
+
+def _which_loses(clues: Clues, suspects: Sequence[str]) -> Attribution:
+    line = next((site.python for site in clues.traced.sites if site.python), "the loop")
+    return _unknown(
+        f"See which call raises sys.getrefcount() of what {line} makes: "
+        f"only native code can lose it, such as that of {' or '.join(suspects)}."
+    )
 
 
 def _in_a_native_program(clues: Clues) -> Attribution:

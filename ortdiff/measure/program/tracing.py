@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from collections import Counter
 from pathlib import Path
@@ -27,6 +28,7 @@ _MOST_WARM_UP = 5000
 _MOST_GROWTH_BYTES = 64 * MIB  # in the short stretch
 _LARGEST_STACKS = 400  # finding names is slow, and the rest are a few bytes
 _ANSWER_S = 120
+_EXTENSION_MODULE = re.compile(r"\.(cpython-[^.]*|abi3)\.so$")
 
 
 class Tracer:
@@ -109,6 +111,7 @@ class Tracer:
         rate = self._cell.memory is not Memory.GPU and self._cell.byte_rate
         innocent = libraries_without_leak(self._cell)
         sites = tuple(site for site in growing_sites(short, long, package_of) if site.library not in innocent)
+        modules = filter(_EXTENSION_MODULE.search, self._mappings[-1][1] if self._cell.is_lost else ())
         return Explanation(
             cell=self._cell.id,
             sites=sites,
@@ -116,4 +119,5 @@ class Tracer:
             share=round(sum(site.bytes_per_iteration for site in sites) / rate, 3) if rate else None,
             types=growing_types(short, long),
             mappings=growing_mappings(*self._mappings),
+            extensions=tuple(sorted(set(filter(None, map(package_of, modules))))),
         )
