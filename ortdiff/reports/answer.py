@@ -204,7 +204,9 @@ def _cause_of_leak(cell: Cell) -> str:
     else:
         what = worst.what if worst else cell.reason.partition(" grew ")[0].removesuffix(".")
         how = f"what grows is {re.sub('^The ', 'the ', what)}"
-    return f"{_OWNERS[cell.owner].format(cell=cell) if cell.owner else 'the owner is not known'}; {how}."
+    owner = _OWNERS[cell.owner].format(cell=cell) if cell.owner else "the owner is not known"
+    may_be_filled = cell.owner is Owner.PACKAGE and cell.held_by  # through the package's API
+    return f"{owner}{', or your use of it' if may_be_filled else ''}; {how}."
 
 
 def _next_step(result: Result, cell: Cell) -> str:
