@@ -111,7 +111,7 @@ def _shared_out(
     shares = {
         each: rate
         for each, rate in weights.items()
-        if rate <= 2 * seen and (each.cap or _is_even(each) or 4 * rate >= seen)
+        if (rate <= 2 * seen or each.name == TEST_RUNNER) and (each.cap or _is_even(each) or 4 * rate >= seen)
     }
     explained = sum(shares.values())
     error = _SIZE_ERROR * explained + _TABLE_BYTES * sum(each.entry_rate for each in shares) * (

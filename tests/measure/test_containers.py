@@ -28,3 +28,18 @@ def test_a_quick_program_with_a_large_heap_never_ends_without_a_count(monkeypatc
         if state.step >= FEWEST_STEPS_TO_END:
             assert [each.name for each in followed.found] == ["reports"], state.step
     assert state.counts <= 7
+
+
+@pytest.mark.parametrize(("sizes", "is_listed"), [((2, 400, 400), False), ((2, 200, 400), True)])
+def test_a_list_at_the_address_of_a_smaller_one_has_not_grown(sizes, is_listed):
+    left = iter(sizes)
+
+    def call(deadline, request, *arguments):
+        if request is PythonAgent.container_sizes:
+            return [SimpleNamespace(address=1, entries=next(left), cap=None, number_bytes=None)], 0
+        return ContainerName("rows", "") if request is PythonAgent.container_name else [None]
+
+    followed = containers.GrowingContainers(SimpleNamespace(call=call), may_end_soon=True)
+    for position in (50, 80, 100):
+        followed.count_at_end(position, 0)
+    assert bool(followed.found) == is_listed

@@ -69,6 +69,39 @@ def test_the_state_of_a_web_application_is_named_as_its_code_spells_it(cli, plac
     assert (cell["verdict"], cell["held_by"], cell["owner"]) == ("leak", held_by, "user"), cell["reason"]
 
 
+@pytest.mark.parametrize(
+    ("cache", "step", "verdict", "entry"),
+    [
+        ("LRUCache(50_000)", "", "bounded", 1056 + 48 + 48 + 100),  # a key, a node, and slots in two tables
+        ("TTLCache(50_000, 3600)", "", "bounded", 1056 + 48 + 48 + 100 + 80 + 32),  # and a link with a time
+        ("LRUCache(50_000_000, getsizeof=len)", "", "bounded", 1056 + 48 + 48 + 140),
+        ("TTLCache(float('inf'), 3600)", "", "leak", None),
+        ("TTLCache(50_000, 3600)", "s.kept.append(os.urandom(300))", "leak", None),
+    ],
+)
+def test_a_cache_of_cachetools_ends_at_its_maxsize(cli, cache, step, verdict, entry):
+    setup = f"import cachetools; s.cache, s.kept = cachetools.{cache}, []"
+    scenario = cli.scenario(f"s.cache[s.n + 1000] = os.urandom(1000); {step}", setup)
+    cell = cli.run(scenario, "--with", "cachetools", "--iterations", 400).cell
+    assert (cell["verdict"], cell["held_by"]) == (verdict, "kept" if step else "cache"), cell["reason"]
+    assert cell["projected_bytes"] == (entry and pytest.approx(50_000 * entry, rel=0.1))
+
+
+def test_large_entries_with_cycles_are_weighed_and_a_weak_table_holds_nothing(cli):
+    setup = """
+        import weakref
+        class Figure:
+            def __init__(self):
+                self.artists = []
+                self.artists += ([self, self.artists.remove] for _ in range(400))
+        s.Figure, s.figures, s.metrics = Figure, [], weakref.WeakKeyDictionary()
+    """
+    step = "s.figures.append(s.Figure()); s.metrics[s.figures[-1]] = os.urandom(100)"
+    cell = cli.run(cli.scenario(step, setup), "--iterations", 100).cell
+    assert (cell["held_by"], cell["held_share"]) == ("figures", 1), cell["reason"]
+    assert {each["held_by"] for each in cell["growths"]} == {"figures"}
+
+
 @pytest.mark.parametrize("flags", [(), ("--iterations", 2000)])
 def test_a_small_leak_beside_a_cache_that_fills_fast(cli, flags):
     scenario = cli.scenario(

@@ -17,6 +17,7 @@ import os
 import sys
 import sysconfig
 import types
+import weakref
 from typing import Any, Iterable, Iterator
 
 from ..protocol import TEST_RUNNER, ContainerName, ContainerSize, Weight
@@ -24,6 +25,7 @@ from .weights import Scales, block_bytes
 
 _LRU_CACHE: Any = type(functools.lru_cache(print))
 _KINDS = (list, collections.OrderedDict, dict, set, collections.deque, bytearray, _LRU_CACHE)
+_WEAK = (weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet)
 _MOST_LISTED = 5000
 _MOST_WEIGHED = 4000  # entries
 _LINK_BYTES = 64  # of an entry of an lru_cache that has a cap
@@ -63,19 +65,22 @@ def _parts_of(objects: Iterable[Any]) -> Iterator[Any]:
 
 
 def _containers() -> tuple[dict[int, Any], dict[int, int]]:
-    """Those made since the imports were frozen, and the caps of those that belong to text files.
+    """Those made since the imports were frozen, and the caps of those that belong to a file or a cache.
 
     The collector does not track a dict of plain values.
     """
     tracked = _tracked()
     files = [each for each in (sys.stdout, sys.stderr, *tracked) if type(each) is io.TextIOWrapper]
     written = (each for each in _parts_of(files) if type(each) is list and each)
-    pending = {id(each): _PENDING_CHARS * len(each) // max(1, sum(map(len, each))) + 1 for each in written}
+    caps = {id(each): _PENDING_CHARS * len(each) // max(1, sum(map(len, each))) + 1 for each in written}
+    caps.update(_caps_of_cachetools(tracked))
     variables = (value for frame in _running_frames() for value in local_variables(frame).values())
     everything = itertools.chain(
         tracked, _parts_of(each for each in tracked if each is not tracked), variables
     )
     found = {id(each): each for each in everything if issubclass(type(each), _KINDS)}
+    for weak in (each for each in tracked if issubclass(type(each), _WEAK)):  # which keeps nothing alive
+        found.pop(id(inspect.getattr_static(weak, "data", None)), None)
     tracked.clear()
     found.pop(id(sys.modules), None)
     # An lru_cache is listed as a whole, with its cap, in place of its own dict.
@@ -83,7 +88,18 @@ def _containers() -> tuple[dict[int, Any], dict[int, int]]:
         for part in gc.get_referents(cache):
             if type(part) is dict:
                 found.pop(id(part), None)
-    return found, pending
+    return found, caps
+
+
+def _caps_of_cachetools(tracked: list[Any]) -> Iterator[tuple[int, int]]:
+    """Such a cache has several tables. Its `maxsize` may be in bytes, or infinite."""
+    base = getattr(sys.modules.get("cachetools"), "Cache", None)
+    for cache in (each for each in tracked if type.__subclasscheck__(base, type(each))) if base else ():
+        with contextlib.suppress(ArithmeticError, KeyError, TypeError):
+            state = object.__getattribute__(cache, "__dict__")
+            cap = round(state["_Cache__maxsize"] * len(state["_Cache__data"]) / state["_Cache__currsize"])
+            # A subclass may keep more, which nothing evicts.
+            yield from ((id(part), cap) for name, part in state.copy().items() if "Cache__" in name)
 
 
 def _kind_of(container: Any) -> Any:
@@ -119,9 +135,9 @@ def _number_bytes(entry: Any, is_row: bool = True) -> int | None:
 
 
 def sizes() -> list[ContainerSize]:
-    containers, pending = _containers()
+    containers, caps = _containers()
     found = (size for size in map(_size_of, containers.values()) if size.entries)
-    found = (size._replace(cap=pending.get(size.address, size.cap)) for size in found)
+    found = (size._replace(cap=caps.get(size.address, size.cap)) for size in found)
     return heapq.nlargest(_MOST_LISTED, found, key=lambda size: size.entries)
 
 
@@ -164,9 +180,22 @@ def _sample(container: Any, count: int, scales: Scales) -> tuple[list[list[int]]
         )
     # A variable may still refer to the newest, which would then count as shared.
     sample = list(itertools.islice(entries, kind.__len__(container) > 1, count + 1))[:count]
+    if len({id(entry[-1]) for entry in sample[:2] if _is_link(entry[-1])}) == 2:
+        link = type(sample[0][-1])
+        extra += block_bytes(object.__sizeof__(sample[0][-1]) + 16)
+        sample = [
+            (*entry[:-1], *(part for part in gc.get_referents(entry[-1]) if type(part) is not link))
+            for entry in sample
+        ]
     node = _NODE_BYTES * (kind is collections.OrderedDict)
     slot = round(kind.__sizeof__(container) / kind.__len__(container), 1)
     return list(map(scales.addresses, sample)), slot - node, extra + (node and block_bytes(node))
+
+
+def _is_link(value: object) -> bool:
+    """Of a doubly linked list. Its neighbours refer to it too, so it would count as shared."""
+    is_plain = type(value).__module__ == "builtins"
+    return not is_plain and sum(type(part) is type(value) for part in gc.get_referents(value)) == 2
 
 
 def name_at(address: int) -> ContainerName | None:

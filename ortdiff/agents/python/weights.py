@@ -19,7 +19,7 @@ _MOST_OBJECTS = 10_000  # after which no further entry is begun
 _MOST_PARTS = 1000  # of one object; of more, a sample stands for them all
 _OUTPUT_BYTES = 230  # the OrtValue and the tensor behind an array that ORT returned
 _HAS_MANAGED_DICT, _IS_HEAP_TYPE, _IS_COLLECTED = 1 << 4, 1 << 9, 1 << 14  # flags of a type
-_SHARED = (type, types.ModuleType, types.CodeType, types.BuiltinFunctionType)
+_SHARED = (type, types.ModuleType, types.CodeType)
 _PLAIN_MODULES = {"array", "collections", "datetime", "decimal", "functools", "numpy", "re", "types"}
 
 
@@ -48,11 +48,14 @@ class Scales:
         """Each entry lists an object once for each reference that the container has to it."""
         self._bytes = self._small_bytes = taken = 0
         self._holds_native = self._holds_outputs = False
-        most, earlier = len(self._counted) + _MOST_OBJECTS, set(self._known)
-        while taken < len(entries) and len(self._counted) < most:
-            self._release([(address, 1) for address in entries[taken]])
-            taken += 1
-        self._release_cycles([at for at in self._known if at not in earlier and at not in self._counted])
+        before, earlier, held = len(self._counted), set(self._known), set(self._containers)
+        # The first entry tells how many the search for cycles has room for.
+        for is_first in (True, False):
+            room = 1 if is_first else _MOST_OBJECTS // max(1, len(self._counted) - before)
+            while taken < min(len(entries), room) and len(self._counted) < before + _MOST_OBJECTS:
+                self._release([(address, 1) for address in entries[taken]])
+                taken += 1
+            self._release_cycles([at for at in self._known if at not in earlier], held)
         whole, small = (
             round(link_bytes + each / max(1, taken), 1) for each in (self._bytes, self._small_bytes)
         )
@@ -71,19 +74,24 @@ class Scales:
                 self._count(address, len(parts), times)
                 references += [(part, times * stride) for part in parts]
 
-    def _release_cycles(self, suspects: list[int]) -> None:
-        """As the garbage collector does: what no reference from outside leads to belongs to the entries."""
+    def _release_cycles(self, suspects: list[int], held: set[int]) -> None:
+        """As the garbage collector does: what no reference from outside leads to belongs to the entries.
+
+        It adds the rest to `held`, and does not search those again.
+        """
         inside = self._known.copy()
         graph: dict[int, list[int]] = {}
-        most = len(suspects) + 4 * _MOST_OBJECTS
+        most = len(suspects) + _MOST_OBJECTS
         for at in suspects:
-            if not (at in graph or at in self._counted or at in self._containers) and len(suspects) < most:
+            if not (at in graph or at in self._counted or at in held) and len(graph) < most:
                 graph[at] = self._parts(at)[0]
                 inside.update(graph[at])
                 suspects += graph[at]
-        held = [at for at in graph if inside[at] != self._references(at)]
-        while held:
-            held += graph.pop(held.pop(), ())
+        reached = [at for at in graph if inside[at] != self._references(at)]
+        for at in reached:
+            if at in graph:
+                held.add(at)
+                reached += graph.pop(at)
         for at, parts in graph.items():
             self._count(at, len(parts), 1)
 

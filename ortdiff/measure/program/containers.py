@@ -40,6 +40,12 @@ class _History:
     def keeps_rising(self) -> bool:
         return len(self.counts) > 2 and all(a[1] < b[1] for a, b in pairwise(self.counts))
 
+    @property
+    def has_only_jumped(self) -> bool:
+        """As when a new object takes the address of a smaller one."""
+        sizes = [entries for _, entries in self.counts]
+        return len(set(sizes)) == 2 and sizes[-2] == sizes[-1]
+
 
 class GrowingContainers:
     """Counts the entries of the target's containers, whenever the heap has changed and the run has grown."""
@@ -116,7 +122,7 @@ class GrowingContainers:
             (since, before), (_, entries) = earlier[-1], history.counts[-1]
             # Two counts can rise by chance, in a list that fills and is emptied in turn.
             is_steady = len(history.counts) > 2 or history.cap or entries - before >= 0.9 * (position - since)
-            if entries > before and is_steady:
+            if entries > before and is_steady and (history.cap or not history.has_only_jumped):
                 growing[address] = Container(
                     entries=entries,
                     added=entries - before,
@@ -182,15 +188,24 @@ class GrowingContainers:
 
 
 def joined(containers: Iterable[Container]) -> tuple[Container, ...]:
-    """Those of one name in several processes count as one."""
-    by_name: dict[object, Container] = {}
+    """Those of one name count as one: the tables of one cache, or its copies in several processes."""
+    by_name: dict[object, list[Container]] = {}
     for each in containers:
-        if (other := by_name.setdefault((each.name or id(each), bool(each.cap)), each)) is not each:
-            scale = (other.window[1] - other.window[0]) / (each.window[1] - each.window[0])
-            by_name[each.name, bool(each.cap)] = replace(
-                other,
-                entries=other.entries + each.entries,
-                added=other.added + round(each.added * scale),
-                cap=other.cap and other.cap + (each.cap or 0),
-            )
-    return tuple(by_name.values())
+        by_name.setdefault((each.name or id(each), bool(each.cap)), []).append(each)
+    return tuple(_as_one(parts) if parts[1:] else parts[0] for parts in by_name.values())
+
+
+def _as_one(parts: list[Container]) -> Container:
+    """It has the entries of the fastest, which take the bytes of all."""
+    lead = max(parts, key=lambda each: each.entry_rate)
+    whole = sum(each.byte_rate for each in parts) / lead.entry_rate
+    small = sum((each.small_bytes_per_entry or 0) * each.entry_rate for each in parts) / lead.entry_rate
+    return replace(
+        lead,
+        cap=round(sum(each.bytes_when_full for each in parts) / whole) if lead.cap and whole else lead.cap,
+        bytes_per_entry=whole or None,
+        small_bytes_per_entry=small,
+        holds_numbers=all(each.holds_numbers for each in parts),
+        holds_native=any(each.holds_native for each in parts),
+        holds_outputs=any(each.holds_outputs for each in parts),
+    )
