@@ -162,7 +162,7 @@ class Allocations(NamedTuple):
 class ContainerSize(NamedTuple):
     address: int
     entries: int
-    cap: int | None  # a deque's maxlen, a cache's maxsize, or what a text file holds back
+    cap: int | None  # a deque's maxlen, a maxsize, or what a text file holds back
     number_bytes: int | None  # of heap for each entry, in a list of plain numbers
 
 

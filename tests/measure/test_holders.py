@@ -5,7 +5,7 @@ import pytest
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 
 SETUP = """
-    import collections, functools, queue
+    import asyncio, collections, functools, queue
     global kept
     kept = []
     class Service:
@@ -15,6 +15,7 @@ SETUP = """
     s.service, s.slotted, s.jobs, s.nested = Service(), Slotted(), queue.Queue(), {"old": []}
     s.slotted.rows, s.timings = [], []
     s.recent = collections.deque(maxlen=50_000)
+    s.frames, s.inbox = queue.Queue(50_000), asyncio.Queue(50_000)
     @functools.lru_cache(50_000)
     def embed(key): return os.urandom(1000)
     s.embed = embed
@@ -40,6 +41,8 @@ main()
         ("s.nested['old'].append(os.urandom(1000))", "leak", "nested[...]"),
         ("s.timings.append(time.time()); lose(1000)", "leak", None),
         ("s.recent.append(os.urandom(1000))", "bounded", "recent"),
+        ("s.frames.put(os.urandom(1000))", "bounded", "frames"),
+        ("s.inbox.put_nowait(os.urandom(1000))", "bounded", "inbox"),
         ("s.embed(s.n)", "bounded", "embed"),
         ("s.recent.append(time.time()); lose(1000)", "leak", None),
     ],
@@ -48,7 +51,7 @@ def test_the_container_that_grows_is_named(cli, step, verdict, held_by):
     cell = cli.run(cli.scenario(step, SETUP), "--iterations", 400).cell
     assert (cell["verdict"], cell["held_by"]) == (verdict, held_by), cell["reason"]
     # The bytes take 1,056 B. A deque adds a slot, and the cache a slot, a key and a link.
-    entry = {"recent": 1056 + 8, "embed": 1056 + 46 + 48 + 64}.get(held_by)
+    entry = 1056 + (46 + 48 + 64 if held_by == "embed" else 8)
     assert verdict == "leak" or cell["projected_bytes"] == pytest.approx(50_000 * entry, rel=0.1)
 
 

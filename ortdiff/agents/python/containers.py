@@ -17,7 +17,6 @@ import os
 import sys
 import sysconfig
 import types
-import weakref
 from typing import Any, Iterable, Iterator
 
 from ..protocol import TEST_RUNNER, ContainerName, ContainerSize, Weight
@@ -25,7 +24,10 @@ from .weights import Scales, block_bytes
 
 _LRU_CACHE: Any = type(functools.lru_cache(print))
 _KINDS = (list, collections.OrderedDict, dict, set, collections.deque, bytearray, _LRU_CACHE)
-_WEAK = (weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet)
+_KNOWN_CLASSES = (
+    ("queue", "Queue"), ("asyncio", "Queue"), ("cachetools", "Cache"),
+    ("weakref", "WeakKeyDictionary"), ("weakref", "WeakValueDictionary"), ("weakref", "WeakSet"),
+)  # fmt: skip
 _MOST_LISTED = 5000
 _MOST_WEIGHED = 4000  # entries
 _LINK_BYTES = 64  # of an entry of an lru_cache that has a cap
@@ -65,7 +67,7 @@ def _parts_of(objects: Iterable[Any]) -> Iterator[Any]:
 
 
 def _containers() -> tuple[dict[int, Any], dict[int, int]]:
-    """Those made since the imports were frozen, and the caps of those that belong to a file or a cache.
+    """Those made since the imports were frozen, and the caps that their owners put on some.
 
     The collector does not track a dict of plain values.
     """
@@ -73,14 +75,16 @@ def _containers() -> tuple[dict[int, Any], dict[int, int]]:
     files = [each for each in (sys.stdout, sys.stderr, *tracked) if type(each) is io.TextIOWrapper]
     written = (each for each in _parts_of(files) if type(each) is list and each)
     caps = {id(each): _PENDING_CHARS * len(each) // max(1, sum(map(len, each))) + 1 for each in written}
-    caps.update(_caps_of_cachetools(tracked))
     variables = (value for frame in _running_frames() for value in local_variables(frame).values())
     everything = itertools.chain(
         tracked, _parts_of(each for each in tracked if each is not tracked), variables
     )
     found = {id(each): each for each in everything if issubclass(type(each), _KINDS)}
-    for weak in (each for each in tracked if issubclass(type(each), _WEAK)):  # which keeps nothing alive
-        found.pop(id(inspect.getattr_static(weak, "data", None)), None)
+    for module, state in _known_instances(tracked):
+        if module == "weakref":  # which keeps nothing alive
+            found.pop(id(state.get("data")), None)
+        else:
+            caps.update(_caps_in(module, state))
     tracked.clear()
     found.pop(id(sys.modules), None)
     # An lru_cache is listed as a whole, with its cap, in place of its own dict.
@@ -91,15 +95,28 @@ def _containers() -> tuple[dict[int, Any], dict[int, int]]:
     return found, caps
 
 
-def _caps_of_cachetools(tracked: list[Any]) -> Iterator[tuple[int, int]]:
-    """Such a cache has several tables. Its `maxsize` may be in bytes, or infinite."""
-    base = getattr(sys.modules.get("cachetools"), "Cache", None)
-    for cache in (each for each in tracked if type.__subclasscheck__(base, type(each))) if base else ():
-        with contextlib.suppress(ArithmeticError, KeyError, TypeError):
-            state = object.__getattribute__(cache, "__dict__")
+def _known_instances(tracked: list[Any]) -> list[tuple[str, dict[str, Any]]]:
+    """The module of each one's class, and its attributes."""
+    bases = [(module, getattr(sys.modules.get(module), name, None)) for module, name in _KNOWN_CLASSES]
+    kinds = dict(zip(map(id, map(type, tracked)), map(type, tracked)))
+    modules = {
+        at: module
+        for module, base in bases
+        for at, kind in kinds.items()
+        if isinstance(base, type) and type.__subclasscheck__(base, kind)
+    }
+    instances = itertools.compress(tracked, map(modules.__contains__, map(id, map(type, tracked))))
+    return [(modules[id(type(each))], object.__getattribute__(each, "__dict__").copy()) for each in instances]
+
+
+def _caps_in(module: str, state: dict[str, Any]) -> Iterator[tuple[int, int]]:
+    """By address. What a subclass keeps beside its base's own containers has no cap."""
+    with contextlib.suppress(ArithmeticError, KeyError, TypeError):
+        if module == "cachetools":  # whose `maxsize` may be in bytes, or infinite
             cap = round(state["_Cache__maxsize"] * len(state["_Cache__data"]) / state["_Cache__currsize"])
-            # A subclass may keep more, which nothing evicts.
-            yield from ((id(part), cap) for name, part in state.copy().items() if "Cache__" in name)
+            yield from ((id(part), cap) for name, part in state.items() if "Cache__" in name)
+        elif (cap := round(state["_maxsize" if module == "asyncio" else "maxsize"])) > 0:
+            yield id(state["_queue" if module == "asyncio" else "queue"]), cap
 
 
 def _kind_of(container: Any) -> Any:
