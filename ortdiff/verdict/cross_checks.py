@@ -12,7 +12,7 @@ from ortdiff.verdict.footprint import settled_level
 from ortdiff.verdict.gpu import gpu_evidence, gpu_signals, is_counted
 from ortdiff.verdict.ledger import RUNTIME, ledger_of
 from ortdiff.verdict.rise import FULL_RUN, Rise, is_full_run
-from ortdiff.verdict.rule import Evidence, host_evidence
+from ortdiff.verdict.rule import RETAINED_BYTES, Evidence, host_evidence
 from ortdiff.verdict.survey import raw_rises, survey
 from ortdiff.verdict.trend import Shape
 from ortdiff.verdict.wording import pace
@@ -27,7 +27,6 @@ _NEEDS = {
 CAN_HIDE_A_LEAK = (Role.ARENA_OFF, Role.GPU_ARENA_EXACT)
 _ROOM_BYTES = 2.5 * MIB  # an arena's first region is 1 MiB, which a fast leak soon outgrows
 _SAME_SHARE, _SAME_BYTES = 0.1, 64  # two rates are the same within this; the arena's smallest block is 256 B
-_RETAINED_BYTES = 16 * MIB
 _FEWEST_SHAPES = 8
 
 
@@ -47,7 +46,7 @@ def called_for(host: Evidence) -> list[Role]:
     on_gpu = _on_gpu(main)
     may_hide = on_gpu[-1] - on_gpu[0] >= MIB or (is_counted(main) and heap)
     wanted = {
-        Role.UNTOUCHED: host.row.verdict.rules_out_leak and spare >= 0.75 * _RETAINED_BYTES,
+        Role.UNTOUCHED: host.row.verdict.rules_out_leak and spare >= 0.75 * RETAINED_BYTES,
         Role.PATTERN_OFF: heap
         and main.facts.pattern_used
         and shapes[-1] - shapes[0] >= _FEWEST_SHAPES
@@ -215,13 +214,13 @@ def _with_untouched(evidence: Evidence, check: Recording) -> Evidence | None:
         return None
     trimmed, collected = check.marks[Mark.TRIMMED], check.marks[Mark.COLLECTED]
     given_back = check.values(Signal.RSS)[-1] - collected[Signal.RSS]
-    if given_back < _RETAINED_BYTES:
+    if given_back < RETAINED_BYTES:
         return evidence
     collection_gave = trimmed[Signal.RSS] - collected[Signal.RSS]
     # Malloc goes on holding the pages of garbage that Python collected by itself, so look at the heap too.
     garbage = max(check.values(Signal.HEAP), default=0) - collected.get(Signal.HEAP, 0)
     by_collection = collection_gave > given_back / 2 or (
-        collection_gave >= _RETAINED_BYTES / 4 and garbage > given_back / 2
+        collection_gave >= RETAINED_BYTES / 4 and garbage > given_back / 2
     )
     remedy = "a garbage collection" if by_collection else "malloc_trim"
     held = f"RSS rose {format_size(given_back)} beyond live memory, and {remedy} gives it back"
@@ -231,5 +230,5 @@ def _with_untouched(evidence: Evidence, check: Recording) -> Evidence | None:
 def is_near_peak(untouched: Recording) -> bool:
     """Garbage comes and goes, so an untouched run should be ended when much of it is there."""
     heap = untouched.values(Signal.HEAP) or untouched.values(Signal.RSS)
-    is_high = heap[-1] - min(heap) >= 0.75 * (max(heap) - min(heap)) - _RETAINED_BYTES / 4
+    is_high = heap[-1] - min(heap) >= 0.75 * (max(heap) - min(heap)) - RETAINED_BYTES / 4
     return is_high and heap[-1] >= settled_level(untouched, Signal.HEAP)

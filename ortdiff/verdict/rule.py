@@ -22,6 +22,7 @@ FEWEST_STEPS = 12  # in fewer, warm-up cannot be told from growth
 FEWEST_STEPS_TO_END, _FEWEST_SECONDS = 64, 5
 _STEPS_TO_CLEAR, _SECONDS_TO_CLEAR = 900, 20  # from outside
 BOUNDED_BYTES = 3.8 * MIB  # "about 4 MiB": 4 MB counts
+RETAINED_BYTES = 16 * MIB
 
 
 class Row(Enum):
@@ -129,6 +130,9 @@ class Evidence:
             meters = [each for each in meters if each.signal != Signal.RSS]
         meters = list(dict.fromkeys(meters if self.is_gpu else [METERS[Signal.HEAP], *meters]))
         sizes = [(risen_bytes(self.recording, meter.signal), meter) for meter in meters]
+        # A trim leaves the top of each thread's heap in RSS, and that of the agent's own thread is a few MiB.
+        freed = min(max(0, risen_bytes(self.recording, Signal.HEAP_FREE)), RETAINED_BYTES)
+        sizes = [each for each in sizes if each[1].signal != Signal.RSS or each[0] - freed >= BOUNDED_BYTES]
         return max(sizes, key=lambda pair: min(pair[0], BOUNDED_BYTES), default=(0, METERS[Signal.HEAP]))
 
     @property

@@ -14,7 +14,7 @@ from ortdiff.results.verdict import Failure, Verdict
 from ortdiff.units import GIB, MIB
 from ortdiff.verdict.judge import judge
 from ortdiff.verdict.stop import Requirement, is_enough
-from synthetic import LIMITS, ledger_run, site, verdict_of, with_facts
+from synthetic import LIMITS, fixed_run, ledger_run, site, verdict_of, with_facts
 
 PYTHON = {"library": "libpython3.11.so.1.0"}
 ORT = {"library": "libonnxruntime.so.1.22.0", "package": "onnxruntime"}
@@ -47,6 +47,16 @@ def test_only_lost_blocks_end_a_leak_before_a_cache_would_have_filled():
     assert (may_stop(gone), may_stop(reachable)) == (True, False)
     assert "so they are no cache" in verdict_of(gone).reason
     assert "a larger cache would look the same" in verdict_of(reachable).reason
+
+
+@pytest.mark.parametrize(
+    ("rss", "freed", "verdict"), [(5, 0, "bounded"), (5, 4, "clean"), (40, 60, "bounded")]
+)
+def test_a_little_freed_memory_that_a_trim_leaves_in_rss_is_no_rise(rss, freed, verdict):
+    at = range(1, 201)
+    steps = {"heap": 0, "rss": rss, "heap_free": freed}
+    run = fixed_run(at, {name: [(60 + size * (n > 4)) * MIB for n in at] for name, size in steps.items()})
+    assert verdict_of(run).verdict == verdict
 
 
 def test_each_leak_is_listed_with_its_library_and_the_cell_has_their_sum():
