@@ -52,6 +52,7 @@ def test_a_string_that_ort_keeps_is_orts_though_the_script_allocates_it(cli):
     assert outcome.out.startswith("On 1.20.1, the leak of 3.6 KB an iteration is ONNX Runtime's")
     (found,) = outcome.result["explanations"]
     assert "replayed" in found["evidence"][0]
+    assert found["mappings"] == {}  # the leak is in the heap
     assert "string_inputs" in found["possible_match"]
 
 

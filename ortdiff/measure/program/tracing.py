@@ -16,6 +16,7 @@ from ortdiff.results.advice import Explanation
 from ortdiff.results.cell import Cell
 from ortdiff.results.finding import Memory
 from ortdiff.results.recording import Recording
+from ortdiff.results.signals import Signal
 from ortdiff.system.ledger.libraries import package_of
 from ortdiff.system.processes.supervisor import Supervisor
 from ortdiff.system.sampler import mappings_of
@@ -118,6 +119,7 @@ class Tracer:
             handles=handle_sites(few, many, long.steps - short.steps, self._language),
             share=round(sum(site.bytes_per_iteration for site in sites) / rate, 3) if rate else None,
             types=growing_types(short, long),
-            mappings=growing_mappings(*self._mappings),
+            # They were read in the warm-up, and say nothing more of a leak in the heap.
+            mappings={} if self._cell.signal == Signal.HEAP else growing_mappings(*self._mappings),
             extensions=tuple(sorted(set(filter(None, map(package_of, modules))))),
         )
