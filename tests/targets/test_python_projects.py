@@ -95,6 +95,7 @@ def test_each_spelling_of_a_folder_is_local_code(tmp_path, spelling):
     ("files", "message"),
     [
         ({}, "has none of uv.lock"),
+        ({"package.json": "{}"}, "for npm or Maven, leave the flag out"),
         ({"requirements.txt": "six"}, "nothing here pins a release"),
         ({"pyproject.toml": "[project"}, "pyproject.toml: not valid TOML"),
         ({"pyproject.toml": "project = 1"}, "pyproject.toml: an entry is missing or has the wrong form"),

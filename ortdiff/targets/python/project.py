@@ -34,7 +34,9 @@ def read_project(given: str | Path) -> Project:
         raise InputError(f"--project: no such folder: {given}")
     files = {path.name.lower(): path for path in sorted(folder.iterdir()) if path.is_file()}
     if files.keys().isdisjoint(_FILES):
-        raise InputError(f"--project: {given} has none of {', '.join(_FILES)}")
+        is_other = files.keys() & {"package.json", "pom.xml"}
+        hint = "; for npm or Maven, leave the flag out and start in that folder" if is_other else ""
+        raise InputError(f"--project: {given} has none of {', '.join(_FILES)}{hint}")
     lock = next((folder / name for name in LOCK_FILES if (folder / name).is_file()), None)
     reading = folder / _PYPROJECT
     try:
