@@ -24,6 +24,33 @@ const session = await ort.InferenceSession.create("dense.onnx", { intraOpNumThre
 const x = new ort.Tensor("float32", new Float32Array(3), [1, 3]);
 for (let i = 0; i < 5000; i++) await session.run({ x }).catch(() => {});
 """
+LISTENERS = """
+import * as ort from "onnxruntime-node";
+import { EventEmitter } from "node:events";
+import { createServer } from "node:http";
+const session = await ort.InferenceSession.create("dense.onnx", { intraOpNumThreads: 1 });
+const bus = new EventEmitter().setMaxListeners(0);
+createServer(async (request, response) => {
+  await session.run({ x: new ort.Tensor("float32", new Float32Array(128), [1, 128]) });
+  const notes = new Array(1000).fill(0.5);
+  bus.on("shutdown", () => notes);
+  response.end();
+}).listen(process.argv[2], "127.0.0.1");
+"""
+THREAD_LOCAL = """
+import ai.onnxruntime.*;
+import java.util.*;
+public class App {
+  static final ThreadLocal<List<byte[]>> SEEN = ThreadLocal.withInitial(LinkedList::new);
+  public static void main(String[] arguments) throws Exception {
+    OrtEnvironment env = OrtEnvironment.getEnvironment();
+    OrtSession session = env.createSession("dense.onnx");
+    for (OnnxTensor x = OnnxTensor.createTensor(env, new float[1][128]); ; SEEN.get().add(new byte[2000])) {
+      session.run(Map.of("x", x)).close();
+    }
+  }
+}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +80,22 @@ def test_the_memory_that_grows_is_named(cli, program, kind, memory, words):
     assert cell["growths"][0]["bytes_per_iteration"] == pytest.approx(2050 + overhead, rel=0.1)
     assert words in cell["reason"]
     assert (cell["held_by"], cell["owner"]) == ("kept" if program.endswith("js") else "Planted.KEPT", "user")
+
+
+@node
+def test_the_holder_in_a_server_is_named(cli):
+    Path("server.mjs").write_text(LISTENERS)
+    cell = cli.run(
+        "server.mjs", "--iterations", 800, "--load", "{python} load.py {port}", "--", "{port}"
+    ).cell
+    assert (cell["verdict"], cell["held_by"], cell["owner"]) == ("leak", "bus", "user"), cell["reason"]
+
+
+@java
+def test_what_a_thread_local_keeps_is_named_by_its_field(cli):
+    Path("App.java").write_text(THREAD_LOCAL)
+    cell = cli.run("App.java", "--iterations", 4000).cell
+    assert (cell["verdict"], cell["held_by"], cell["owner"]) == ("leak", "App.SEEN", "user"), cell["reason"]
 
 
 @pytest.mark.parametrize(

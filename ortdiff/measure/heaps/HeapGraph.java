@@ -2,6 +2,7 @@ import java.io.BufferedWriter;
 import java.io.File;
 import java.nio.file.Files;
 import java.nio.file.Paths;
+import java.util.*;
 import org.netbeans.lib.profiler.heap.*;
 
 /**
@@ -11,6 +12,7 @@ import org.netbeans.lib.profiler.heap.*;
 public class HeapGraph {
   public static void main(String[] arguments) throws Exception {
     Heap heap = HeapFactory.createHeap(new File(arguments[0]));
+    Map<Instance, List<Instance>> ofThreads = threadLocals(heap);
     try (BufferedWriter out = Files.newBufferedWriter(Paths.get(arguments[1]))) {
       out.write("0 0");
       for (Object each : heap.getAllClasses()) {
@@ -20,6 +22,7 @@ public class HeapGraph {
       for (Object each : (Iterable<?>) heap::getAllInstancesIterator) {
         Instance object = (Instance) each;
         out.write("\n" + object.getInstanceId() + " " + object.getSize());
+        for (Instance value : ofThreads.getOrDefault(object, Collections.emptyList())) write(out, "", value);
         if (object instanceof ObjectArrayInstance) {
           for (Object item : ((ObjectArrayInstance) object).getValues()) write(out, "", (Instance) item);
         } else {
@@ -27,6 +30,17 @@ public class HeapGraph {
         }
       }
     }
+  }
+
+  /** The values of each ThreadLocal. Only their threads refer to them, and those have no name in the code. */
+  static Map<Instance, List<Instance>> threadLocals(Heap heap) {
+    Map<Instance, List<Instance>> values = new HashMap<>();
+    JavaClass entries = heap.getJavaClassByName("java.lang.ThreadLocal$ThreadLocalMap$Entry");
+    for (Object each : entries == null ? Collections.emptyList() : entries.getInstances()) {
+      Instance entry = (Instance) each, local = (Instance) entry.getValueOfField("referent");
+      values.computeIfAbsent(local, key -> new ArrayList<>()).add((Instance) entry.getValueOfField("value"));
+    }
+    return values;
   }
 
   /** A dump has no names for local variables, so their method stands in. */

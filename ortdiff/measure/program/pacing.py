@@ -144,6 +144,7 @@ class LoadPacer(Pacer):
         due_at, due_s = hub.iterations + steps, time.monotonic() + seconds
         for peer in hub.live:
             peer.resume()
+        rounds.wait_until_ready()
         while True:
             has_ended = rounds.go_on()
             if not self._program.watch():
