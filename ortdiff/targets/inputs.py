@@ -12,18 +12,18 @@ from ortdiff.targets.target import Target
 NOTEBOOK_HELPER = "ortdiff_notebook.py"
 _CODE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".java", ".js", ".mjs", ".cjs")
 _QUOTED = re.compile(r"""(["'`])([\w ./+-]{1,200})\1""")
+# As in "python -m app", "flask --app app" and "uvicorn app.main:app".
+_MODULE = re.compile(r"(?:(?<= -m )|(?<= --app[ =])|(?<= )(?=[\w.]+:[A-Za-z_]))[A-Za-z_][\w.]*")
 
 
 def files_of(target: Target, models: Sequence[str] = ()) -> dict[Path, Path]:
     """By their places relative to the target's folder. `models` are those that it was seen to load."""
     if target.command:
         home = Path(target.path)
-        words = (
-            word
-            for step in (target.command.words, target.command.load, *target.command.prepare)
-            for word in step
-        )
-        found = [path for word in words for path in _named(word, home)]
+        steps = target.command.words, target.command.load, *target.command.prepare
+        found = [path for step in steps for word in step for path in _named(word, home)]
+        modules = (name for step in steps for name in _MODULE.findall(" ".join(step)))
+        found += [path for name in modules for path in _files_of_module(name, home)]
         found += sources_of(Path(target.command.source), home) if target.command.source else []
     elif target.original:
         home, script = Path(target.folder or ""), Path(target.path)
@@ -90,10 +90,13 @@ def _mentioned(source: Path, home: Path) -> Iterator[Path]:
     for node in ast.walk(tree):
         modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
         modules += [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
-        for name in (module.partition(".")[0] for module in modules):
-            yield from home.glob(f"{name}.py")
-            yield from home.glob(f"{name}/**/*.py")
+        yield from (path for name in modules for path in _files_of_module(name, home))
     yield from files_named_in(tree, home)
+
+
+def _files_of_module(name: str, home: Path) -> list[Path]:
+    top = name.partition(".")[0]
+    return [*home.glob(f"{top}.py"), *home.glob(f"{top}/**/*.py")]
 
 
 def files_named_in(tree: ast.AST, home: Path) -> Iterator[Path]:

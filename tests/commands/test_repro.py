@@ -177,6 +177,18 @@ def test_files_keep_their_places_and_no_private_folder(tmp_path, source):
     assert list(layout.left_out) == [source / ".env"]
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["uvicorn app.main:app", "gunicorn -b host:80 app:make()", "python -m app", "flask --app=app run"],
+)
+def test_the_module_that_a_command_names_is_taken(tmp_path, source, command):
+    write({"app/__init__.py": "", "app/main.py": "import helper", "helper.py": "", "host.py": ""})
+    target = make_request(command.split(), "1.0", None, Options()).targets[0]
+    layout = Layout(target, [], [], tmp_path / "export")
+    found = {os.path.relpath(place, layout.folder) for place in layout.files}
+    assert found == {"app/__init__.py", "app/main.py", "helper.py"}
+
+
 def test_a_folder_of_other_files_is_refused(cli, tmp_path):
     (tmp_path / "requirements.txt").write_text("mine")
     outcome = cli.run("run_loop", "--export-repro", tmp_path)
