@@ -22,6 +22,7 @@ from ortdiff.results.signals import Signal
 from ortdiff.results.verdict import Verdict
 from ortdiff.units import format_size
 from ortdiff.verdict.footprint import settled_level
+from ortdiff.verdict.ledger import INTERPRETER
 from ortdiff.verdict.wording import leak_size, under_limit
 
 # What a reader came for, first. A build that cannot run is news only if nothing else ran.
@@ -200,7 +201,8 @@ def _cause_of_leak(cell: Cell) -> str:
     elif worst and worst.what == PLANS:
         how = "it keeps a plan for each new input shape"
     elif worst and worst.library:
-        how = f"blocks from {worst.library} are {'lost' if worst.kind is Kind.LOST else 'never freed'}"
+        what = "Python objects" if INTERPRETER.match(worst.library) else f"blocks from {worst.library}"
+        how = f"{what} are {'lost' if worst.kind is Kind.LOST else 'never freed'}"
     else:
         what = worst.what if worst else cell.reason.partition(" grew ")[0].removesuffix(".")
         how = f"what grows is {re.sub('^The ', 'the ', what)}"
