@@ -13,6 +13,9 @@ SETUP = """
     class Slotted:
         __slots__ = ("rows",)
     s.service, s.slotted, s.jobs, s.nested = Service(), Slotted(), queue.Queue(), {"old": []}
+    class Tree:
+        def __init__(self, left=None, right=None): self.left, self.right = left, right
+    s.Tree, s.trees = Tree, {}
     s.slotted.rows, s.timings = [], []
     s.recent = collections.deque(maxlen=50_000)
     s.frames, s.inbox = queue.Queue(50_000), asyncio.Queue(50_000)
@@ -43,6 +46,7 @@ main()
         ("s.recent.append(os.urandom(1000))", "bounded", "recent"),
         ("s.frames.put(os.urandom(1000))", "bounded", "frames"),
         ("s.inbox.put_nowait(os.urandom(1000))", "bounded", "inbox"),
+        ("s.trees[s.n] = s.Tree(s.Tree(os.urandom(1000)), s.Tree())", "leak", "trees"),
         ("s.embed(s.n)", "bounded", "embed"),
         ("s.recent.append(time.time()); lose(1000)", "leak", None),
     ],

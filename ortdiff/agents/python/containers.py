@@ -103,7 +103,7 @@ def _known_instances(tracked: list[Any]) -> list[tuple[str, dict[str, Any]]]:
         at: module
         for module, base in bases
         for at, kind in kinds.items()
-        if isinstance(base, type) and type.__subclasscheck__(base, kind)
+        if isinstance(base, type) and type.__subclasscheck__(base, kind) and kind.__dictoffset__
     }
     instances = itertools.compress(tracked, map(modules.__contains__, map(id, map(type, tracked))))
     return [(modules[id(type(each))], object.__getattribute__(each, "__dict__").copy()) for each in instances]
@@ -197,7 +197,7 @@ def _sample(container: Any, count: int, scales: Scales) -> tuple[list[list[int]]
         )
     # A variable may still refer to the newest, which would then count as shared.
     sample = list(itertools.islice(entries, kind.__len__(container) > 1, count + 1))[:count]
-    if len({id(entry[-1]) for entry in sample[:2] if _is_link(entry[-1])}) == 2:
+    if issubclass(kind, dict) and _are_links(container, [entry[-1] for entry in sample[:2]]):
         link = type(sample[0][-1])
         extra += block_bytes(object.__sizeof__(sample[0][-1]) + 16)
         sample = [
@@ -209,10 +209,14 @@ def _sample(container: Any, count: int, scales: Scales) -> tuple[list[list[int]]
     return list(map(scales.addresses, sample)), slot - node, extra + (node and block_bytes(node))
 
 
-def _is_link(value: object) -> bool:
-    """Of a doubly linked list. Its neighbours refer to it too, so it would count as shared."""
-    is_plain = type(value).__module__ == "builtins"
-    return not is_plain and sum(type(part) is type(value) for part in gc.get_referents(value)) == 2
+def _are_links(table: dict[Any, Any], values: list[Any]) -> bool:
+    """Of a doubly linked list through the table. Their neighbours would make them seem shared."""
+    neighbours = [
+        [id(part) for part in gc.get_referents(each) if type(part) is type(each)] for each in values
+    ]
+    if list(map(len, neighbours)) != [2, 2] or values[0] is values[1]:
+        return False
+    return not set(neighbours[0]).isdisjoint(map(id, dict.values(table)))
 
 
 def name_at(address: int) -> ContainerName | None:
