@@ -276,7 +276,7 @@ def _for_the_command(result: Result, cell: Cell, found: Answer) -> Answer:
         cures = (f"{site.cure}." for site in first.handles[:1] if site.owner is cell.owner)
         lines = (f"free what {site.python} allocates." for site in first.sites[:1] if site.python)
         mend = (
-            next(lines, "free what it allocates; the sites are below.")
+            next(lines, f"free what it allocates{'; the sites are below' if first.sites else ''}.")
             if cell.owner is Owner.USER and not cell.held_by
             else None
         )

@@ -86,4 +86,5 @@ def test_a_scripts_own_leak_is_the_users(cli, line, evidence):
     (found,) = outcome.result["explanations"]
     assert evidence in " ".join(found["evidence"])
     assert found["possible_match"] is None
+    assert found["sites"] or "sites are below" not in outcome.out
     assert found["extensions"] == (["numpy", "onnxruntime"] if "malloc" in line else [])
