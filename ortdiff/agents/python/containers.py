@@ -66,25 +66,16 @@ def _parts_of(objects: Iterable[Any]) -> Iterator[Any]:
     return itertools.chain.from_iterable(map(gc.get_referents, objects))
 
 
-def _containers() -> tuple[dict[int, Any], dict[int, int]]:
-    """Those made since the imports were frozen, and the caps that their owners put on some.
+def _containers(tracked: list[Any]) -> dict[int, Any]:
+    """Those made since the imports were frozen. It clears `tracked`.
 
     The collector does not track a dict of plain values.
     """
-    tracked = _tracked()
-    files = [each for each in (sys.stdout, sys.stderr, *tracked) if type(each) is io.TextIOWrapper]
-    written = (each for each in _parts_of(files) if type(each) is list and each)
-    caps = {id(each): _PENDING_CHARS * len(each) // max(1, sum(map(len, each))) + 1 for each in written}
     variables = (value for frame in _running_frames() for value in local_variables(frame).values())
     everything = itertools.chain(
         tracked, _parts_of(each for each in tracked if each is not tracked), variables
     )
     found = {id(each): each for each in everything if issubclass(type(each), _KINDS)}
-    for module, state in _known_instances(tracked):
-        if module == "weakref":  # which keeps nothing alive
-            found.pop(id(state.get("data")), None)
-        else:
-            caps.update(_caps_in(module, state))
     tracked.clear()
     found.pop(id(sys.modules), None)
     # An lru_cache is listed as a whole, with its cap, in place of its own dict.
@@ -92,7 +83,21 @@ def _containers() -> tuple[dict[int, Any], dict[int, int]]:
         for part in gc.get_referents(cache):
             if type(part) is dict:
                 found.pop(id(part), None)
-    return found, caps
+    return found
+
+
+def _caps_and_weak_tables(tracked: list[Any]) -> tuple[dict[int, int], set[int]]:
+    """By address: the caps that their owners put on some containers, and those that keep nothing alive."""
+    files = [each for each in (sys.stdout, sys.stderr, *tracked) if type(each) is io.TextIOWrapper]
+    written = (each for each in _parts_of(files) if type(each) is list and each)
+    caps = {id(each): _PENDING_CHARS * len(each) // max(1, sum(map(len, each))) + 1 for each in written}
+    weak = set()
+    for module, state in _known_instances(tracked):
+        if module == "weakref":
+            weak.add(id(state.get("data")))
+        else:
+            caps.update(_caps_in(module, state))
+    return caps, weak
 
 
 def _known_instances(tracked: list[Any]) -> list[tuple[str, dict[str, Any]]]:
@@ -152,15 +157,17 @@ def _number_bytes(entry: Any, is_row: bool = True) -> int | None:
 
 
 def sizes() -> list[ContainerSize]:
-    containers, caps = _containers()
-    found = (size for size in map(_size_of, containers.values()) if size.entries)
+    tracked = _tracked()
+    caps, weak = _caps_and_weak_tables(tracked)
+    listed = map(_size_of, _containers(tracked).values())
+    found = (size for size in listed if size.entries and size.address not in weak)
     found = (size._replace(cap=caps.get(size.address, size.cap)) for size in found)
     return heapq.nlargest(_MOST_LISTED, found, key=lambda size: size.entries)
 
 
 def weights(wanted: list[tuple[int, int]], outputs_are_in_arena: bool) -> list[Weight | None]:
     """`wanted` has each container's address, and how many of its newest entries to go by."""
-    found = _containers()[0]
+    found = _containers(_tracked())
     containers = [found.get(address) for address, _ in wanted]
     del found
     scales = Scales((address for address, _ in wanted), outputs_are_in_arena)
@@ -220,7 +227,7 @@ def _are_links(table: dict[Any, Any], values: list[Any]) -> bool:
 
 
 def name_at(address: int) -> ContainerName | None:
-    container = _containers()[0].get(address)
+    container = _containers(_tracked()).get(address)
     # The holders are the target's objects, which may raise anything or change meanwhile.
     with contextlib.suppress(Exception):
         if type(container) is _LRU_CACHE:
