@@ -173,6 +173,15 @@ class ContainerName(NamedTuple):
     is_namespace: bool = False  # it is a dict whose keys the program writes as attributes
 
 
+class Scope(NamedTuple):
+    """A module, or a class or function in one, that can reach a container."""
+
+    file: str
+    definition: str | None
+    names: list[str]  # of those asked for, the ones that mean the container there
+    numbers: dict[str, float]  # and the values of those that are numbers
+
+
 class Weight(NamedTuple):
     """Of one entry of a container."""
 
@@ -228,6 +237,8 @@ class PythonAgent(Agent, Protocol):
         """Of the largest Python containers that the target has made, and the CPU seconds that this took."""
 
     def container_name(self, address: int) -> ContainerName | None: ...
+
+    def container_scopes(self, address: int, dotted_names: list[str]) -> list[Scope]: ...
 
     def container_weights(self, wanted: list[tuple[int, int]]) -> list[Weight | None]:
         """By each one's address, and a number of its newest entries. None for one that is gone."""

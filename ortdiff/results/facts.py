@@ -16,7 +16,7 @@ class Container(Struct, frozen=True, kw_only=True):
     entries: int
     added: int
     window: tuple[float, float]  # in which they were added
-    cap: int | None = None  # a deque's maxlen, or the maxsize of a queue or a cache
+    cap: int | None = None  # a deque's maxlen, the maxsize of a queue or a cache, or what its code checks
     bytes_per_entry: float | None = None  # of heap, that its newest entries alone keep alive
     small_bytes_per_entry: float | None = None  # the part of that in small blocks
     holds_numbers: bool = False  # as a list of readings or timings does

@@ -8,6 +8,12 @@ from ortdiff.agents.protocol import ContainerName, PythonAgent
 from ortdiff.measure.program import containers
 from ortdiff.verdict.rule import FEWEST_STEPS_TO_END
 
+ANSWERS = {
+    PythonAgent.container_name: ContainerName("reports", ""),
+    PythonAgent.container_scopes: [],
+    PythonAgent.container_weights: [None],
+}
+
 
 @pytest.mark.parametrize("first", [4, 8, 16])
 def test_a_quick_program_with_a_large_heap_never_ends_without_a_count(monkeypatch, first):
@@ -19,7 +25,7 @@ def test_a_quick_program_with_a_large_heap_never_ends_without_a_count(monkeypatc
             state.counts += 1
             size = SimpleNamespace(address=1, entries=state.step, cap=None, number_bytes=None)
             return [size] if state.step > 8 else [], 2.0
-        return ContainerName("reports", "") if request is PythonAgent.container_name else [None]
+        return ANSWERS[request]
 
     monkeypatch.setattr(containers, "time", SimpleNamespace(monotonic=lambda: state.now))
     followed = containers.GrowingContainers(SimpleNamespace(call=call), may_end_soon=True)
@@ -37,7 +43,7 @@ def test_a_list_at_the_address_of_a_smaller_one_has_not_grown(sizes, is_listed):
     def call(deadline, request, *arguments):
         if request is PythonAgent.container_sizes:
             return [SimpleNamespace(address=1, entries=next(left), cap=None, number_bytes=None)], 0
-        return ContainerName("rows", "") if request is PythonAgent.container_name else [None]
+        return ANSWERS[request]
 
     followed = containers.GrowingContainers(SimpleNamespace(call=call), may_end_soon=True)
     for position in (50, 80, 100):

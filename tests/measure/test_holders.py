@@ -94,6 +94,34 @@ def test_a_cache_of_cachetools_ends_at_its_maxsize(cli, cache, step, verdict, en
     assert cell["projected_bytes"] == (entry and pytest.approx(50_000 * entry, rel=0.1))
 
 
+@pytest.mark.parametrize(
+    ("cap", "removal", "verdict"),
+    [
+        (50_000, "self.entries.popitem(last=False)", "bounded"),
+        (50_000, "self.is_full = True", "leak"),
+        (100, "self.entries.pop(key); self.entries.__class__.update(self.entries, {key: value})", "leak"),
+    ],
+)
+def test_a_cache_ends_at_the_cap_that_its_code_keeps_to(cli, cap, removal, verdict):
+    setup = f"""
+        import collections
+        class Recent:
+            def __init__(self, most):
+                self.entries, self.most = collections.OrderedDict(), most
+            def put(self, key, value):
+                self.entries[key] = value
+                if len(self.entries) > self.most:
+                    {removal}
+        s.recent = Recent({cap})
+    """
+    cell = cli.run(
+        cli.scenario("s.recent.put(s.n + 1000, os.urandom(1000))", setup), "--iterations", 400
+    ).cell
+    assert (cell["verdict"], cell["held_by"]) == (verdict, "Recent.entries"), cell["reason"]
+    full = pytest.approx(cap * (1056 + 48 + 48 + 60), rel=0.1)  # with a key, a node and a slot
+    assert cell["projected_bytes"] == (full if verdict == "bounded" else None)
+
+
 def test_large_entries_with_cycles_are_weighed_and_a_weak_table_holds_nothing(cli):
     setup = """
         import weakref

@@ -226,8 +226,12 @@ def _are_links(table: dict[Any, Any], values: list[Any]) -> bool:
     return not set(neighbours[0]).isdisjoint(map(id, dict.values(table)))
 
 
+def container_at(address: int) -> Any:
+    return _containers(_tracked()).get(address)
+
+
 def name_at(address: int) -> ContainerName | None:
-    container = _containers(_tracked()).get(address)
+    container = container_at(address)
     # The holders are the target's objects, which may raise anything or change meanwhile.
     with contextlib.suppress(Exception):
         if type(container) is _LRU_CACHE:
@@ -244,16 +248,21 @@ def _file_of(definition: object) -> str:
 def _name_of(thing: object, depth: int) -> ContainerName | None:
     """A global or an attribute before a local variable, and any of them before an item of something else."""
     holders = gc.get_referrers(thing)
-    frames = [getattr(each, "gi_frame", None) for each in holders if type(each) is types.GeneratorType]
-    frames += [each.cr_frame for each in holders if type(each) is types.CoroutineType]
     attributes = (_as_attribute(thing, holder, depth) for holder in holders)
     variables = (
         ContainerName(name, frame.f_code.co_filename)
-        for frame in (*filter(None, frames), *_running_frames())
+        for frame in frames_among(holders)
         if (name := _key_of(thing, local_variables(frame)))
     )
     items = (_as_item(thing, holder, depth) for holder in holders if depth and holder is not holders)
     return next(filter(None, itertools.chain(attributes, variables, items)), None)
+
+
+def frames_among(holders: list[Any]) -> list[types.FrameType]:
+    """Those of suspended generators and coroutines, and then all that are running."""
+    frames = [getattr(each, "gi_frame", None) for each in holders if type(each) is types.GeneratorType]
+    frames += [each.cr_frame for each in holders if type(each) is types.CoroutineType]
+    return [*filter(None, frames), *_running_frames()]
 
 
 def _as_attribute(thing: object, holder: Any, depth: int) -> ContainerName | None:
@@ -261,13 +270,13 @@ def _as_attribute(thing: object, holder: Any, depth: int) -> ContainerName | Non
         name = _key_of(thing, holder)
         if name is None or "__builtins__" in holder:
             return ContainerName(name, holder.get("__file__") or "") if name else None
-        owner = next((each for each in gc.get_referrers(holder) if _has_attribute(each, name, thing)), None)
+        owner = next((each for each in gc.get_referrers(holder) if attribute(each, name) is thing), None)
     else:
         slots = (name for kind in type(holder).__mro__ for name in vars(kind).get("__slots__", ()))
         names = itertools.chain(
             (inspect.getattr_static(holder, "__dict__", None) and vars(holder)) or (), slots
         )
-        owner, name = holder, next((name for name in names if _has_attribute(holder, name, thing)), None)
+        owner, name = holder, next((name for name in names if attribute(holder, name) is thing), None)
     if owner is None or name is None:
         return None
     kind = owner if isinstance(owner, type) else type(owner)
@@ -308,11 +317,12 @@ def _is_private(kind: type, name: str) -> bool:
     return is_used and not any(key in _WAYS_TO_FILL for key, _ in members)
 
 
-def _has_attribute(owner: object, name: str, thing: object) -> bool:
+def attribute(owner: object, name: str) -> object:
+    """None if there is none. It runs no code of the target's, such as a property."""
     found = inspect.getattr_static(owner, name, None)
     if type(found) is types.MemberDescriptorType and not isinstance(owner, type):  # a slot
         found = getattr(owner, name, None)
-    return found is thing
+    return found
 
 
 def _as_item(thing: object, holder: Any, depth: int) -> ContainerName | None:

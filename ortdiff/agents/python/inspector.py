@@ -6,8 +6,8 @@ import threading
 import time
 from typing import Any, Callable
 
-from ..protocol import ContainerName, ContainerSize, Seen, SessionConfig, Weight
-from . import containers
+from ..protocol import ContainerName, ContainerSize, Scope, Seen, SessionConfig, Weight
+from . import containers, scopes
 from .cuda import Cuda
 from .failures import describe_failure
 from .heap import Collector, Heap, clear_caches
@@ -91,6 +91,10 @@ class Inspector:
     def container_name(self, address: int) -> ContainerName | None:
         self._warm_up("name", lambda: containers.name_at(address))
         return containers.name_at(address)
+
+    def container_scopes(self, address: int, dotted_names: list[str]) -> list[Scope]:
+        self._warm_up("name", lambda: scopes.scopes_at(address, dotted_names))
+        return scopes.scopes_at(address, dotted_names)
 
     def container_weights(self, wanted: list[tuple[int, int]]) -> list[Weight | None]:
         self._warm_up("weights", lambda: containers.weights(wanted, self.seen.arena_used))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ortdiff.agents.protocol import PythonAgent, Weight
 from ortdiff.measure.program.hub import Peer
+from ortdiff.measure.program.written_caps import written_cap
 from ortdiff.results.facts import Container
 from ortdiff.system.ledger.libraries import package_of
 from ortdiff.verdict.rule import FEWEST_STEPS_TO_END
@@ -33,8 +34,15 @@ class _History:
     name: str | None = None
     package: str | None = None
     is_named: bool = False
+    written_cap: int | None = None  # which its code is seen to keep to
     weight: Weight | None = None
     weighed_at: int = 0  # entries
+
+    @property
+    def best_cap(self) -> int | None:
+        """Code that checks before it adds keeps one entry more. With still more, its check does not work."""
+        entries, written = self.counts[-1][1], self.written_cap
+        return max(written, entries) if written and entries <= written + 1 else self.cap
 
     @property
     def keeps_rising(self) -> bool:
@@ -136,8 +144,9 @@ class GrowingContainers:
         if self._is_slow:  # finding a name then takes seconds
             fastest = [address for address in fastest if self._histories[address].keeps_rising]
         named = {
-            at: replace(growing[at], name=self._name(at, deadline), package=self._histories[at].package)
+            at: replace(growing[at], name=self._name(at, deadline), package=each.package, cap=each.best_cap)
             for at in fastest
+            for each in [self._histories[at]]
         }
         # A new object can take the address of a smaller one, so a young one must be named, and keep rising.
         return {
@@ -154,6 +163,10 @@ class GrowingContainers:
                 history.name, history.package = (
                     found.text,
                     package_of(found.class_file or found.variable_file),
+                )
+            if history.cap is None:
+                history.written_cap = written_cap(
+                    lambda names: self._peer.call(deadline, PythonAgent.container_scopes, address, names)
                 )
             history.is_named = True
         return history.name

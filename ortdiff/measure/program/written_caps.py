@@ -1,0 +1,146 @@
+"""Reads a cap that is written as code, such as `if len(cache) > 1000: cache.popitem()`.
+
+A check counts only if it follows or precedes each addition in the same function, and takes out as much as
+that puts in. One that is never called, or depends on anything else, is no cap.
+"""
+
+import ast
+import contextlib
+import math
+import operator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from ortdiff.agents.protocol import Scope
+
+_MANY = 1000  # entries, that one statement adds or removes
+_ADDS = dict.fromkeys(("append", "appendleft", "add", "insert", "setdefault", "__setitem__"), 1)
+_ADDS |= dict.fromkeys(("extend", "extendleft", "update"), _MANY)
+_REMOVES = dict.fromkeys(("pop", "popitem", "popleft", "remove"), 1) | {"clear": _MANY}
+_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Pow: math.pow}
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_REPEATED = (*_FUNCTIONS, ast.For, ast.AsyncFor, ast.While)
+
+
+def written_cap(scopes_with: Callable[[list[str]], list[Scope]]) -> int | None:
+    """`scopes_with` gives the code that can reach the container, and what some dotted names mean there."""
+    trees = {file: _parsed(file) for file in {scope.file for scope in scopes_with([])}}
+    nodes = [node for tree in trees.values() for node in ast.walk(tree)]
+    if not any(map(_comparison_in, nodes)):
+        return None
+    readers = [
+        _Reader(scope, trees[scope.file])
+        for scope in scopes_with(sorted({*filter(None, map(_dotted, nodes))}))
+        if scope.names and scope.file in trees
+    ]
+    # What others add to a class of its own passes through that class's methods.
+    readers = [each for each in readers if "self" in each.scope.names and each.caps] or readers
+    caps = [cap for each in readers for cap in each.caps]
+    return max(caps) if caps and not any(each.unchecked for each in readers) else None
+
+
+def _parsed(file: str) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(OSError, SyntaxError, ValueError):
+        return ast.parse(Path(file).read_bytes())
+    return ast.Module([], [])
+
+
+def _dotted(node: ast.AST) -> str | None:
+    match node:
+        case ast.Name(name):
+            return name
+        case ast.Call(ast.Name("super")):
+            return "self"
+        case ast.Attribute(owner, name) if prefix := _dotted(owner):
+            return f"{prefix}.{name}"
+    return None
+
+
+def _comparison_in(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:
+    """What is too long, and its bound."""
+    match node:
+        case ast.If(test) | ast.While(test):
+            return _comparison_in(test)
+        case ast.Compare(ast.Call(ast.Name("len"), [container]), [ast.Gt() | ast.GtE()], [bound]):
+            return container, bound
+        case ast.BoolOp(ast.And(), [first, second]) if compared := _comparison_in(second):
+            name = ast.unparse(compared[1])
+            return compared if ast.unparse(first) in (name, f"{name} is not None", f"{name} > 0") else None
+    return None
+
+
+class _Reader:
+    def __init__(self, scope: Scope, tree: ast.Module) -> None:
+        self.scope = scope
+        self.caps: list[int] = []
+        definitions = [each for each in ast.walk(tree) if isinstance(each, (*_FUNCTIONS, ast.ClassDef))]
+        block: list[ast.stmt] = [each for each in definitions if each.name == scope.definition]
+        block = block if scope.definition else tree.body
+        self._helpers = {
+            each.name: each.body for root in block for each in ast.walk(root) if isinstance(each, _FUNCTIONS)
+        }
+        self.unchecked = self._added_by(block)
+
+    def _added_by(self, block: Iterable[ast.stmt]) -> float:
+        """The entries that the statements may add, less those that their checks take out."""
+        added: float = 0
+        checks: list[tuple[int, int]] = []
+        for statement in block:
+            checks += filter(None, map(self._check_in, self._called_by(statement)))
+            if blocks := list(_blocks_of(statement)):
+                most = max(map(self._added_by, blocks))
+                added += math.inf if most and isinstance(statement, _REPEATED) else most
+            else:
+                added += self._changed_by(statement, _ADDS, ast.Store)
+        removed = sum(count for _, count in checks)
+        self.caps += [cap for cap, _ in checks if added]
+        return 0 if removed >= _MANY and added < math.inf else max(0, added - removed)
+
+    def _called_by(self, statement: ast.stmt) -> list[ast.stmt]:
+        """The body of a helper such as `self._evict()`, or else the statement itself."""
+        match statement:
+            case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(ast.Name("self" | "cls"), name))):
+                return self._helpers.get(name, [])
+        return [statement]
+
+    def _check_in(self, statement: ast.stmt) -> tuple[int, int] | None:
+        """Its cap, and how many entries it takes out."""
+        if (compared := _comparison_in(statement)) and _dotted(compared[0]) in self.scope.names:
+            plain = (each for each in next(_blocks_of(statement)) if not any(_blocks_of(each)))
+            removed = sum(self._changed_by(each, _REMOVES, ast.Del) for each in plain)
+            with contextlib.suppress(ArithmeticError, KeyError, ValueError):
+                if removed and (cap := int(self._number(compared[1]))) > 0:
+                    return cap, _MANY if isinstance(statement, ast.While) else removed
+        return None
+
+    def _changed_by(self, statement: ast.stmt, methods: dict[str, int], use: type[ast.expr_context]) -> int:
+        count = 0
+        for node in ast.walk(statement):
+            match node:
+                case ast.Call(ast.Attribute(_, "pop"), [_, _]):  # which finds no fault with a wrong key
+                    continue
+                case ast.Call(ast.Attribute(subject, method)):
+                    entries = methods.get(method, 0)
+                case ast.Subscript(subject, index, context) if isinstance(context, use):
+                    entries = _MANY if isinstance(index, ast.Slice) else 1
+                case ast.AugAssign(subject) if use is ast.Store:
+                    entries = _MANY
+                case _:
+                    continue
+            count += entries * (_dotted(subject) in self.scope.names)
+        return count
+
+    def _number(self, node: ast.expr) -> float:
+        """Raises KeyError unless it is made of numbers that the program has now."""
+        match node:
+            case ast.Constant(int() | float() as value):
+                return value
+            case ast.BinOp(left, operation, right):
+                return float(_ARITHMETIC[type(operation)](self._number(left), self._number(right)))
+        return self.scope.numbers[_dotted(node) or ""]
+
+
+def _blocks_of(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
+    for part in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
+        yield from filter(None, (getattr(part, name, None) for name in ("body", "orelse", "finalbody")))
