@@ -3,7 +3,7 @@
 import re
 
 _RUNTIME = re.compile(
-    r"(libc|libstdc\+\+|libc\+\+|libgcc_s|ld-linux|_memray|libortdiff_probe|libsystem_|libffi|_ctypes)[\w-]*[.-]"
+    r"(libc|libstdc\+\+|libc\+\+|libgcc_s|ld-linux|_memray|libortdiff_probe|libsystem_)[\w-]*[.-]"
 )
 _ALLOCATING = re.compile(
     r"operator new|(void\*? |[\w:<>&*, ]+ )?(std|__gnu_cxx|absl)::"

@@ -55,6 +55,7 @@ class Config(TypedDict):
     holds: bool  # at the first tick; a server is left to start
     counts_steps: bool  # a scenario ticks, and ORT's calls do not
     no_huge_pages: bool
+    is_traced: bool
     provider: str
     providers: Providers  # to use in place of those that the program asks for, if there are any
     plugin: str | None  # the module that has the provider's library

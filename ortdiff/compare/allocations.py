@@ -12,6 +12,7 @@ from ortdiff.agents.names import is_allocator_library
 from ortdiff.agents.protocol import Allocations
 from ortdiff.results.advice import Site
 from ortdiff.results.cell import Cell
+from ortdiff.results.finding import Kind
 from ortdiff.units import KIB
 
 _LEAST_MAPPING_RISE = 256 * KIB
@@ -33,15 +34,18 @@ def _totals(stretch: Allocations) -> tuple[Counter[_Key], Counter[_Key]]:
 
 
 def growing_sites(
-    short: Allocations, long: Allocations, package_of: Callable[[str], str | None]
+    short: Allocations, long: Allocations, package_of: Callable[[str], str | None], cell: Cell
 ) -> tuple[Site, ...]:
     added, sites = long.steps - short.steps, []
     (sizes, short_blocks), (long_sizes, long_blocks) = _totals(short), _totals(long)
     blocks = long_blocks - short_blocks
+    innocent, has_ledger = _libraries_without_leak(cell), bool(cell.recordings[0].facts.ledger)
+    holding = {each.library for each in cell.growths if each.is_leak and each.kind is not Kind.LOST}
     for key, size in long_sizes.items():
-        # More blocks, or one that grows as a list's does. One new block alone may be chance.
-        if added > 0 and size > 1.25 * sizes[key] and (blocks[key] > 1 or sizes[key]):
-            rate = round((size - sizes[key]) / added, 1)
+        # One block may grow as a list's does, or be larger by chance. The ledger tells which.
+        is_growing = blocks[key] > 1 or (sizes[key] and (key[0] in holding or not has_ledger))
+        if added > 0 and size > 1.25 * sizes[key] and is_growing and key[0] not in innocent:
+            rate = round((size - sizes[key]) / (added if blocks[key] > 1 else long.steps), 1)
             sites.append(
                 Site(
                     library=key[0],
@@ -55,7 +59,7 @@ def growing_sites(
     return _largest_first([site for site in sites if site.bytes_per_iteration >= 1])
 
 
-def libraries_without_leak(cell: Cell) -> set[str | None]:
+def _libraries_without_leak(cell: Cell) -> set[str | None]:
     """A short trace also sees caches fill, as ORT's plans do. The ledger has told those apart."""
     leaks = [each for each in cell.growths if each.is_leak]
     ledger = cell.recordings[0].facts.ledger

@@ -1,5 +1,6 @@
 import pytest
 
+from fake_builds import write_wheel
 from ortdiff.scenarios.models import build_model
 
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
@@ -38,6 +39,31 @@ def test_types_and_mappings_are_listed_and_what_does_not_grow_is_not(cli):
     assert found["types"]["Request"] == pytest.approx(1, abs=0.05)
     assert max(found["mappings"].values()) == pytest.approx(16384, rel=0.05)
     assert not any("latest" in (site["code"] or "") for site in found["sites"])
+
+
+@pytest.mark.parametrize(("library", "package"), [("libc.so.6", None), (None, "ortdiff-test-thumbnails")])
+def test_what_ctypes_allocates_is_traced_and_a_passing_buffer_is_not(cli, monkeypatch, library, package):
+    (cli.folder / "dense.onnx").write_bytes(build_model("dense.onnx"))
+    keep = f"import ctypes\nc = ctypes.CDLL({library!r})\ndef keep(): c.malloc(3000)\n"
+    flags = ["--versions", "1.22.0", "--iterations", 800]
+    if package:
+        wheel = write_wheel(cli.folder / "wheels", package, "1.0", {"thumbnails.py": keep})
+        monkeypatch.setenv("PIP_FIND_LINKS", str(wheel.parent))
+        keep, flags = "from thumbnails import keep\n", [*flags, "--with", package]
+    step = "page = numpy.ones(1 + _ * 613 % 997 * 100); keep()"
+    (cli.folder / "soak.py").write_text(f"{keep}{_WITH_A_SESSION}    {step}\n")
+    result = cli.measure("explain", "soak.py", *flags).result
+    (cell,), first = result["cells"], result["sites"][0]
+    assert first["python"].startswith("soak.py:")
+    assert first["bytes_per_iteration"] == pytest.approx(3008, rel=0.02)
+    assert result["explanations"][0]["share"] == pytest.approx(1, abs=0.1)
+    assert (cell["owner"], cell["owner_package"]) == ("package" if package else "user", package)
+
+
+def test_one_block_that_grows_is_traced_at_its_own_rate(cli):
+    scenario = cli.scenario("s.rows = np.concatenate([s.rows, np.ones(64)])", "s.rows = np.ones(0)")
+    result = cli.measure("explain", scenario, "--versions", "1.22.0", "--iterations", 2000).result
+    assert result["sites"][0]["bytes_per_iteration"] == pytest.approx(512, rel=0.05)
 
 
 def test_without_a_leak_nothing_is_traced(cli):

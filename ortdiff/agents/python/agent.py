@@ -196,6 +196,10 @@ def start() -> Agent | None:
         config["providers"] = [each if isinstance(each, str) else tuple(each) for each in config["providers"]]
         if config["no_huge_pages"]:
             disable_huge_pages()
+        if config["is_traced"]:
+            from .allocations import expose_ctypes_malloc
+
+            expose_ctypes_malloc()
         with contextlib.suppress(Exception):  # as without a stderr
             faulthandler.enable()  # a crash then prints the Python line that it happened on
         if sys.platform == "win32":  # where ortdiff can only send Ctrl-Break

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import collections
+import ctypes
 import gc
 import linecache
 import os
@@ -11,7 +12,7 @@ import re
 import subprocess
 import sys
 import sysconfig
-from typing import Iterator
+from typing import Any, Iterator
 
 from ..excerpts import beginning
 from ..names import is_allocating, is_allocator_library, short_name
@@ -24,6 +25,19 @@ _NOT_THE_USERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("platlib"), o
 _WORKS_FOR_OTHERS = re.compile(
     r"^<|/lib/python[\d.]+/(?!site-packages)|-packages/(numpy|onnxruntime)/|/agents/"
 )
+
+
+def expose_ctypes_malloc() -> None:
+    """memray patches each library's imports, which ctypes passes by. Python's raw allocator calls its own."""
+    look_up = ctypes.CDLL.__getitem__
+
+    def through_python(library: Any, name: str) -> Any:
+        is_libc = os.path.basename(os.fsdecode(library._name or "libc.")).startswith("libc.")
+        if is_libc and name in ("malloc", "calloc", "realloc", "free"):
+            return library._FuncPtr((f"PyMem_Raw{name.title()}", ctypes.pythonapi))
+        return look_up(library, name)
+
+    ctypes.CDLL.__getitem__ = through_python  # type: ignore[method-assign]
 
 
 class Tracing:

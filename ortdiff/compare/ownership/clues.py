@@ -21,7 +21,7 @@ from ortdiff.results.verdict import Verdict
 MOST = 1 - 1 / RATE_FACTOR  # of a leak: whoever has this share of it is its owner
 ORTS_OWN = (Party.ONNXRUNTIME, Party.PROVIDER, Party.BINDING)
 _NO_THIRD_PARTY = re.compile(
-    "|".join([*ORT_PACKAGES, "numpy", "onnxruntime-(node|ep-.*)", "nvidia-.*", "ort(-sys)?"])
+    "|".join([*ORT_PACKAGES, "numpy", "cffi", "onnxruntime-(node|ep-.*)", "nvidia-.*", "ort(-sys)?"])
 )
 # Each of these can hold far more of ORT's memory than its stand-in does when Runs are replayed.
 _HOLDERS_OF_ORTS_MEMORY = {"InferenceSession", "IOBinding", "OrtValue", "SparseTensor", "ndarray"}
@@ -73,7 +73,7 @@ class Clues:
         return sum(each.byte_rate or 0 for each in growths) >= MOST * (self.cell.byte_rate or math.inf)
 
     def third_party(self, package: str | None) -> str | None:
-        """None for the user's own packages, for ORT's, and for numpy, which allocates for its callers."""
+        """None for the user's own packages, for ORT's, and for those that allocate for their callers."""
         build = self.cell.build
         own = {each.partition("==")[0] for each in build.local_packages} - {build.package}
         return None if package in own or _NO_THIRD_PARTY.fullmatch(package or "numpy") else package

@@ -131,7 +131,14 @@ class ProgramSource(Source):
                 library, why = (probe, Unprobed.NO_RUN_SEEN) if isinstance(probe, Path) else (None, probe)
                 is_judged = not plan.as_in_production
                 agents = Agents(
-                    hub.port, hub.token, library, plan.role, is_judged, plan.rate_per_s, profile_folder
+                    hub.port,
+                    hub.token,
+                    library,
+                    plan.role,
+                    is_judged,
+                    plan.rate_per_s,
+                    profile_folder,
+                    plan.is_traced,
                 )
                 variables = with_agents(variables, self.spec, self.environment.contents.version, agents)
             if library and not (plan.as_in_production or plan.is_traced or plan.role is Role.UNTOUCHED):

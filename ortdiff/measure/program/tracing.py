@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from ortdiff.agents.protocol import Agent, Allocations, PythonAgent, TracedStack
-from ortdiff.compare.allocations import growing_mappings, growing_sites, growing_types, libraries_without_leak
+from ortdiff.compare.allocations import growing_mappings, growing_sites, growing_types
 from ortdiff.compare.handles import Stack, block_site, handle_sites
 from ortdiff.measure.heaps.java import packages_by_class
 from ortdiff.measure.program.hub import Gone, Hub, Peer
@@ -110,8 +110,7 @@ class Tracer:
     def explanation(self) -> Explanation:
         (short, few), (long, many) = self._stretches
         rate = self._cell.memory is not Memory.GPU and self._cell.byte_rate
-        innocent = libraries_without_leak(self._cell)
-        sites = tuple(site for site in growing_sites(short, long, package_of) if site.library not in innocent)
+        sites = growing_sites(short, long, package_of, self._cell)
         modules = filter(_EXTENSION_MODULE.search, self._mappings[-1][1] if self._cell.is_lost else ())
         return Explanation(
             cell=self._cell.id,

@@ -42,6 +42,7 @@ class Agents:
     is_judged: bool  # and so not as in production
     rate_per_s: float | None
     profile_folder: str | None
+    is_traced: bool
 
 
 def with_agents(variables: Mapping[str, str], spec: CellSpec, version: str, agents: Agents) -> dict[str, str]:
@@ -55,6 +56,7 @@ def with_agents(variables: Mapping[str, str], spec: CellSpec, version: str, agen
         holds=holds,
         counts_steps=spec.target.takes_steps,
         no_huge_pages=is_judged,
+        is_traced=agents.is_traced,
         provider=provider.ort_name,
         # In the CPU's column, a command keeps whatever providers it asks for.
         providers=[] if command and provider.ort_name == CPU else providers,
