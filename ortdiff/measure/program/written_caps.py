@@ -1,7 +1,7 @@
 """Reads a cap that is written as code, such as `if len(cache) > 1000: cache.popitem()`.
 
 A check counts only if it follows or precedes each addition in the same function, and takes out as much as
-that puts in. One that is never called, or depends on anything else, is no cap.
+that puts in. One that is never called, depends on anything else, or moves its entries elsewhere is no cap.
 """
 
 import ast
@@ -15,9 +15,10 @@ from pathlib import Path
 from ortdiff.agents.protocol import Scope
 
 _MANY = 1000  # entries, that one statement adds or removes
-_ADDS = dict.fromkeys(("append", "appendleft", "add", "insert", "setdefault", "__setitem__"), 1)
+_ADDS = dict.fromkeys(("append", "appendleft", "add", "insert", "put", "setdefault", "__setitem__"), 1)
 _ADDS |= dict.fromkeys(("extend", "extendleft", "update"), _MANY)
 _REMOVES = dict.fromkeys(("pop", "popitem", "popleft", "remove"), 1) | {"clear": _MANY}
+_KEEP_NOTHING = ("len", "next", "iter", "min", "max", "list", "sorted")
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Pow: math.pow}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _REPEATED = (*_FUNCTIONS, ast.For, ast.AsyncFor, ast.While)
@@ -60,6 +61,11 @@ def _dotted(node: ast.AST) -> str | None:
 def _comparison_in(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:
     """What is too long, and its bound."""
     match node:
+        case ast.Delete([ast.Subscript(container, ast.Slice(None, ast.UnaryOp(ast.USub(), bound), None))]):
+            return container, bound
+        case ast.Assign([target], ast.Subscript(container, ast.Slice(ast.UnaryOp(ast.USub(), bound), None))):
+            is_in_place = ast.unparse(target).removesuffix("[:]") == ast.unparse(container)
+            return (container, bound) if is_in_place else None
         case ast.If(test) | ast.While(test):
             return _comparison_in(test)
         case ast.Compare(ast.Call(ast.Name("len"), [container]), [ast.Gt() | ast.GtE()], [bound]):
@@ -107,29 +113,32 @@ class _Reader:
     def _check_in(self, statement: ast.stmt) -> tuple[int, int] | None:
         """Its cap, and how many entries it takes out."""
         if (compared := _comparison_in(statement)) and _dotted(compared[0]) in self.scope.names:
-            plain = (each for each in next(_blocks_of(statement)) if not any(_blocks_of(each)))
-            removed = sum(self._changed_by(each, _REMOVES, ast.Del) for each in plain)
+            body = next(_blocks_of(statement), [statement])
+            removed = sum(self._removed_by(each) for each in body if not any(_blocks_of(each)))
+            moves_them = any(self._may_keep(node) for each in body for node in ast.walk(each))
             with contextlib.suppress(ArithmeticError, KeyError, ValueError):
-                if removed and (cap := int(self._number(compared[1]))) > 0:
+                if removed and not moves_them and (cap := int(self._number(compared[1]))) > 0:
                     return cap, _MANY if isinstance(statement, ast.While) else removed
         return None
 
+    def _removed_by(self, statement: ast.stmt) -> int:
+        if (trimmed := _comparison_in(statement)) and _dotted(trimmed[0]) in self.scope.names:
+            return _MANY
+        return self._changed_by(statement, _REMOVES, ast.Del)
+
     def _changed_by(self, statement: ast.stmt, methods: dict[str, int], use: type[ast.expr_context]) -> int:
-        count = 0
-        for node in ast.walk(statement):
-            match node:
-                case ast.Call(ast.Attribute(_, "pop"), [_, _]):  # which finds no fault with a wrong key
-                    continue
-                case ast.Call(ast.Attribute(subject, method)):
-                    entries = methods.get(method, 0)
-                case ast.Subscript(subject, index, context) if isinstance(context, use):
-                    entries = _MANY if isinstance(index, ast.Slice) else 1
-                case ast.AugAssign(subject) if use is ast.Store:
-                    entries = _MANY
-                case _:
-                    continue
-            count += entries * (_dotted(subject) in self.scope.names)
-        return count
+        changes = (_change_in(node, methods, use) for node in ast.walk(statement))
+        return sum(entries for name, entries in changes if name in self.scope.names)
+
+    def _may_keep(self, node: ast.AST) -> bool:
+        """Whether it adds to another container, or hands this one's entries to a function."""
+        name, added = _change_in(node, _ADDS, ast.Store)
+        if added and name not in self.scope.names:
+            return True
+        if not isinstance(node, ast.Call) or _dotted(node.func) in _KEEP_NOTHING:
+            return False
+        given = (part for each in (*node.args, *node.keywords) for part in ast.walk(each))
+        return name not in self.scope.names and any(_dotted(part) in self.scope.names for part in given)
 
     def _number(self, node: ast.expr) -> float:
         """Raises KeyError unless it is made of numbers that the program has now."""
@@ -144,3 +153,17 @@ class _Reader:
 def _blocks_of(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
     for part in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
         yield from filter(None, (getattr(part, name, None) for name in ("body", "orelse", "finalbody")))
+
+
+def _change_in(node: ast.AST, methods: dict[str, int], use: type[ast.expr_context]) -> tuple[str | None, int]:
+    """The name of what it changes, and by how many entries."""
+    match node:
+        case ast.Call(ast.Attribute(subject, "pop"), [_, _]):  # which finds no fault with a wrong key
+            return _dotted(subject), 0
+        case ast.Call(ast.Attribute(subject, method)):
+            return _dotted(subject), methods.get(method, 0)
+        case ast.Subscript(subject, index, context) if isinstance(context, use):
+            return _dotted(subject), _MANY if isinstance(index, ast.Slice) else 1
+        case ast.AugAssign(subject, _, value) if use is ast.Store and not isinstance(value, ast.Constant):
+            return _dotted(subject), _MANY
+    return None, 0
