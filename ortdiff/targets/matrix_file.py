@@ -10,18 +10,10 @@ from ortdiff.targets.flag_value import FlagValue
 from ortdiff.targets.limits import PARSERS
 from ortdiff.text_files import read_text
 
-LISTS: tuple[str, ...] = (
-    "scenarios",
-    "versions",
-    "providers",
-    "with",
-    "requirements",
-    "arguments",
-    "pattern",
-    "dim",
-    "range",
+LISTS = (
+    *("scenarios", "versions", "providers", "with", "requirements", "arguments"),
+    *("pattern", "dim", "range", "prepare", "inputs", "ignore"),
 )
-LISTS += ("prepare", "inputs")
 TEXTS = ("command", "block", "count", "load", "ready", "project", "stdin", "package", "ort")
 KEYS = (*LISTS, *TEXTS, "exit_check", "settings", *PARSERS)
 

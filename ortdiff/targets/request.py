@@ -103,7 +103,7 @@ def make_request(
     limit_values = {key: given(key, getattr(options, key)) for key in PARSERS}
     limits = make_limits(
         {key: PARSERS[key](g.value, g.place) for key, g in limit_values.items() if g.value is not None},
-        [options.ignore] if isinstance(options.ignore, str) else options.ignore,
+        given("ignore", options.ignore or None).texts,
     )
     in_file = matrix.get("settings", FlagValue({}, ""))
     axes = parse_settings(in_file.value, in_file.place) | parse_settings(options.settings, "--set")

@@ -92,6 +92,12 @@ def test_paths_are_relative_to_the_matrix_and_flags_override_it(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("flag", "ignored"), [((), ("piper", "LOG")), ("numpy", ("numpy",))])
+def test_a_matrix_can_ignore_growths(tmp_path, flag, ignored):
+    request = request_for(tmp_path / "m.toml", 'scenarios = "ok.py"\nignore = ["piper", "LOG"]', ignore=flag)
+    assert request.limits.ignore == ignored
+
+
 def test_two_scenarios_of_one_name_get_a_column_each(tmp_path):
     request_for(tmp_path / "other" / "m.toml", MATRIX)
     request = request_for(tmp_path / "m.toml", 'scenarios = ["ok.py", "other/ok.py"]')
