@@ -180,7 +180,7 @@ class Scope(NamedTuple):
     file: str
     definition: str | None
     names: list[str]  # of those asked for, the ones that mean the container there
-    numbers: dict[str, float]  # and the values of those that are numbers
+    numbers: dict[str, float]  # and the values of those that could be a length
 
 
 class Weight(NamedTuple):

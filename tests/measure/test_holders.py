@@ -112,7 +112,8 @@ def test_a_cache_ends_at_the_cap_that_its_code_keeps_to(cli, cap, removal, verdi
                 self.entries[key] = value
                 if len(self.entries) > self.most:
                     {removal}
-        s.recent = Recent({cap})
+        global modulus
+        s.recent, modulus = Recent({cap}), 7**9000  # a number that JSON cannot carry
     """
     cell = cli.run(
         cli.scenario("s.recent.put(s.n + 1000, os.urandom(1000))", setup), "--iterations", 400

@@ -135,6 +135,12 @@ def test_only_a_check_that_undoes_every_addition_is_a_cap(cap_in, body, cap):
     assert cap_in(source) == cap
 
 
+def test_a_long_chain_of_branches_ends_in_no_error(cap_in):
+    branches = "".join(f"elif key == {number}: pass\n" for number in range(600))
+    body = textwrap.indent(f"it[key] = value\ntrim()\nif key: pass\n{branches}", "    ")
+    assert cap_in(f"{textwrap.dedent(GLOBAL)}{body}\nfind = lambda: it\n") in (5000, None)
+
+
 def test_a_bound_is_read_without_running_the_programs_code(cap_in):
     source = """
         class Cache:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import os
 import sys
 import types
 from typing import Any, Iterator
@@ -23,11 +24,15 @@ def scopes_at(address: int, dotted_names: list[str]) -> list[Scope]:
             variables = {**module, **own}
             values = {name: _value_of(name, variables) for name in dotted_names}
             names = [name for name, value in values.items() if value is container]
-            numbers = {name: value for name, value in values.items() if type(value) in (int, float)}
+            numbers = {name: value for name, value in values.items() if _is_a_length(value)}
             if type(file := module.get("__file__")) is str:
-                found.append(Scope(file, definition, names, numbers))
+                found.append(Scope(os.path.abspath(file), definition, names, numbers))
         return found
     return []
+
+
+def _is_a_length(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value <= sys.maxsize
 
 
 def _value_of(dotted_name: str, variables: dict[str, Any]) -> Any:

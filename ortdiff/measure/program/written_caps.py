@@ -26,6 +26,12 @@ _REPEATED = (*_FUNCTIONS, ast.For, ast.AsyncFor, ast.While)
 
 def written_cap(scopes_with: Callable[[list[str]], list[Scope]]) -> int | None:
     """`scopes_with` gives the code that can reach the container, and what some dotted names mean there."""
+    with contextlib.suppress(RecursionError):  # as hundreds of `elif` cause
+        return _cap_in(scopes_with)
+    return None
+
+
+def _cap_in(scopes_with: Callable[[list[str]], list[Scope]]) -> int | None:
     trees = {file: _parsed(file) for file in {scope.file for scope in scopes_with([])}}
     nodes = [node for tree in trees.values() for node in ast.walk(tree)]
     if not any(map(_comparison_in, nodes)):
@@ -43,7 +49,7 @@ def written_cap(scopes_with: Callable[[list[str]], list[Scope]]) -> int | None:
 
 def _parsed(file: str) -> ast.Module:
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(OSError, SyntaxError, ValueError):
-        return ast.parse(Path(file).read_bytes())
+        return ast.parse(Path(file).read_bytes() if Path(file).is_file() else "")
     return ast.Module([], [])
 
 
