@@ -82,7 +82,8 @@ note("folders", tempfile.mkdtemp() + "\\n")
 atexit.register(note, "out")
 threading.Thread(target=lambda: [run().size for _ in iter(int, 1) if not time.sleep(0.01)]).start()
 try:
-    while True: run()
+    while True:  # with its body on this line, Python 3.11 and 3.12 can raise Ctrl-C outside the `try`
+        run()
 except KeyboardInterrupt:
     time.sleep(0.5); note("cleaned")
     raise
@@ -94,7 +95,8 @@ except KeyboardInterrupt:
 
 
 def test_ctrl_c_for_ortdiff_lets_the_program_clean_up(cli):
-    write({"app.py": HEAD + "try:\n    while True: run(); note('began', '')\nfinally: note('cleaned')"})
+    loop = "try:\n    while True:\n        run(); note('began', '')\nfinally: note('cleaned')"
+    write({"app.py": HEAD + loop})
     with cli.start("run", "app.py", "--versions", RELEASE, "--duration", 600) as process:
         wait_until(Path("began").exists)
         process.send_signal(2)
