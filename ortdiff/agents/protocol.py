@@ -165,6 +165,7 @@ class ContainerSize(NamedTuple):
     entries: int
     cap: int | None  # a deque's maxlen, a maxsize, or what a text file holds back
     number_bytes: int | None  # of heap for each entry, in a list of plain numbers
+    first_entry: int = 0  # its address, if the entries have an order
 
 
 class ContainerName(NamedTuple):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ortdiff.agents.protocol import ContainerName, PythonAgent
+from ortdiff.agents.protocol import ContainerName, ContainerSize, PythonAgent
 from ortdiff.measure.program import containers
 from ortdiff.verdict.rule import FEWEST_STEPS_TO_END
 
@@ -23,7 +23,7 @@ def test_a_quick_program_with_a_large_heap_never_ends_without_a_count(monkeypatc
         state.now += 2
         if request is PythonAgent.container_sizes:
             state.counts += 1
-            size = SimpleNamespace(address=1, entries=state.step, cap=None, number_bytes=None)
+            size = ContainerSize(1, state.step, None, None)
             return [size] if state.step > 8 else [], 2.0
         return ANSWERS[request]
 
@@ -36,16 +36,24 @@ def test_a_quick_program_with_a_large_heap_never_ends_without_a_count(monkeypatc
     assert state.counts <= 7
 
 
-@pytest.mark.parametrize(("sizes", "is_listed"), [((2, 400, 400), False), ((2, 200, 400), True)])
-def test_a_list_at_the_address_of_a_smaller_one_has_not_grown(sizes, is_listed):
-    left = iter(sizes)
+@pytest.mark.parametrize(
+    ("sizes", "first_entries", "is_listed"),
+    [
+        ((2, 400, 400), (7, 7, 7), False),
+        ((2, 200, 400), (7, 7, 7), True),
+        ((2, 200, 400), (7, 8, 9), True),  # a queue that is drained too slowly
+        ((3, 400), (7, 7), True),
+        ((3, 400), (7, 8), False),
+        ((3, 3, 400), (7, 7, 8), False),
+    ],
+)
+def test_a_list_at_the_address_of_a_smaller_one_has_not_grown(sizes, first_entries, is_listed):
+    left = (ContainerSize(1, size, None, None, at) for size, at in zip(sizes, first_entries, strict=True))
 
     def call(deadline, request, *arguments):
-        if request is PythonAgent.container_sizes:
-            return [SimpleNamespace(address=1, entries=next(left), cap=None, number_bytes=None)], 0
-        return ANSWERS[request]
+        return ([next(left)], 0) if request is PythonAgent.container_sizes else ANSWERS[request]
 
     followed = containers.GrowingContainers(SimpleNamespace(call=call), may_end_soon=True)
-    for position in (50, 80, 100):
+    for position in (50, 80, 100) if sizes[2:] else (4, 100):
         followed.count_at_end(position, 0)
     assert bool(followed.found) == is_listed

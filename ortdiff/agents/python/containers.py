@@ -159,10 +159,18 @@ def _number_bytes(entry: Any, is_row: bool = True) -> int | None:
 def sizes() -> list[ContainerSize]:
     tracked = _tracked()
     caps, weak = _caps_and_weak_tables(tracked)
-    listed = map(_size_of, _containers(tracked).values())
-    found = (size for size in listed if size.entries and size.address not in weak)
+    containers = _containers(tracked)
+    found = (size for size in map(_size_of, containers.values()) if size.entries and size.address not in weak)
     found = (size._replace(cap=caps.get(size.address, size.cap)) for size in found)
-    return heapq.nlargest(_MOST_LISTED, found, key=lambda size: size.entries)
+    largest = heapq.nlargest(_MOST_LISTED, found, key=lambda size: size.entries)
+    return [size._replace(first_entry=_first_entry(containers[size.address])) for size in largest]
+
+
+def _first_entry(container: Any) -> int:
+    """In one call, so that no other thread changes it meanwhile."""
+    walks = (kind.__iter__ for kind in (list, dict, collections.deque) if issubclass(type(container), kind))
+    walk: Any = next(walks, None)
+    return id(next(itertools.chain.from_iterable(map(walk, [container])), None)) if walk else 0
 
 
 def weights(wanted: list[tuple[int, int]], outputs_are_in_arena: bool) -> list[Weight | None]:

@@ -29,6 +29,7 @@ class _History:
     """Of a container that has not shrunk since it was first seen."""
 
     cap: int | None
+    first_entry: int | None  # None once that has changed
     counts: list[tuple[float, int]] = field(default_factory=list)  # a position, and its entries there
     number_bytes: int | None = None
     name: str | None = None
@@ -52,7 +53,7 @@ class _History:
     def has_only_jumped(self) -> bool:
         """As when a new object takes the address of a smaller one."""
         sizes = [entries for _, entries in self.counts]
-        return len(set(sizes)) == 2 and sizes[-2] == sizes[-1]
+        return len(set(sizes)) == 2 and (sizes[-2] == sizes[-1] or self.first_entry is None)
 
 
 class GrowingContainers:
@@ -107,12 +108,14 @@ class GrowingContainers:
             self._histories = {
                 address: old
                 if (old := self._histories.get(address)) and old.counts[-1][1] <= size.entries
-                else _History(size.cap)
+                else _History(size.cap, size.first_entry)
                 for address, size in sizes.items()
             }
             for address, history in self._histories.items():
                 history.counts = [*history.counts[-15:], (position, sizes[address].entries)]
                 history.number_bytes = sizes[address].number_bytes
+                if history.first_entry != sizes[address].first_entry:
+                    history.first_entry = None
             for address, counts in self._by_phase.items():
                 if counts[1:] and address in sizes and sizes[address].entries > counts[-1]:
                     self.kept_across_phases = self.kept_across_phases or self._name(address, deadline)
