@@ -57,6 +57,7 @@ def test_what_ctypes_allocates_is_traced_and_a_passing_buffer_is_not(cli, monkey
     assert first["python"].startswith("soak.py:")
     assert first["bytes_per_iteration"] == pytest.approx(3008, rel=0.02)
     assert result["explanations"][0]["share"] == pytest.approx(1, abs=0.1)
+    assert cell["is_lost"] == (library is None), "the ledger sees only the malloc that all libraries share"
     assert (cell["owner"], cell["owner_package"]) == ("package" if package else "user", package)
 
 

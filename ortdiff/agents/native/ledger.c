@@ -1,12 +1,13 @@
 // The ledger: the size, the caller and the epoch of birth of each live block of glibc's malloc.
 // ortdiff reads it from outside, at a fixed address, and sets the epoch: see system/ledger/blocks.py.
-// It takes no lock, so threads and `fork` need no care, and it leaves the blocks themselves as they are.
+// It takes no lock, so threads and `fork` need no care, and it keeps nothing in the blocks themselves.
 #include "probe.h"
 
 #include <dlfcn.h>
 #include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -18,7 +19,7 @@ enum { GRAIN_BITS = 5, SPAN_BITS = 14, ENTRIES = 1 << (SPAN_BITS - GRAIN_BITS) }
 enum { PAGES = 1 << 17, SLOTS_FOR_PAGES = 1 << 20, CALLERS = 1 << 14, MOST_PROBES = 64 };
 // The fields of an entry, from its lowest bit. Caller 0 stands for all that the table has no room for.
 enum { UPPER_HALF_AT = 0, NEW_SHAPE_AT = 1, EPOCH_AT = 2, CALLER_AT = 14, SIZE_AT = 28 };
-enum { AGENTS_CALLER = 1 };
+enum { AGENTS_CALLER = 1, LINK_BYTES = 32 };
 
 typedef _Atomic uint64_t Cell;
 static struct {
@@ -147,7 +148,13 @@ static size_t strike_out(void *block) {
   return fields >> SIZE_AT;
 }
 
-EXPORT void *malloc(size_t size) { return IS_READY ? entered(next.malloc(size), size, CALLER) : NULL; }
+// A new block starts with the links of malloc's free lists, which would seem to hold its lost neighbours.
+static void *without_links(size_t size) {
+  void *block = next.malloc(size);
+  return ledger && block ? memset(block, 0, size < LINK_BYTES ? size : LINK_BYTES) : block;
+}
+
+EXPORT void *malloc(size_t size) { return IS_READY ? entered(without_links(size), size, CALLER) : NULL; }
 
 EXPORT void *calloc(size_t count, size_t size) {
   return IS_READY ? entered(next.calloc(count, size), count * size, CALLER) : NULL;
@@ -187,7 +194,7 @@ EXPORT void free(void *block) {
 static void *for_cpp(size_t size, size_t alignment, void *caller, const char *name, const void *nothrow) {
   void *block;
   if (ledger)
-    block = entered(alignment ? next.memalign(alignment, size) : next.malloc(size), size, caller);
+    block = entered(alignment ? next.memalign(alignment, size) : without_links(size), size, caller);
   else
     block = alignment ? memalign(alignment, size) : malloc(size);
   if (block) return block;
