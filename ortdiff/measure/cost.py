@@ -1,7 +1,10 @@
 """What a build or a setting costs in production: no collection, no trim, and the user's own allocator."""
 
+import random
 import statistics
+import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,9 +15,11 @@ from ortdiff.measure.source import RunPlan
 from ortdiff.results.measurement import IneffectiveSetting
 from ortdiff.results.recording import Recording, Role, Stop
 from ortdiff.results.signals import Signal
+from ortdiff.system.sampler import sample_tree
 from ortdiff.targets.cells import CellSpec
 
 _SAME_LEVEL = 1.05
+_GAP_S = 0.005, 0.015  # between two samples of RSS
 _SLOWEST = 4  # times the time limit, since a remedy can make each step several times slower
 
 
@@ -29,6 +34,19 @@ class CostRun:
     rss_curve: tuple[tuple[int, int], ...] = ()
     failure: str | None = None
     ineffective: tuple[IneffectiveSetting, ...] = ()
+
+
+class LevelSampler(threading.Thread):
+    """Samples RSS at random moments. Checkpoints, or a fixed interval, would meet each step at one point."""
+
+    def __init__(self, pids: Callable[[], list[int]]) -> None:
+        super().__init__(daemon=True)
+        self._pids, self.done = pids, threading.Event()
+        self.levels: list[int] = []
+
+    def run(self) -> None:
+        while not self.done.wait(random.uniform(*_GAP_S)):
+            self.levels.append(sample_tree(self._pids())[Signal.RSS])
 
 
 def has_settled(recording: Recording) -> bool:
@@ -46,11 +64,13 @@ def measure_cost(spec: CellSpec, host: Host, steps: int, like: Recording, most_s
 
     It goes past `steps`, for up to `most_s` in all, until its memory has settled.
     """
-    axis, set_up = like.axis, 0
+    axis, sampler, taken = like.axis, LevelSampler(lambda: source.pids()), 0
 
     def should_stop(recording: Recording) -> Stop | None:
-        nonlocal set_up
-        set_up = len(source.levels()) if len(recording.at) == 1 else set_up
+        nonlocal taken
+        if sampler.ident is None:
+            sampler.start()
+        taken = len(sampler.levels)  # so neither the set-up counts, nor the exit
         is_done = recording.axis is axis and axis.stored(recording.length) >= steps
         is_done = is_done and (recording.seconds[-1] >= most_s or has_settled(recording))
         return Stop.ITERATIONS if is_done else None
@@ -63,12 +83,13 @@ def measure_cost(spec: CellSpec, host: Host, steps: int, like: Recording, most_s
             recording, ineffective = record(source, plan), source.ineffective_settings()
     except (BuildError, OSError) as error:
         return CostRun(failure=str(error))
+    finally:
+        sampler.done.set()
     if recording.failure:
         return CostRun(failure=recording.failure.reason)
     if recording.stopped_by not in (Stop.ITERATIONS, Stop.ENDED) or not recording.at:
         return CostRun(failure=f"It stopped early ({recording.stopped_by}).")
-    # A checkpoint comes between two steps, just after a trim, when a process is at its smallest.
-    rss, levels = recording.values(Signal.RSS), source.levels()[set_up:]
+    rss, levels = recording.values(Signal.RSS), sampler.levels[:taken]
     step_ns = [] if spec.provider.is_simulated else recording.values(Signal.STEP_NS)[1:]
     counts = [b - a for a, b in pairwise(recording.at)]
     positions = [recording.axis.stored(x) for x in recording.series[Signal.RSS].at]

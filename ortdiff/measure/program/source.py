@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -313,9 +313,9 @@ class ProgramSource(Source):
             return replace(checks, library=Library.OTHER, library_name=f"libonnxruntime {facts.ort_version}")
         return checks
 
-    def levels(self) -> Sequence[int]:
-        """The RSS of the latest start, evenly in time."""
-        return self._latest[0].levels if self._latest else ()
+    def pids(self) -> list[int]:
+        """Of the latest start."""
+        return self._latest[0].pids() if self._latest else []
 
     def unmodelled_calls(self) -> list[str]:
         path = self._workspace.variables.get(UNMODELLED) if self.spec.provider.is_simulated else None

@@ -2,7 +2,6 @@
 
 import re
 import time
-from array import array
 from collections.abc import Callable
 
 from ortdiff.measure.program.endings import (
@@ -45,7 +44,6 @@ class Program:
         self.libraries: set[str] | None = None  # the paths of those that it loaded, if the platform can tell
         self.missed_python = False  # a process loaded ORT's module, and has no agent
         self.peak_bytes = 0  # of RSS, since it was last set to 0
-        self.levels = array("q")  # of RSS, evenly in time and so mostly in the middle of a step
         self.on_watch: Callable[[], None] = lambda: None
         self._hub, self._checkpoints = hub, 0
         self._without_agent: set[int] = set()
@@ -80,7 +78,6 @@ class Program:
     def check_limits(self) -> None:
         if (now := time.monotonic()) >= self._watched_at + WATCH_S:
             self._watched_at, sample = now, sample_tree(self.pids())
-            self.levels.append(sample[Signal.RSS])
             self.peak_bytes = max(self.peak_bytes, sample[Signal.RSS])
             check_limits(sample, self.limits)
 
