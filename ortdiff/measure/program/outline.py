@@ -1,23 +1,13 @@
 """What a Python file says of a place in it: the loops around it, how long they are, and what follows."""
 
 import ast
-import math
-import operator
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 from ortdiff.agents.protocol import Frame
+from ortdiff.measure.program.syntax import number_of, parsed
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Pow: math.pow,
-}
 _HARMLESS_CALLS = {
     "print",
     "len",
@@ -35,9 +25,7 @@ _HARMLESS_CALLS = {
 
 class Outline:
     def __init__(self, path: str) -> None:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            self._tree = ast.parse(Path(path).read_bytes())
+        self._tree = parsed(path)
 
     def _around(self, line: int) -> list[tuple[ast.stmt, Sequence[ast.stmt]]]:
         """The statements of one scope that hold a line, the outermost first, each with those after it."""
@@ -109,21 +97,7 @@ def _turns(loop: ast.stmt, numbers: Mapping[str, int]) -> tuple[float, float] | 
     if not (isinstance(call, ast.Call) and _name_of(call) in ("range", "trange")):
         return None
     try:
-        steps = range(*(int(_value(argument, numbers)) for argument in call.args))
+        steps = range(*(int(number_of(argument, numbers)) for argument in call.args))
         return steps.index(numbers[loop.target.id]) + 1, len(steps)
     except (LookupError, TypeError, ValueError, OverflowError):
         return None
-
-
-def _value(node: ast.expr, numbers: Mapping[str, int]) -> Any:
-    """Raises LookupError for anything but plain arithmetic."""
-    match node:
-        case ast.Constant(value=int() | float() as number):
-            return number
-        case ast.Name(id=name):
-            return numbers[name]
-        case ast.BinOp(left, kind, right):
-            return _OPERATORS[type(kind)](_value(left, numbers), _value(right, numbers))
-        case ast.Call(func=ast.Name(id="int"), args=[inner]):
-            return _value(inner, numbers)
-    raise LookupError

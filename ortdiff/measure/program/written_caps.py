@@ -7,19 +7,16 @@ that puts in. One that is never called, depends on anything else, or moves its e
 import ast
 import contextlib
 import math
-import operator
-import warnings
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 
 from ortdiff.agents.protocol import Scope
+from ortdiff.measure.program.syntax import dotted, number_of, parsed
 
 _MANY = 1000  # entries, that one statement adds or removes
 _ADDS = dict.fromkeys(("append", "appendleft", "add", "insert", "put", "setdefault", "__setitem__"), 1)
 _ADDS |= dict.fromkeys(("extend", "extendleft", "update"), _MANY)
 _REMOVES = dict.fromkeys(("pop", "popitem", "popleft", "remove"), 1) | {"clear": _MANY}
 _KEEP_NOTHING = ("len", "next", "iter", "min", "max", "list", "sorted")
-_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Pow: math.pow}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _REPEATED = (*_FUNCTIONS, ast.For, ast.AsyncFor, ast.While)
 
@@ -32,36 +29,22 @@ def written_cap(scopes_with: Callable[[list[str]], list[Scope]]) -> int | None:
 
 
 def _cap_in(scopes_with: Callable[[list[str]], list[Scope]]) -> int | None:
-    trees = {file: _parsed(file) for file in {scope.file for scope in scopes_with([])}}
+    trees = {}
+    for file in {scope.file for scope in scopes_with([])}:
+        with contextlib.suppress(OSError, SyntaxError, ValueError):
+            trees[file] = parsed(file)
     nodes = [node for tree in trees.values() for node in ast.walk(tree)]
     if not any(map(_comparison_in, nodes)):
         return None
     readers = [
         _Reader(scope, trees[scope.file])
-        for scope in scopes_with(sorted({*filter(None, map(_dotted, nodes))}))
+        for scope in scopes_with(sorted({*filter(None, map(dotted, nodes))}))
         if scope.names and scope.file in trees
     ]
     # What others add to a class of its own passes through that class's methods.
     readers = [each for each in readers if "self" in each.scope.names and each.caps] or readers
     caps = [cap for each in readers for cap in each.caps]
     return max(caps) if caps and not any(each.unchecked for each in readers) else None
-
-
-def _parsed(file: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(OSError, SyntaxError, ValueError):
-        return ast.parse(Path(file).read_bytes() if Path(file).is_file() else "")
-    return ast.Module([], [])
-
-
-def _dotted(node: ast.AST) -> str | None:
-    match node:
-        case ast.Name(name):
-            return name
-        case ast.Call(ast.Name("super")):
-            return "self"
-        case ast.Attribute(owner, name) if prefix := _dotted(owner):
-            return f"{prefix}.{name}"
-    return None
 
 
 def _comparison_in(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:
@@ -118,17 +101,21 @@ class _Reader:
 
     def _check_in(self, statement: ast.stmt) -> tuple[int, int] | None:
         """Its cap, and how many entries it takes out."""
-        if (compared := _comparison_in(statement)) and _dotted(compared[0]) in self.scope.names:
+        if (compared := _comparison_in(statement)) and dotted(compared[0]) in self.scope.names:
             body = next(_blocks_of(statement), [statement])
             removed = sum(self._removed_by(each) for each in body if not any(_blocks_of(each)))
             moves_them = any(self._may_keep(node) for each in body for node in ast.walk(each))
             with contextlib.suppress(ArithmeticError, KeyError, ValueError):
-                if removed and not moves_them and (cap := int(self._number(compared[1]))) > 0:
+                if (
+                    removed
+                    and not moves_them
+                    and (cap := int(number_of(compared[1], self.scope.numbers))) > 0
+                ):
                     return cap, _MANY if isinstance(statement, ast.While) else removed
         return None
 
     def _removed_by(self, statement: ast.stmt) -> int:
-        if (trimmed := _comparison_in(statement)) and _dotted(trimmed[0]) in self.scope.names:
+        if (trimmed := _comparison_in(statement)) and dotted(trimmed[0]) in self.scope.names:
             return _MANY
         return self._changed_by(statement, _REMOVES, ast.Del)
 
@@ -141,19 +128,10 @@ class _Reader:
         name, added = _change_in(node, _ADDS, ast.Store)
         if added and name not in self.scope.names:
             return True
-        if not isinstance(node, ast.Call) or _dotted(node.func) in _KEEP_NOTHING:
+        if not isinstance(node, ast.Call) or dotted(node.func) in _KEEP_NOTHING:
             return False
         given = (part for each in (*node.args, *node.keywords) for part in ast.walk(each))
-        return name not in self.scope.names and any(_dotted(part) in self.scope.names for part in given)
-
-    def _number(self, node: ast.expr) -> float:
-        """Raises KeyError unless it is made of numbers that the program has now."""
-        match node:
-            case ast.Constant(int() | float() as value):
-                return value
-            case ast.BinOp(left, operation, right):
-                return float(_ARITHMETIC[type(operation)](self._number(left), self._number(right)))
-        return self.scope.numbers[_dotted(node) or ""]
+        return name not in self.scope.names and any(dotted(part) in self.scope.names for part in given)
 
 
 def _blocks_of(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
@@ -165,11 +143,11 @@ def _change_in(node: ast.AST, methods: dict[str, int], use: type[ast.expr_contex
     """The name of what it changes, and by how many entries."""
     match node:
         case ast.Call(ast.Attribute(subject, "pop"), [_, _]):  # which finds no fault with a wrong key
-            return _dotted(subject), 0
+            return dotted(subject), 0
         case ast.Call(ast.Attribute(subject, method)):
-            return _dotted(subject), methods.get(method, 0)
+            return dotted(subject), methods.get(method, 0)
         case ast.Subscript(subject, index, context) if isinstance(context, use):
-            return _dotted(subject), _MANY if isinstance(index, ast.Slice) else 1
+            return dotted(subject), _MANY if isinstance(index, ast.Slice) else 1
         case ast.AugAssign(subject, _, value) if use is ast.Store and not isinstance(value, ast.Constant):
-            return _dotted(subject), _MANY
+            return dotted(subject), _MANY
     return None, 0
