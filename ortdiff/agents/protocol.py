@@ -165,7 +165,7 @@ class ContainerSize(NamedTuple):
     entries: int
     cap: int | None  # a deque's maxlen, a maxsize, or what a text file holds back
     number_bytes: int | None  # of heap for each entry, in a list of plain numbers
-    first_entry: int = 0  # its address, if the entries have an order
+    first_entries: int = 0  # a hash of their addresses, if the entries have an order
 
 
 class ContainerName(NamedTuple):
@@ -181,6 +181,7 @@ class Scope(NamedTuple):
     file: str
     definition: str | None
     names: list[str]  # of those asked for, the ones that mean the container there
+    twins: list[str]  # the ones that mean a container of its length
     numbers: dict[str, float]  # and the values of those that could be a length
 
 

@@ -1,5 +1,7 @@
 """What holds a growing heap, in real processes."""
 
+import textwrap
+
 import pytest
 
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
@@ -23,6 +25,7 @@ SETUP = """
     def embed(key): return os.urandom(1000)
     s.embed = embed
 """
+KEYED = "self.by_key[key] = row; self.order.append(key)\nif len(self.order) > 50_000: "
 SCRIPT = """
 import os, numpy, onnxruntime
 def main():
@@ -47,6 +50,7 @@ main()
         ("s.frames.put(os.urandom(1000))", "bounded", "frames"),
         ("s.inbox.put_nowait(os.urandom(1000))", "bounded", "inbox"),
         ("s.trees[s.n] = s.Tree(s.Tree(os.urandom(1000)), s.Tree())", "leak", "trees"),
+        ("s.timings = s.timings + [os.urandom(1000)]", "leak", "timings"),
         ("s.embed(s.n)", "bounded", "embed"),
         ("s.recent.append(time.time()); lose(1000)", "leak", None),
     ],
@@ -81,6 +85,7 @@ def test_the_state_of_a_web_application_is_named_as_its_code_spells_it(cli, plac
     [
         ("LRUCache(50_000)", "", "bounded", 1056 + 48 + 48 + 100),  # a key, a node, and slots in two tables
         ("TTLCache(50_000, 3600)", "", "bounded", 1056 + 48 + 48 + 100 + 80 + 32),  # and a link with a time
+        ("LFUCache(50_000)", "", "bounded", 1056 + 48 + 48 + 150),  # and in a third
         ("LRUCache(50_000_000, getsizeof=len)", "", "bounded", 1056 + 48 + 48 + 140),
         ("TTLCache(float('inf'), 3600)", "", "leak", None),
         ("TTLCache(50_000, 3600)", "s.kept.append(os.urandom(300))", "leak", None),
@@ -121,6 +126,28 @@ def test_a_cache_ends_at_the_cap_that_its_code_keeps_to(cli, cap, removal, verdi
     assert (cell["verdict"], cell["held_by"]) == (verdict, "Recent.entries"), cell["reason"]
     full = pytest.approx(cap * (1056 + 48 + 48 + 60), rel=0.1)  # with a key, a node and a slot
     assert cell["projected_bytes"] == (full if verdict == "bounded" else None)
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        ("self.rows.append(row); self.rows = self.rows[-50_000:]", "bounded"),
+        ("self.rows.append(row); self.rows = self.rows[:]", "leak"),
+        (KEYED + "del self.by_key[self.order.pop(0)]", "bounded"),
+        (KEYED + "self.order.pop(0)", "leak"),
+    ],
+)
+def test_a_cap_holds_in_a_list_that_is_copied_and_through_a_list_of_keys(cli, code, verdict):
+    setup = f"""
+class Recent:
+    def __init__(self): self.rows, self.by_key, self.order = [], {{}}, []
+    def put(self, key, row):
+{textwrap.indent(code, " " * 8)}
+s.recent = Recent()"""
+    scenario = cli.scenario("s.recent.put(s.n + 1000, os.urandom(1000))", setup)
+    cell = cli.run(scenario, "--iterations", 400).cell
+    holder = "Recent.rows" if "rows" in code else "Recent.by_key"
+    assert (cell["verdict"], cell["held_by"]) == (verdict, holder), cell["reason"]
 
 
 def test_large_entries_with_cycles_are_weighed_and_a_weak_table_holds_nothing(cli):

@@ -13,7 +13,7 @@ from ortdiff.measure.program.written_caps import written_cap
 GLOBAL = """
     import collections, types
     LIMIT, EVICTS, settings = 5000, False, types.SimpleNamespace(most=300)
-    it = collections.OrderedDict()
+    it, order, longer = collections.OrderedDict(a=1), ['a'], ['a', 'b']
     def trim():
         while len(it) > LIMIT:
             it.popitem(last=False)
@@ -109,6 +109,13 @@ def test_the_cap_is_found_wherever_the_container_is_kept(cap_in, shape):
         ("it.append(value)\ndel it[:-LIMIT]", 5000),
         ("it.append(value)\nit[:] = it[-LIMIT:]", 5000),
         ("global it\nit.extend(value)\nif len(it) > 2 * LIMIT: it = it[-LIMIT:]", 10_000),
+        ("it[key] = value\nif len(order) > LIMIT: del it[order.pop(0)]", 5000),
+        ("it[key] = value\nwhile len(order) > LIMIT: it.pop(order.pop(0))", 5000),
+        ("it.append(key)\nif len(order) > LIMIT: order.pop(it.pop(0))", 5000),
+        ("it[key] = value\nif len(longer) > LIMIT: del it[longer.pop(0)]", None),
+        ("it[key] = value\nif len(order) > LIMIT: order.pop(0)", None),
+        ("it[key] = value\nif len(order) > LIMIT: order.clear(); it.popitem()", None),
+        ("it[key] = value\nif len(order) > LIMIT: order.pop(0); order.append(it.popitem())", None),
         ("it.append(value)\nlatest = it[-LIMIT:]", None),
         ("it.append(value)\nif len(it) > LIMIT: key.append(it.pop(0))", None),
         ("it.append(value)\nif len(it) > LIMIT: old = it.pop(0); key[old] = 1", None),

@@ -34,6 +34,7 @@ _LINK_BYTES = 64  # of an entry of an lru_cache that has a cap
 _NODE_BYTES = 32  # of an entry of an OrderedDict
 _PENDING_CHARS = 8192  # that a text file holds back, as a list of what was written
 _DEEPEST_NAME = 3
+_FIRST_ENTRIES = 3  # one alone may be a shared constant, or a new object at an old address
 _LONGEST_ROW, _LONGEST_LABEL, _SLOT_BYTES = 8, 40, 8
 _UNSHARED_REFERENCES = 3  # the frame's, our variable's and the argument's
 _WAYS_TO_FILL = ("__setitem__", "__setattr__", "append", "put")
@@ -116,10 +117,11 @@ def _known_instances(tracked: list[Any]) -> list[tuple[str, dict[str, Any]]]:
 
 def _caps_in(module: str, state: dict[str, Any]) -> Iterator[tuple[int, int]]:
     """By address. What a subclass keeps beside its base's own containers has no cap."""
-    with contextlib.suppress(ArithmeticError, KeyError, TypeError):
+    with contextlib.suppress(ArithmeticError, AttributeError, KeyError, TypeError):
         if module == "cachetools":  # whose `maxsize` may be in bytes, or infinite
             cap = round(state["_Cache__maxsize"] * len(state["_Cache__data"]) / state["_Cache__currsize"])
             yield from ((id(part), cap) for name, part in state.items() if "Cache__" in name)
+            yield from ((id(link.keys), cap) for link in list(state["_LFUCache__links"].values()))
         elif (cap := round(state["_maxsize" if module == "asyncio" else "maxsize"])) > 0:
             yield id(state["_queue" if module == "asyncio" else "queue"]), cap
 
@@ -127,6 +129,10 @@ def _caps_in(module: str, state: dict[str, Any]) -> Iterator[tuple[int, int]]:
 def _kind_of(container: Any) -> Any:
     """Only the built-in type's methods are called: a subclass's own might do anything."""
     return next(kind for kind in _KINDS if issubclass(type(container), kind))
+
+
+def length_of(thing: Any) -> int | None:
+    return _size_of(thing).entries if issubclass(type(thing), _KINDS) else None
 
 
 def _size_of(container: Any) -> ContainerSize:
@@ -163,14 +169,15 @@ def sizes() -> list[ContainerSize]:
     found = (size for size in map(_size_of, containers.values()) if size.entries and size.address not in weak)
     found = (size._replace(cap=caps.get(size.address, size.cap)) for size in found)
     largest = heapq.nlargest(_MOST_LISTED, found, key=lambda size: size.entries)
-    return [size._replace(first_entry=_first_entry(containers[size.address])) for size in largest]
+    return [size._replace(first_entries=_first_entries(containers[size.address])) for size in largest]
 
 
-def _first_entry(container: Any) -> int:
+def _first_entries(container: Any) -> int:
     """In one call, so that no other thread changes it meanwhile."""
     walks = (kind.__iter__ for kind in (list, dict, collections.deque) if issubclass(type(container), kind))
     walk: Any = next(walks, None)
-    return id(next(itertools.chain.from_iterable(map(walk, [container])), None)) if walk else 0
+    entries = itertools.islice(itertools.chain.from_iterable(map(walk, [container])), _FIRST_ENTRIES)
+    return hash(tuple(map(id, entries))) if walk else 0
 
 
 def weights(wanted: list[tuple[int, int]], outputs_are_in_arena: bool) -> list[Weight | None]:

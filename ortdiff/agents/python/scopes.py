@@ -11,7 +11,7 @@ import types
 from typing import Any, Iterator
 
 from ..protocol import Scope
-from .containers import attribute, container_at, frames_among, local_variables
+from .containers import attribute, container_at, frames_among, length_of, local_variables
 
 _PLAIN = (dict, list, tuple, types.CellType, types.FrameType, types.GeneratorType, types.CoroutineType)
 
@@ -24,9 +24,10 @@ def scopes_at(address: int, dotted_names: list[str]) -> list[Scope]:
             variables = {**module, **own}
             values = {name: _value_of(name, variables) for name in dotted_names}
             names = [name for name, value in values.items() if value is container]
+            twins = [name for name, value in values.items() if length_of(value) == length_of(container)]
             numbers = {name: value for name, value in values.items() if _is_a_length(value)}
             if type(file := module.get("__file__")) is str:
-                found.append(Scope(os.path.abspath(file), definition, names, numbers))
+                found.append(Scope(os.path.abspath(file), definition, names, twins, numbers))
         return found
     return []
 

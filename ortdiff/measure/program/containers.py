@@ -1,13 +1,13 @@
 """Follows the Python containers that grow."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from msgspec.structs import replace
 
-from ortdiff.agents.protocol import PythonAgent, Weight
+from ortdiff.agents.protocol import ContainerSize, PythonAgent, Weight
 from ortdiff.measure.program.hub import Peer
 from ortdiff.measure.program.written_caps import written_cap
 from ortdiff.results.facts import Container
@@ -29,7 +29,8 @@ class _History:
     """Of a container that has not shrunk since it was first seen."""
 
     cap: int | None
-    first_entry: int | None  # None once that has changed
+    first_entries: int
+    may_be_another: bool = False  # those have changed
     counts: list[tuple[float, int]] = field(default_factory=list)  # a position, and its entries there
     number_bytes: int | None = None
     name: str | None = None
@@ -53,7 +54,7 @@ class _History:
     def has_only_jumped(self) -> bool:
         """As when a new object takes the address of a smaller one."""
         sizes = [entries for _, entries in self.counts]
-        return len(set(sizes)) == 2 and (sizes[-2] == sizes[-1] or self.first_entry is None)
+        return len(set(sizes)) == 2 and (sizes[-2] == sizes[-1] or self.may_be_another)
 
 
 class GrowingContainers:
@@ -105,17 +106,7 @@ class GrowingContainers:
             self._heap = heap
             listed, cpu_s = self._peer.call(deadline, PythonAgent.container_sizes)
             sizes, self._is_slow = {size.address: size for size in listed}, cpu_s > _SLOW_S
-            self._histories = {
-                address: old
-                if (old := self._histories.get(address)) and old.counts[-1][1] <= size.entries
-                else _History(size.cap, size.first_entry)
-                for address, size in sizes.items()
-            }
-            for address, history in self._histories.items():
-                history.counts = [*history.counts[-15:], (position, sizes[address].entries)]
-                history.number_bytes = sizes[address].number_bytes
-                if history.first_entry != sizes[address].first_entry:
-                    history.first_entry = None
+            self._histories = dict(self._continued(sizes, position))
             for address, counts in self._by_phase.items():
                 if counts[1:] and address in sizes and sizes[address].entries > counts[-1]:
                     self.kept_across_phases = self.kept_across_phases or self._name(address, deadline)
@@ -124,6 +115,25 @@ class GrowingContainers:
         wait_s = COST_FACTOR * (time.monotonic() - began - _CHEAP_S)
         self._growing = self._weighed(growing, deadline, 1.25 if heap is None else 2)
         self._not_before = time.monotonic() + wait_s
+
+    def _continued(self, sizes: dict[int, ContainerSize], position: float) -> Iterator[tuple[int, _History]]:
+        """A list that is copied at each step has a new address, and is known by its first entries."""
+        old, firsts = self._histories, {at: size.first_entries for at, size in sizes.items()}
+        same = {at for at, each in old.items() if firsts.get(at) == each.first_entries}
+        left = {each.first_entries: at for at, each in old.items() if each.first_entries and at not in same}
+        copies = {
+            at: old.pop(left.pop(first)) for at, first in firsts.items() if first in left and at not in same
+        }
+        for at, size in sizes.items():
+            history = copies.get(at) or old.get(at)
+            if not history or history.counts[-1][1] > size.entries:
+                history = _History(size.cap, size.first_entries)
+            elif history.first_entries != size.first_entries:
+                history.may_be_another = True
+            history.counts = [*history.counts[-15:], (position, size.entries)]
+            history.cap, history.first_entries = size.cap, size.first_entries
+            history.number_bytes = size.number_bytes
+            yield at, history
 
     def _fastest(self, position: float, deadline: float) -> dict[int, Container]:
         """Of those that gained entries in the second half of the run."""

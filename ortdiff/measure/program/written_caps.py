@@ -2,12 +2,13 @@
 
 A check counts only if it follows or precedes each addition in the same function, and takes out as much as
 that puts in. One that is never called, depends on anything else, or moves its entries elsewhere is no cap.
+It may test the length of a twin, such as the list of a dict's keys, if it takes no more out of that.
 """
 
 import ast
 import contextlib
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 
 from ortdiff.agents.protocol import Scope
 from ortdiff.measure.program.syntax import dotted, number_of, parsed
@@ -87,7 +88,7 @@ class _Reader:
                 most = max(map(self._added_by, blocks))
                 added += math.inf if most and isinstance(statement, _REPEATED) else most
             else:
-                added += self._changed_by(statement, _ADDS, ast.Store)
+                added += _changed_by(statement, self.scope.names, _ADDS, ast.Store)
         removed = sum(count for _, count in checks)
         self.caps += [cap for cap, _ in checks if added]
         return 0 if removed >= _MANY and added < math.inf else max(0, added - removed)
@@ -101,27 +102,18 @@ class _Reader:
 
     def _check_in(self, statement: ast.stmt) -> tuple[int, int] | None:
         """Its cap, and how many entries it takes out."""
-        if (compared := _comparison_in(statement)) and dotted(compared[0]) in self.scope.names:
+        if (compared := _comparison_in(statement)) and (tested := dotted(compared[0])) in self.scope.twins:
             body = next(_blocks_of(statement), [statement])
-            removed = sum(self._removed_by(each) for each in body if not any(_blocks_of(each)))
+            removed, of_tested = (
+                sum(_removed_by(each, names) for each in body if not any(_blocks_of(each)))
+                for names in (self.scope.names, [tested])
+            )
             moves_them = any(self._may_keep(node) for each in body for node in ast.walk(each))
             with contextlib.suppress(ArithmeticError, KeyError, ValueError):
-                if (
-                    removed
-                    and not moves_them
-                    and (cap := int(number_of(compared[1], self.scope.numbers))) > 0
-                ):
+                cap = int(number_of(compared[1], self.scope.numbers))
+                if removed >= of_tested > 0 and not moves_them and cap > 0:
                     return cap, _MANY if isinstance(statement, ast.While) else removed
         return None
-
-    def _removed_by(self, statement: ast.stmt) -> int:
-        if (trimmed := _comparison_in(statement)) and dotted(trimmed[0]) in self.scope.names:
-            return _MANY
-        return self._changed_by(statement, _REMOVES, ast.Del)
-
-    def _changed_by(self, statement: ast.stmt, methods: dict[str, int], use: type[ast.expr_context]) -> int:
-        changes = (_change_in(node, methods, use) for node in ast.walk(statement))
-        return sum(entries for name, entries in changes if name in self.scope.names)
 
     def _may_keep(self, node: ast.AST) -> bool:
         """Whether it adds to another container, or hands this one's entries to a function."""
@@ -131,12 +123,25 @@ class _Reader:
         if not isinstance(node, ast.Call) or dotted(node.func) in _KEEP_NOTHING:
             return False
         given = (part for each in (*node.args, *node.keywords) for part in ast.walk(each))
-        return name not in self.scope.names and any(dotted(part) in self.scope.names for part in given)
+        return name not in self.scope.twins and any(dotted(part) in self.scope.names for part in given)
 
 
 def _blocks_of(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
     for part in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
         yield from filter(None, (getattr(part, name, None) for name in ("body", "orelse", "finalbody")))
+
+
+def _removed_by(statement: ast.stmt, names: Container[str | None]) -> int:
+    if (trimmed := _comparison_in(statement)) and dotted(trimmed[0]) in names:
+        return _MANY
+    return _changed_by(statement, names, _REMOVES, ast.Del)
+
+
+def _changed_by(
+    statement: ast.stmt, names: Container[str | None], methods: dict[str, int], use: type[ast.expr_context]
+) -> int:
+    changes = (_change_in(node, methods, use) for node in ast.walk(statement))
+    return sum(entries for name, entries in changes if name in names)
 
 
 def _change_in(node: ast.AST, methods: dict[str, int], use: type[ast.expr_context]) -> tuple[str | None, int]:
