@@ -194,6 +194,17 @@ for n in range(1, 1000):
     assert "ORT's plans for each input shape" in cell["reason"]
 
 
+def test_a_session_that_replaces_another_has_no_new_shapes_wherever_it_lies(gate):
+    body = """shells = [object.__new__(ort.InferenceSession) for _ in range(100)]
+while shells:
+    fresh = shells.pop()
+    fresh.__init__("dense.onnx")
+    fresh.run(None, {"x": np.ones((1, 128), np.float32)})
+"""
+    cell = gate(python(body), "app.py").cell
+    assert (cell["verdict"], set(cell["traces"][0]["signals"]["shapes"])) == ("clean", {1}), cell["reason"]
+
+
 @needs("c++", "micromamba")
 def test_a_clean_first_loop_does_not_end_the_measuring(gate):
     body = "for (int i = 0; i < 20000; i++) { run(); usleep(100); }\n"

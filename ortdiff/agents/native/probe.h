@@ -54,6 +54,7 @@ void wrap_sessions(void);
 void report_sessions(void);
 void report_arena(void);
 bool has_sessions(void);
+Word session_number(void *session);  // the lowest that was free, or past 64 sessions its address
 long birth_of(void *session);
 bool may_shrink_arena(void);
 void wrap_providers(void);

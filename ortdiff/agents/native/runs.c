@@ -38,7 +38,7 @@ static uint64_t with_shape(uint64_t hash, void *value) {
 }
 
 static void note_shapes(void *session, uint64_t hash, void **inputs, size_t count) {
-  hash = mixed(hash, (Word)session);
+  hash = mixed(hash, session_number(session));
   for (size_t i = 0; inputs && i < count; i++) hash = with_shape(hash, inputs[i]);
   int now = STEPS_A_DOUBLING * log2(1 + (double)runs / FIRST_RUNS);
   int before = atomic_exchange(&shapes_seen_at[hash % SHAPE_SLOTS], now);

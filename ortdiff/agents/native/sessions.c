@@ -32,10 +32,15 @@ static void replace_session(Word old, Word new) {
   pthread_mutex_unlock(&sessions_lock);
 }
 
-long birth_of(void *session) {
+Word session_number(void *session) {
   for (size_t i = 0; i < COUNT(sessions); i++)
-    if (sessions[i] == ~(Word)session) return births[i];
-  return 0;
+    if (sessions[i] == ~(Word)session) return i;
+  return (Word)session;
+}
+
+long birth_of(void *session) {
+  Word number = session_number(session);
+  return number < COUNT(births) ? births[number] : 0;
 }
 
 static bool swap_operators(Word old, Word new) {

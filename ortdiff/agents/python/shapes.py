@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import weakref
 from typing import Any, Callable, Iterable
 
 from .probe import new_shape
 
 SHAPE_SLOTS = 1 << 19
+_MOST_NUMBERED = 64  # sessions
 # The time of a shape's latest Run is one byte, on a logarithmic scale. A pause is two steps of that.
 _STEPS_A_DOUBLING, _FIRST_RUNS, _NEVER = 8, 32, 0xFF
 
@@ -36,10 +38,20 @@ class ShapeCounter:
     def __init__(self) -> None:
         self._seen_at = bytearray(b"\xff") * SHAPE_SLOTS  # written now, so that it is resident from the start
         self._filled = self._runs = self._returned = 0
+        self._sessions: list[Callable[[], object]] = [lambda: None] * _MOST_NUMBERED
+
+    def _number_of(self, session: object) -> int:
+        """The lowest that is free. By address, a session that replaces another would be new by chance."""
+        for wanted in (session, None):
+            for number, find in enumerate(self._sessions):
+                if find() is wanted:
+                    self._sessions[number] = weakref.ref(session)
+                    return number
+        return id(session)
 
     def add(self, session: object, shapes: Iterable[tuple[int, ...]]) -> bool:
         """Returns whether they are new to this session."""
-        key = id(session)
+        key = self._number_of(session)
         for shape in shapes:
             key = hash((key, shape))
         slot = (key >> 17) % SHAPE_SLOTS  # a tuple's low hash bits are poorly mixed
