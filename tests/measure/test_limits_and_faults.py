@@ -15,6 +15,7 @@ FAULTS = {
     "exit": ("os._exit(0)", "error", "exited with status 0"),
     "reads_stdin": ("input()", "error", "EOFError"),
     "generator": ("yield", "error", "plain function"),
+    "no_device": ("ort.OrtValue.ortvalue_from_numpy(np.ones(1), 'cuda')", "unsupported", "this package"),
     "too_new": ("ort.SessionOptions().warp_drive", "unsupported", "warp_drive"),
     "no_kernel": (
         "raise RuntimeError(\"Provider type for Conv node with name 'c' is not set.\")",

@@ -13,6 +13,7 @@ _TOO_NEW = re.compile(
     r"Unsupported model IR version|Current official support for domain|is under development and support"
     r"|: NOT_IMPLEMENTED :|The ORT format model version .* is not supported"
     r"|Provider type for \w+ node with name '.*' is not set|OrtEp for '\w+' has invalid ort_version_supported"
+    r"|Can't allocate memory on the \w* ?device using this package"
 )
 _MAX_SUMMARY = 400
 _MAX_TRACEBACK = 8000
