@@ -44,6 +44,7 @@ _CONCLUSIONS = {
     Conclusion.NOT_REPRODUCED: "Not reproduced: {broken} showed no leak, so there is no fix to check.",
     Conclusion.INCONCLUSIVE: "Inconclusive: it is not known whether {fixed} fixes a leak of {broken}.",
 }
+_SLIGHT_BYTES = 32  # an iteration: less than one block
 _CURE = re.compile(
     r"[;.] ((?:try|raise|give|make|let|check|mark|install|pass|use|it hangs)\b.*)", re.IGNORECASE
 )
@@ -180,7 +181,13 @@ def _cause(cell: Cell) -> str:
     if cell.verdict is Verdict.LEAK:
         return _cause_of_leak(cell)
     if cell.verdict is Verdict.CLEAN and cell.byte_limit:
-        return f"nothing grows, or {under_limit(cell.byte_limit, cell)}."
+        limit = under_limit(cell.byte_limit, cell)
+        caches = (
+            each for each in cell.growths if (each.byte_rate or 0) > max(cell.byte_limit, _SLIGHT_BYTES)
+        )
+        if cache := next((each for each in caches if each.kind is Kind.CAPPED), None):
+            return f"only a cache with a cap grows ({cache.what}), and the rest by {limit}."
+        return f"nothing grows, or {limit}."
     if cell.verdict.is_evidence:
         return f"{cell.reason.partition('; ')[0].removesuffix('.')}."
     cause = f"{_CURE.split(cell.reason)[0].removesuffix('.')}."
@@ -274,7 +281,9 @@ def _for_the_command(result: Result, cell: Cell, found: Answer) -> Answer:
     if result.explanations and cell.verdict is Verdict.LEAK:
         first = result.explanations[0]
         cures = (f"{site.cure}." for site in first.handles[:1] if site.owner is cell.owner)
-        lines = (f"free what {site.python} allocates." for site in first.sites[:1] if site.python)
+        is_kept = all(each.kind is Kind.REACHABLE for each in cell.growths if each.is_leak)
+        verb = "stop keeping" if is_kept else "free"
+        lines = (f"{verb} what {site.python} allocates." for site in first.sites[:1] if site.python)
         mend = (
             next(lines, f"free what it allocates{'; the sites are below' if first.sites else ''}.")
             if cell.owner is Owner.USER and not cell.held_by

@@ -31,6 +31,7 @@ class Allocator(Struct, frozen=True, kw_only=True, omit_defaults=True):
     where: str | None = None  # the caller's place in the library's file
     is_small: bool = False
     use: Use | None = None
+    in_table_of: str | None = None  # a package, if most of them are only in a table that it made before them
     # Bytes, one figure for each reading:
     live: list[int] = field(default_factory=list)  # more than at the first reading
     kept: list[int] = field(default_factory=list)  # born from the first to that one, and alive at the last

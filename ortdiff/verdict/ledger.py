@@ -19,6 +19,7 @@ from ortdiff.verdict.trend import Shape, Trend, trend_of
 FLOOR_BYTES, _LOST_FLOOR_BYTES = KIB, 128
 # A thread of ORT's pool allocates this at its first job, which on a busy machine can be hundreds of Runs in.
 THREAD_BYTES = 512
+LEAST_RATE = 12  # bytes an iteration: one small block in every three steps
 _READ_SHARE = 0.75  # of the run: an earlier reading says nothing of its end
 _MOST_HIDDEN = 1 / 4  # of a site's lost blocks, that stale pointers may reach
 _MOST_ARENA_STEPS = 8  # an arena doubles, so it takes no more regions than this in most of a run
@@ -30,6 +31,11 @@ _CACHES = (
     (RUNTIME, "The runtime's compiler", 16 * MIB, False),
 )
 _NUMPYS_CACHE_BYTES = 4 * MIB
+# Likewise, by the package that made their table. They take 10,000 words, and 16,384 short strings.
+_TABLES = {
+    "tokenizers": ("tokenizers' cache of words", 8 * MIB),
+    "pydantic-core": ("pydantic's cache of strings", 4 * MIB),
+}
 
 
 def ledger_of(recording: Recording) -> Ledger | None:
@@ -79,7 +85,7 @@ def _apart_or_together(sites: Sequence[Allocator], of: Callable[[Allocator], lis
             is_noisy = not (site.is_small or site.use) and any(
                 a - b > FLOOR_BYTES for a, b in pairwise(site.live)
             )
-            key: object = site.library, site.use, site.is_small and not site.use, is_noisy
+            key: object = site.library, site.use, site.is_small and not site.use, is_noisy, site.in_table_of
             others.setdefault(key, []).append(site)
             beginning.setdefault(key, []).extend(
                 rise for rise in rises if rise.trend.shape is Shape.BEGINNING
@@ -143,7 +149,7 @@ def _of_site(site: Allocator, at: Sequence[float], floor: int, has_run_out: bool
 
 
 def _known(rise: Rise, site: Allocator, recording: Recording) -> Rise:
-    """Tells the caches that are known by their library."""
+    """Tells the caches that are known by their library, and doubts what may be another."""
     if rise.use is Use.REGION and recording.facts.arena_used:
         is_an_arena = not rise.is_steady or rise.trend.rises < _MOST_ARENA_STEPS
         return replace(rise, kind=Kind.CAPPED, what=ARENA) if is_an_arena else rise
@@ -153,9 +159,16 @@ def _known(rise: Rise, site: Allocator, recording: Recording) -> Rise:
         if name.match(site.library or "") and (is_even or not rise.is_steady)
     ]
     caches += [(NUMPYS_CACHE, _NUMPYS_CACHE_BYTES)] if site.use is Use.SPARE else []
+    caches += [_TABLES[site.in_table_of]] if site.in_table_of in _TABLES else []
     for what, size in caches if rise.kind is not Kind.LOST else ():
         if site.live[-1] <= size:
             return replace(rise, kind=Kind.CAPPED, what=what, cap_bytes=size)
+    if site.in_table_of and rise.kind is Kind.REACHABLE and rise.is_steady and rise.rate >= LEAST_RATE:
+        what = f"a table that {site.in_table_of} made in advance"
+        doubt = f"Memory grew while {what} was filling, as that of a cache does; {{cure}}."
+        return replace(
+            rise.at(rise.rate, Shape.RISING), what=what, doubt=doubt, holder_package=site.in_table_of
+        )
     return rise
 
 

@@ -9,14 +9,13 @@ from ortdiff.results.signals import Signal
 from ortdiff.units import KIB
 from ortdiff.verdict.cuda import counted_rises
 from ortdiff.verdict.holders import with_containers, with_plans
-from ortdiff.verdict.ledger import heap_rises, ledger_of
+from ortdiff.verdict.ledger import LEAST_RATE, heap_rises, ledger_of
 from ortdiff.verdict.rise import Rise
 from ortdiff.verdict.series import has_own_heap, plain_rises, resident_rises
 from ortdiff.verdict.trend import Shape
 
 _SMALLEST_HANDLE_BYTES = 8
-# Reachable growth under one small block in every three steps is a leak only once it adds up to much.
-_LEAST_RATE, _MUCH_BYTES = 12, 256 * KIB
+_MUCH_BYTES = 256 * KIB  # reachable growth under LEAST_RATE is a leak only once it adds up to this
 
 
 def raw_rises(recording: Recording) -> list[Rise]:
@@ -51,5 +50,5 @@ def _is_slight(rise: Rise, heaps: float, recording: Recording) -> bool:
         return False
     is_counted_exactly = rise.kind is Kind.LOST or rise.memory is Memory.MAPPINGS
     return rise.rate < 1 or (
-        rise.rate < _LEAST_RATE and rise.trend.rise < _MUCH_BYTES and not is_counted_exactly
+        rise.rate < LEAST_RATE and rise.trend.rise < _MUCH_BYTES and not is_counted_exactly
     )

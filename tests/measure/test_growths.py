@@ -1,5 +1,7 @@
 """Each thing that grows in a real program is listed, and only those without a cap fail the gate."""
 
+import subprocess
+
 import pytest
 
 from ortdiff.scenarios.models import build_model
@@ -24,6 +26,17 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_response(204); self.end_headers()
     def log_message(*args): pass
 http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+"""
+FROM_JSON = "import pydantic; parse = pydantic.TypeAdapter(str).validate_json"
+BPE = "import tokenizers; bpe = tokenizers.Tokenizer(tokenizers.models.BPE({'0': 0, '1': 1}, []))"
+TABLE = """
+#include <stdlib.h>
+static void **table;
+static size_t count, room;
+void add(void) {
+  if (count == room) table = realloc(table, sizeof *table * (room = room ? 2 * room : SLOTS));
+  table[count++] = malloc(200);
+}
 """
 ONE_RUN = """
 #include <onnxruntime_cxx_api.h>
@@ -85,6 +98,32 @@ def test_a_small_cache_that_fills_evenly_is_listed_and_is_no_leak(gate, setup, s
     outcome = gate(f"{setup}\nfor i in range(600): run(); {step}")
     assert outcome.code == 0, outcome.out
     assert any(what in each["what"] and each["kind"] == "capped" for each in outcome.cell["growths"])
+
+
+@pytest.mark.parametrize(
+    ("package", "setup", "step", "cache"),
+    [
+        ("pydantic", FROM_JSON, "parse(f'\"{i:030}\"')", "pydantic's cache of strings"),
+        ("pydantic", FROM_JSON, "kept.append(parse(f'\"{i:030}\"'))", None),
+        ("tokenizers==0.21.4", BPE, "bpe.encode(f'{i:012b}')", "tokenizers' cache of words"),
+        ("tokenizers==0.21.4", BPE, "kept.append(bpe.encode(f'{i:012b}'))", None),
+    ],
+    ids=["pydantic", "pydantic_kept", "tokenizers", "tokenizers_kept"],
+)
+def test_a_well_known_native_cache_excuses_only_what_it_alone_holds(gate, package, setup, step, cache):
+    outcome = gate(f"{setup}\nfor i in range(2000): run(); {step}", "--with", package)
+    assert outcome.verdicts == ["clean" if cache else "leak"], outcome.out
+    assert not cache or cache in outcome.out.splitlines()[1]
+
+
+@pytest.mark.parametrize(("slots", "verdict"), [(50_000, "inconclusive"), (1, "leak"), (300, "leak")])
+def test_a_table_that_a_package_made_in_advance_may_be_a_cache(gate, slots, verdict):
+    write({"store.c": TABLE, "site-packages/store-1.dist-info/RECORD": "libstore.so"})
+    compile_it = ["cc", "-shared", "-fPIC", f"-DSLOTS={slots}", "store.c", "-o", "site-packages/libstore.so"]
+    subprocess.run(compile_it, check=True)
+    cell = gate("add = ctypes.CDLL('site-packages/libstore.so').add\nfor _ in range(4500): run(); add()").cell
+    assert cell["verdict"] == verdict, cell["reason"]
+    assert ("a table that store made in advance" in cell["reason"]) == (verdict != "leak")
 
 
 def test_a_small_leak_of_objects_shows_beside_a_cache_of_arrays(gate):

@@ -17,13 +17,14 @@ from ortdiff.agents.protocol import SMALL_BLOCK_BYTES
 from ortdiff.results.ledger import Allocator, Ledger, Use
 from ortdiff.system.ledger import blocks, header
 from ortdiff.system.ledger.libraries import package_of
-from ortdiff.system.ledger.lost import at_rest, lost_blocks
+from ortdiff.system.ledger.lost import at_rest, scan
 from ortdiff.system.ledger.memory import Mapping, ProcessMemory
 from ortdiff.units import KIB, MIB
 
 _REGION_BYTES = MIB  # the least that ORT's arena takes at a time
 _LARGE, _HUGE = SMALL_BLOCK_BYTES + 16, SMALL_BLOCK_BYTES + 32  # stand for all such sizes
 _NUMPY, _NUMPYS_DATA_BYTES = "_multiarray_umath", 256 * KIB
+_IN_A_TABLE = 3 / 4  # of what a site has kept
 _MOST_APART = 20  # sites that are listed by themselves, for each of three reasons
 
 
@@ -40,6 +41,7 @@ class _Process:
         self.ledger = blocks.Ledger(self.memory)
         self.born: Counter[tuple[_Site, int]] = Counter()  # the live bytes of each site, by epoch
         self.lost: Counter[tuple[_Site, int]] = Counter()
+        self.in_tables: Counter[tuple[_Site, str]] = Counter()  # by the package that made the table
         self.total = 0
         self._spare: Counter[tuple[_Site, int]] = Counter()
         self._places: dict[int, tuple[str, int]] = {}
@@ -58,7 +60,14 @@ class _Process:
         self.born, self._spare = Counter({key: size for key, size in self.born.items() if size}), spare
 
     def scan(self, is_python: bool) -> None:
-        self.lost = self._amounts(lost_blocks(self.ledger, self.first_epoch, is_python))
+        lost, tables = scan(self.ledger, self.first_epoch, is_python)
+        self.lost, self.in_tables = self._amounts(lost), Counter()
+        self._find_callers(set(tables))
+        for caller, entries in tables.items():
+            path = self._places[caller][0]
+            if "onnxruntime" not in os.path.basename(path) and (package := package_of(path)):
+                for (site, _), size in self._amounts(entries).items():
+                    self.in_tables[site, package] += size
 
     def _in_numpys_cache(self) -> Counter[tuple[_Site, int]]:
         """It keeps seven buffers of each small size, in a table among its static data."""
@@ -184,7 +193,7 @@ class Accounts:
             process = self._processes[pid]
             process.ledger.read(len(self._live))
             if is_brief:
-                lost = lost_blocks(process.ledger, 0, is_python)
+                lost = scan(process.ledger, 0, is_python).lost
                 size = int(lost.taken[lost.callers != blocks.AGENTS_CALLER].sum())
                 self.ledger = replace(self.ledger, lost_at_end=size)
             process.scan(is_python)
@@ -215,10 +224,21 @@ class Accounts:
             if each[number] > 0
         }
         joined: dict[_Site, np.ndarray] = {}
+        keys: dict[_Site, _Site] = {}
         for site, number in self._numbers.items():
             is_apart = number in apart and site.use is not Use.NEW_SHAPE
-            key = site if is_apart else site._replace(offset=None, size=_LARGE * (site.size == _LARGE))
+            minor = site._replace(offset=None, size=_LARGE * (site.size == _LARGE))
+            key = keys[site] = site if is_apart else minor
             joined[key] = joined[key] + tables[number] if key in joined else tables[number]
+        in_tables: Counter[tuple[_Site, str]] = Counter()
+        for process in self._processes.values():
+            for (site, package), size in process.in_tables.items():
+                in_tables[keys.get(site, site), package] += size
+        holders = {
+            site: package
+            for (site, package), size in in_tables.items()
+            if site in joined and size >= _IN_A_TABLE * joined[site][1, :scanned].sum()
+        }
         allocators = (
             Allocator(
                 library=os.path.basename(site.path).removesuffix(" (deleted)") or None,
@@ -226,6 +246,7 @@ class Accounts:
                 where=f"+{site.offset:#x}" if site.offset else None,
                 is_small=site.size < _LARGE,
                 use=site.use,
+                in_table_of=holders.get(site),
                 live=table[0].tolist(),
                 kept=list(accumulate(table[1].tolist())),
                 lost=list(accumulate(table[2, :scanned].tolist())) if table[2].any() else [],

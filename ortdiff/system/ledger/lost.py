@@ -2,12 +2,14 @@
 
 Any word that holds an address within a block counts as a pointer, so an error makes a block look reachable.
 The roots are all the writable memory but malloc's own, and the blocks that are older than those in question.
+The same pointers show the tables that were made in advance, as a native cache's is.
 """
 
 import contextlib
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -20,20 +22,37 @@ from ortdiff.system.ledger.memory import WORD, Mapping, ProcessMemory, Words
 _PATIENCE_S = 0.1
 _ROOT = -1
 _NEVER_MAPPED_BYTES = 2048  # so small a block is never a mapping of its own
+_TABLE_BYTES, _MOST_TABLES = 16 << 10, 8
 _ADDRESS_BITS, _DIGIT_BITS = (1 << 48) - 1, 30
 
 
-def lost_blocks(ledger: Ledger, first_epoch: int, is_python: bool) -> Blocks:
-    """Of those born from that epoch on. The ledger must have just been read. Raises OSError."""
+class Scan(NamedTuple):
+    lost: Blocks
+    tables: dict[int, Blocks]  # by the caller of a large block: the younger ones that it alone points to
+
+
+def scan(ledger: Ledger, first_epoch: int, is_python: bool) -> Scan:
+    """Of the blocks born from that epoch on. The ledger must have just been read. Raises OSError."""
     starts, blocks = ledger.listed()
     is_suspect = blocks.epochs >= first_epoch
     if not is_suspect.any():
-        return Blocks(blocks.entries[is_suspect])
+        return Scan(Blocks(blocks.entries[is_suspect]), {})
     sources, targets = _pointers(ledger.memory, starts, blocks.sizes, is_suspect, is_python)
     # A thread that is not held, such as a server's timer, may free a block meanwhile, and so had it in reach.
     freed = ledger.freed_since()
     sources, targets = np.append(sources, np.full_like(freed, _ROOT)), np.append(targets, freed)
-    return Blocks(blocks.entries[is_suspect & ~_reached(sources, targets, len(starts))])
+    is_reached = _reached(np.where(is_suspect[sources], sources, _ROOT), targets, len(starts))
+    return Scan(Blocks(blocks.entries[is_suspect & ~is_reached]), _tables(blocks, sources, targets))
+
+
+def _tables(blocks: Blocks, sources: Words, targets: Words) -> dict[int, Blocks]:
+    """A table that doubles as it fills is younger than half of its entries."""
+    counts = (sources != _ROOT) & (blocks.sizes[sources] >= _TABLE_BYTES)
+    counts &= (np.bincount(targets)[targets] == 1) & (blocks.epochs[sources] <= blocks.epochs[targets])
+    tables, entries = np.unique(sources[counts], return_counts=True)
+    counts &= np.isin(sources, tables[np.argsort(-entries)[:_MOST_TABLES]])
+    callers, held = blocks.callers[sources[counts]], blocks.entries[targets[counts]]
+    return {caller: Blocks(held[callers == caller]) for caller in np.unique(callers).tolist()}
 
 
 @contextlib.contextmanager
@@ -62,7 +81,7 @@ def _is_running(pid: int) -> bool:
 def _pointers(
     memory: ProcessMemory, starts: Words, sizes: Words, is_suspect: NDArray[np.bool_], is_python: bool
 ) -> tuple[Words, Words]:
-    """For each pointer into a suspect: the number of the suspect that holds it, and of its target."""
+    """For each pointer into a suspect: the number of the block that holds it, and of its target."""
     ends, suspects, small = starts + sizes, np.flatnonzero(is_suspect), starts[sizes < _NEVER_MAPPED_BYTES]
     firsts, lasts = starts[suspects], ends[suspects]
     all_sources, all_targets = [suspects[:0]], [suspects[:0]]
@@ -82,7 +101,7 @@ def _pointers(
                 sources = np.searchsorted(starts, holders, "right") - 1
                 is_inside = (sources >= 0) & (holders < ends[sources])
                 counts = is_inside | (holders < low) | (holders >= high)
-                all_sources.append(np.where(is_inside & is_suspect[sources], sources, _ROOT)[counts])
+                all_sources.append(np.where(is_inside, sources, _ROOT)[counts])
                 all_targets.append(targets[counts])
     return np.concatenate(all_sources), np.concatenate(all_targets)
 
