@@ -28,7 +28,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 """
 FROM_JSON = "import pydantic; parse = pydantic.TypeAdapter(str).validate_json"
-BPE = "import tokenizers; bpe = tokenizers.Tokenizer(tokenizers.models.BPE({'0': 0, '1': 1}, []))"
+BPE = "import tokenizers; words = tokenizers.Tokenizer(tokenizers.models.BPE({'0': 0, '1': 1}, []))"
+UNIGRAM = BPE.replace("BPE({'0': 0, '1': 1}, [])", "Unigram([('0', -1), ('1', -1), ('01', -1)], 0)")
 TABLE = """
 #include <stdlib.h>
 static void **table;
@@ -105,10 +106,11 @@ def test_a_small_cache_that_fills_evenly_is_listed_and_is_no_leak(gate, setup, s
     [
         ("pydantic", FROM_JSON, "parse(f'\"{i:030}\"')", "pydantic's cache of strings"),
         ("pydantic", FROM_JSON, "kept.append(parse(f'\"{i:030}\"'))", None),
-        ("tokenizers==0.21.4", BPE, "bpe.encode(f'{i:012b}')", "tokenizers' cache of words"),
-        ("tokenizers==0.21.4", BPE, "kept.append(bpe.encode(f'{i:012b}'))", None),
+        ("tokenizers==0.21.4", BPE, "words.encode(f'{i:012b}')", "tokenizers' cache of words"),
+        ("tokenizers==0.21.4", UNIGRAM, "words.encode(f'{i:012b}')", "tokenizers' cache of words"),
+        ("tokenizers==0.21.4", BPE, "kept.append(words.encode(f'{i:012b}'))", None),
     ],
-    ids=["pydantic", "pydantic_kept", "tokenizers", "tokenizers_kept"],
+    ids=["pydantic", "pydantic_kept", "bpe", "unigram", "bpe_kept"],
 )
 def test_a_well_known_native_cache_excuses_only_what_it_alone_holds(gate, package, setup, step, cache):
     outcome = gate(f"{setup}\nfor i in range(2000): run(); {step}", "--with", package)

@@ -10,7 +10,7 @@ from ortdiff.builds.probe import provide_probe
 from ortdiff.measure.program.accounts import Accounts
 from ortdiff.system.ledger.blocks import Ledger
 from ortdiff.system.ledger.header import PAGES, header_of
-from ortdiff.system.ledger.lost import scan
+from ortdiff.system.ledger.lost import Scan
 from ortdiff.system.ledger.memory import ProcessMemory
 from ortdiff.system.processes.supervisor import Supervisor
 from programs import needs
@@ -126,7 +126,7 @@ def test_what_a_running_thread_frees_during_the_scan_is_not_lost(program):
         born, _ = ledger.read(2)
         do("free")
         assert (born.sizes == 1000).sum() == 100
-        assert not len(scan(ledger, 1, is_python=False).lost.entries)
+        assert not len(Scan(ledger, 1, is_python=False).lost.entries)
 
 
 def test_the_child_of_a_fork_has_a_ledger_of_its_own(program):

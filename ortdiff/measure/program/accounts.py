@@ -17,7 +17,7 @@ from ortdiff.agents.protocol import SMALL_BLOCK_BYTES
 from ortdiff.results.ledger import Allocator, Ledger, Use
 from ortdiff.system.ledger import blocks, header
 from ortdiff.system.ledger.libraries import package_of
-from ortdiff.system.ledger.lost import at_rest, scan
+from ortdiff.system.ledger.lost import Scan, at_rest
 from ortdiff.system.ledger.memory import Mapping, ProcessMemory
 from ortdiff.units import KIB, MIB
 
@@ -60,14 +60,17 @@ class _Process:
         self.born, self._spare = Counter({key: size for key, size in self.born.items() if size}), spare
 
     def scan(self, is_python: bool) -> None:
-        lost, tables = scan(self.ledger, self.first_epoch, is_python)
-        self.lost, self.in_tables = self._amounts(lost), Counter()
-        self._find_callers(set(tables))
-        for caller, entries in tables.items():
-            path = self._places[caller][0]
-            if "onnxruntime" not in os.path.basename(path) and (package := package_of(path)):
-                for (site, _), size in self._amounts(entries).items():
-                    self.in_tables[site, package] += size
+        scan = Scan(self.ledger, self.first_epoch, is_python)
+        self.lost, self.in_tables = self._amounts(scan.lost), Counter()
+        for package, held in scan.tables(self._package_of):
+            for (site, _), size in self._amounts(held).items():
+                self.in_tables[site, package] += size
+
+    def _package_of(self, caller: int) -> str | None:
+        """Other than ORT, whose arena is full of stale pointers."""
+        self._find_callers({caller})
+        path = self._places[caller][0]
+        return None if "onnxruntime" in os.path.basename(path) else package_of(path)
 
     def _in_numpys_cache(self) -> Counter[tuple[_Site, int]]:
         """It keeps seven buffers of each small size, in a table among its static data."""
@@ -193,7 +196,7 @@ class Accounts:
             process = self._processes[pid]
             process.ledger.read(len(self._live))
             if is_brief:
-                lost = scan(process.ledger, 0, is_python).lost
+                lost = Scan(process.ledger, 0, is_python).lost
                 size = int(lost.taken[lost.callers != blocks.AGENTS_CALLER].sum())
                 self.ledger = replace(self.ledger, lost_at_end=size)
             process.scan(is_python)

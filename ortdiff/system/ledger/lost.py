@@ -7,9 +7,8 @@ The same pointers show the tables that were made in advance, as a native cache's
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -23,36 +22,47 @@ _PATIENCE_S = 0.1
 _ROOT = -1
 _NEVER_MAPPED_BYTES = 2048  # so small a block is never a mapping of its own
 _TABLE_BYTES, _MOST_TABLES = 16 << 10, 8
+_MOST_PARTS = 16  # blocks for each entry; a block that only starts a long list is no table
 _ADDRESS_BITS, _DIGIT_BITS = (1 << 48) - 1, 30
 
 
-class Scan(NamedTuple):
-    lost: Blocks
-    tables: dict[int, Blocks]  # by the caller of a large block: the younger ones that it alone points to
-
-
-def scan(ledger: Ledger, first_epoch: int, is_python: bool) -> Scan:
+class Scan:
     """Of the blocks born from that epoch on. The ledger must have just been read. Raises OSError."""
-    starts, blocks = ledger.listed()
-    is_suspect = blocks.epochs >= first_epoch
-    if not is_suspect.any():
-        return Scan(Blocks(blocks.entries[is_suspect]), {})
-    sources, targets = _pointers(ledger.memory, starts, blocks.sizes, is_suspect, is_python)
-    # A thread that is not held, such as a server's timer, may free a block meanwhile, and so had it in reach.
-    freed = ledger.freed_since()
-    sources, targets = np.append(sources, np.full_like(freed, _ROOT)), np.append(targets, freed)
-    is_reached = _reached(np.where(is_suspect[sources], sources, _ROOT), targets, len(starts))
-    return Scan(Blocks(blocks.entries[is_suspect & ~is_reached]), _tables(blocks, sources, targets))
 
+    def __init__(self, ledger: Ledger, first_epoch: int, is_python: bool) -> None:
+        starts, blocks = ledger.listed()
+        self._blocks, self._is_suspect = blocks, blocks.epochs >= first_epoch
+        sources, targets = _pointers(ledger.memory, starts, blocks.sizes, self._is_suspect, is_python)
+        # A thread that is not held, such as a server's timer, may free a block meanwhile, so it reached that.
+        freed = ledger.freed_since()
+        self._sources, self._targets = (
+            np.append(sources, np.full_like(freed, _ROOT)),
+            np.append(targets, freed),
+        )
+        self._is_lost = self._unreached(np.ones(len(self._sources), bool))
+        self.lost = Blocks(blocks.entries[self._is_lost])
 
-def _tables(blocks: Blocks, sources: Words, targets: Words) -> dict[int, Blocks]:
-    """A table that doubles as it fills is younger than half of its entries."""
-    counts = (sources != _ROOT) & (blocks.sizes[sources] >= _TABLE_BYTES)
-    counts &= (np.bincount(targets)[targets] == 1) & (blocks.epochs[sources] <= blocks.epochs[targets])
-    tables, entries = np.unique(sources[counts], return_counts=True)
-    counts &= np.isin(sources, tables[np.argsort(-entries)[:_MOST_TABLES]])
-    callers, held = blocks.callers[sources[counts]], blocks.entries[targets[counts]]
-    return {caller: Blocks(held[callers == caller]) for caller in np.unique(callers).tolist()}
+    def _unreached(self, is_followed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        sources, targets = self._sources[is_followed], self._targets[is_followed]
+        sources = np.where(self._is_suspect[sources], sources, _ROOT)
+        return self._is_suspect & ~_reached(sources, targets, len(self._is_suspect))
+
+    def tables(self, owner_of: Callable[[int], str | None]) -> Iterator[tuple[str, Blocks]]:
+        """What is reached only through large blocks that are older than their entries, by who made those.
+
+        A table that doubles as it fills is younger than half of its entries.
+        """
+        blocks, sources = self._blocks, self._sources
+        is_entry = (sources != _ROOT) & (blocks.sizes[sources] >= _TABLE_BYTES)
+        is_entry &= blocks.epochs[sources] <= blocks.epochs[self._targets]
+        tables, counts = np.unique(sources[is_entry], return_counts=True)
+        tables = tables[np.argsort(-counts)[:_MOST_TABLES]]
+        owners = [owner_of(caller) for caller in blocks.callers[tables].tolist()]
+        for owner in dict.fromkeys(filter(None, owners)):
+            is_cut = is_entry & np.isin(sources, tables[[each == owner for each in owners]])
+            is_held = self._unreached(~is_cut) & ~self._is_lost
+            if is_held.sum() <= _MOST_PARTS * is_cut.sum():
+                yield owner, Blocks(blocks.entries[is_held])
 
 
 @contextlib.contextmanager
@@ -85,7 +95,7 @@ def _pointers(
     ends, suspects, small = starts + sizes, np.flatnonzero(is_suspect), starts[sizes < _NEVER_MAPPED_BYTES]
     firsts, lasts = starts[suspects], ends[suspects]
     all_sources, all_targets = [suspects[:0]], [suspects[:0]]
-    for mapping in filter(_may_hold_pointers, memory.mappings()):
+    for mapping in filter(_may_hold_pointers, memory.mappings() if len(suspects) else ()):
         # What lies between two small blocks of one mapping is malloc's free space, full of stale pointers.
         own = small[slice(*np.searchsorted(small, [mapping.start, mapping.end]))].tolist() or [0]
         low, high = (mapping.start, mapping.end) if mapping.name == "[heap]" else (own[0], own[-1])
