@@ -14,7 +14,7 @@ from ortdiff.results.recording import Recording, Series
 from ortdiff.results.signals import Signal
 from ortdiff.units import KIB, MIB
 from ortdiff.verdict.rise import Rise
-from ortdiff.verdict.trend import Shape, Trend, trend_of
+from ortdiff.verdict.trend import FEWEST_RISES, Shape, Trend, trend_of
 
 FLOOR_BYTES, _LOST_FLOOR_BYTES = KIB, 128
 # A thread of ORT's pool allocates this at its first job, which on a busy machine can be hundreds of Runs in.
@@ -75,7 +75,7 @@ def heap_rises(ledger: Ledger, recording: Recording) -> list[Rise]:
 def _apart_or_together(sites: Sequence[Allocator], of: Callable[[Allocator], list[Rise]]) -> Iterator[Rise]:
     """Blocks of many sizes may be uneven at each site, and even in their library."""
     others: dict[object, list[Allocator]] = {}
-    beginning: dict[object, list[Rise]] = {}
+    alone: dict[object, list[Rise]] = {}
     for site in sites:
         rises = of(site) if site.where else []
         if any(rise.is_steady for rise in rises):
@@ -87,9 +87,7 @@ def _apart_or_together(sites: Sequence[Allocator], of: Callable[[Allocator], lis
             )
             key: object = site.library, site.use, site.is_small and not site.use, is_noisy, site.in_table_of
             others.setdefault(key, []).append(site)
-            beginning.setdefault(key, []).extend(
-                rise for rise in rises if rise.trend.shape is Shape.BEGINNING
-            )
+            alone.setdefault(key, []).extend(rises)
     for key, group in others.items():
         sums = {
             name: list(map(sum, zip_longest(*(getattr(each, name) for each in group), fillvalue=0)))
@@ -98,7 +96,12 @@ def _apart_or_together(sites: Sequence[Allocator], of: Callable[[Allocator], lis
         together = of(structs.replace(max(group, key=lambda each: each.live[-1]), **sums))
         yield from together
         if not any(rise.is_growing for rise in together):  # the noise of the others may cover a small start
-            yield from beginning[key]
+            yield from (rise for rise in alone[key] if rise.trend.shape is Shape.BEGINNING)
+            # And what they free would lower the limit below the pace of a site that is still under its floor.
+            level = (rise.trend for rise in alone[key] if rise.trend.shape is Shape.LEVEL)
+            pace = max((each.rate for each in level if each.rises >= FEWEST_RISES), default=0)
+            if (hidden := pace - sum(rise.trend.limit for rise in together)) > 0:
+                yield from (rise.at(0, Shape.LEVEL, hidden) for rise in together[:1])
 
 
 def _of_site(site: Allocator, at: Sequence[float], floor: int, has_run_out: bool) -> Iterator[Rise]:

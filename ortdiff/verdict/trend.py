@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import accumulate, pairwise
 from statistics import linear_regression
@@ -74,7 +74,8 @@ def trend_of(
     windows += [list(range(len(at)))[-_FEWEST_POINTS:]] if has_run_out else []
     even = [trend for cuts in windows if (trend := series.even_growth(cuts))]
     if steady := [trend for trend in even if trend.rise > floor]:
-        return min(steady, key=lambda trend: max(trend.margin / trend.rate, 0.02))  # or else the widest
+        best = min(steady, key=lambda trend: max(trend.margin / trend.rate, 0.02))  # or else the widest
+        return replace(best, onset=max(best.onset, round(at[-1] * floor / best.rise, 3)))
     late = series.even_growth(series.cuts(_LATE))
     beginning = [trend for trend in even if 2 * (trend.rise + step) > floor]
     is_new = late and late.rise > max(floor, 2 * series.noise(0))  # and not the last tooth of a saw
@@ -165,7 +166,7 @@ class _Series:
         rate, before = self.pace(half, last), self.rises(quarter)
         is_counted = 4 * self._step >= floor and rise > 0 and len(before) > 1  # two of those may be a pattern
         if rise <= floor and not is_counted:
-            return Trend(Shape.LEVEL, rate, 0, window)
+            return Trend(Shape.LEVEL, rate, 0, window, rises=len(before))
         if self.has_stopped(quarter):
             return Trend(Shape.EASING, self.pace(before[-1], last), 0, (self.at[before[-1]], self.at[-1]))
         # One burst or two make the short quarter before look faster than it is.

@@ -218,6 +218,14 @@ def test_a_later_cell_ends_once_it_shows_a_known_leak_or_rules_it_out(rate, stop
     assert (may_stop(recording, required), may_stop(recording)) == (stops, False)
 
 
+def test_a_short_run_does_not_rule_out_a_site_that_is_still_under_its_floor():
+    sites = site(line(28), **PYTHON), site(lambda n: -900 * (n > 17), **PYTHON)
+    short = ledger_run(*sites, at=range(1, 21), steps_per_s=10)
+    assert verdict_of(short).byte_limit >= 28
+    assert not may_stop(short, Requirement(length=12, byte_limit=2.8, byte_rates=(28,)))
+    assert verdict_of(ledger_run(sites[0], at=range(1, 201))).evident_by >= 1024 / 28
+
+
 def test_a_later_cell_that_starts_out_like_the_leak_may_have_capped_it():
     required = Requirement(length=10, byte_limit=360, byte_rates=(3600,))
     runs = (ledger_run(each, at=range(1, 25), steps_per_s=10) for each in (lost(3600), site(line(3600))))
