@@ -150,6 +150,17 @@ s.recent = Recent()"""
     assert (cell["verdict"], cell["held_by"]) == (verdict, holder), cell["reason"]
 
 
+@pytest.mark.parametrize(("target", "verdict"), [("logging.NullHandler()", "bounded"), ("None", "leak")])
+def test_a_handler_that_buffers_records_ends_at_its_capacity_if_it_has_a_target(cli, target, verdict):
+    setup = f"""
+        import logging.handlers
+        s.log = logging.Logger("app")
+        s.log.addHandler(logging.handlers.MemoryHandler(50_000, target={target}))
+    """
+    cell = cli.run(cli.scenario("s.log.info('step %d', s.n)", setup), "--iterations", 400).cell
+    assert (cell["verdict"], cell["held_by"]) == (verdict, "log.handlers[0]"), cell["reason"]
+
+
 def test_large_entries_with_cycles_are_weighed_and_a_weak_table_holds_nothing(cli):
     setup = """
         import weakref

@@ -22,6 +22,7 @@ FAULTS = {
         "unsupported",
         "Conv",
     ),
+    "new_numpy": ("raise ImportError('x requires NumPy 2.0 or newer.')", "error", "try --with 'numpy>=2'"),
     "own_typo": ("s.warp_drive", "error", "warp_drive"),
     "floods": ("print('x' * 100_000); os.write(2, b'\\xff{')", "clean", "No growth"),
     "forks": ("if s.n == 5: os.fork() or os._exit(0)", "clean", "No growth"),

@@ -25,7 +25,7 @@ from .weights import Scales, block_bytes
 _LRU_CACHE: Any = type(functools.lru_cache(print))
 _KINDS = (list, collections.OrderedDict, dict, set, collections.deque, bytearray, _LRU_CACHE)
 _KNOWN_CLASSES = (
-    ("queue", "Queue"), ("asyncio", "Queue"), ("cachetools", "Cache"),
+    ("queue", "Queue"), ("asyncio", "Queue"), ("cachetools", "Cache"), ("logging.handlers", "MemoryHandler"),
     ("weakref", "WeakKeyDictionary"), ("weakref", "WeakValueDictionary"), ("weakref", "WeakSet"),
 )  # fmt: skip
 _MOST_LISTED = 5000
@@ -122,6 +122,9 @@ def _caps_in(module: str, state: dict[str, Any]) -> Iterator[tuple[int, int]]:
             cap = round(state["_Cache__maxsize"] * len(state["_Cache__data"]) / state["_Cache__currsize"])
             yield from ((id(part), cap) for name, part in state.items() if "Cache__" in name)
             yield from ((id(link.keys), cap) for link in list(state["_LFUCache__links"].values()))
+        elif module == "logging.handlers":  # which without a target never empties its buffer
+            if state["target"] is not None:
+                yield id(state["buffer"]), round(state["capacity"])
         elif (cap := round(state["_maxsize" if module == "asyncio" else "maxsize"])) > 0:
             yield id(state["_queue" if module == "asyncio" else "queue"]), cap
 
@@ -308,6 +311,8 @@ def _as_attribute(thing: object, holder: Any, depth: int) -> ContainerName | Non
         found = ContainerName(f"{kind.__name__}.{name}", "")
     elif _is_namespace(type(thing)):
         return found._replace(text=f"{found.text}.{name}")
+    elif type(thing) is list and depth < _DEEPEST_NAME:  # an index follows, as in `log.handlers[0]`
+        found = found._replace(text=f"{found.text}.{name}")
     else:
         found = found._replace(is_namespace=type(thing) is dict and _is_namespace(kind))
     return found._replace(class_file=path if _is_private(kind, name) else "") if is_of_a_package else found

@@ -15,6 +15,7 @@ _TOO_NEW = re.compile(
     r"|Provider type for \w+ node with name '.*' is not set|OrtEp for '\w+' has invalid ort_version_supported"
     r"|Can't allocate memory on the \w* ?device using this package"
 )
+_NEEDS_NUMPY_2 = re.compile(r"(?i)requires numpy\W*2")  # as pyarrow says, whose metadata does not
 _MAX_SUMMARY = 400
 _MAX_TRACEBACK = 8000
 
@@ -28,6 +29,8 @@ def describe_failure(error: BaseException) -> Error:
         summary = too_new.string[too_new.start() :]  # ORT puts paths and C++ signatures before the cause
     if isinstance(error, ModuleNotFoundError) and not missing:
         summary += "; add its package with --with"
+    elif isinstance(error, ImportError) and _NEEDS_NUMPY_2.search(summary):
+        summary = f"{summary.rstrip('.')}; try --with 'numpy>=2'"
     frames = error.__traceback__
     while frames and _is_ours(frames.tb_frame.f_code.co_filename):
         frames = frames.tb_next
