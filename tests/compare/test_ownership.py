@@ -73,6 +73,7 @@ UNRELEASED = {"handles": {"OrtMemoryInfo": 1}}
         (of_a_run(growth(800, Kind.LOST, **PIPER), growth(200, Kind.LOST, library=PYTHON)), None),
         (of_a_run(growth(1000, Kind.LOST, **GENAI)), "package"),
         (of_a_run(growth(1000, Kind.LOST, library="_multiarray_umath.so", package="numpy")), None),
+        (of_a_run(growth(1000, Kind.LOST, library="_cffi_backend.so", package="cffi")), None),
         (of_a_run(growth(1000, Kind.LOST, **IN_ORT)), "onnxruntime"),
         (of_a_run(growth(1000, **IN_ORT)), None),
         (of_a_run(growth(1000, Kind.LOST, **IN_ORT), language="cpp"), None),
