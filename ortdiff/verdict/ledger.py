@@ -143,6 +143,9 @@ def _of_site(site: Allocator, at: Sequence[float], floor: int, has_run_out: bool
         yield rise
     elif is_mostly_lost and live.shape is Shape.STEADY and lost.shape is Shape.RISING:
         yield replace(rise, kind=Kind.LOST, use=None)  # stale pointers reach the youngest
+    elif not is_mostly_lost and live.shape is Shape.STEADY and lost.shape is not Shape.STEADY:
+        # Chance pointers reach many large blocks. An uneven part must not be taken off the even whole.
+        yield from (rise, replace(rise, kind=Kind.LOST, use=None, trend=lost))
     elif lost.rate >= (1 - _MOST_HIDDEN) * live.rate:
         is_sharper = live.shape is lost.shape is Shape.STEADY and live.margin <= lost.margin + live.rate / 50
         yield replace(rise, kind=Kind.LOST, use=None, trend=live if is_sharper else lost)

@@ -218,6 +218,13 @@ def test_a_later_cell_ends_once_it_shows_a_known_leak_or_rules_it_out(rate, stop
     assert (may_stop(recording, required), may_stop(recording)) == (stops, False)
 
 
+@pytest.mark.parametrize("found_at", [(2, 3, 4, 5, 11, 12, 13, 17, 19, 20), (2, 14, 15, 16, 17, 18, 19, 20)])
+def test_a_site_keeps_its_rate_when_chance_pointers_reach_half_of_its_lost_blocks(found_at):
+    blocks = site(line(MIB), lost=lambda n: MIB * sum(each <= n for each in found_at))
+    found = verdict_of(ledger_run(blocks, at=range(1, 21)))
+    assert (found.verdict, found.byte_rate) == ("leak", pytest.approx(MIB))
+
+
 def test_a_short_run_does_not_rule_out_a_site_that_is_still_under_its_floor():
     sites = site(line(28), **PYTHON), site(lambda n: -900 * (n > 17), **PYTHON)
     short = ledger_run(*sites, at=range(1, 21), steps_per_s=10)
