@@ -21,6 +21,7 @@ from ortdiff.results.result import Change, Conclusion, Result, Transition
 from ortdiff.results.signals import Signal
 from ortdiff.results.verdict import Verdict
 from ortdiff.units import format_size
+from ortdiff.verdict.finding import is_paging
 from ortdiff.verdict.footprint import settled_level
 from ortdiff.verdict.ledger import INTERPRETER
 from ortdiff.verdict.wording import leak_size, under_limit
@@ -157,6 +158,8 @@ def _course(cell: Cell) -> str:
         return f"memory is rising with a bounded cache, and will end near {format_size(level + to_come)}"
     if cell.verdict is Verdict.RETAINED and peak:
         return f"memory rose to {format_size(peak)}, and the allocator keeps what was freed"
+    if is_paging(cell):
+        return f"memory rose to {format_size(peak)}, as mapped files or shared memory were paged in"
     if not level:
         return f"it is {cell.verdict}"
     return f"memory {'rose to' if cell.verdict is Verdict.BOUNDED else 'stayed at'} {format_size(level)}" + (
@@ -212,7 +215,7 @@ def _cause_of_leak(cell: Cell) -> str:
         how = f"{what} are {'lost' if worst.kind is Kind.LOST else 'never freed'}"
     else:
         what = worst.what if worst else cell.reason.partition(" grew ")[0].removesuffix(".")
-        how = f"what grows is {re.sub('^The ', 'the ', what)}"
+        how = f"what grows is {re.sub('^(?!Python)[A-Z](?=[a-z])', lambda first: first[0].lower(), what)}"
     owner = _OWNERS[cell.owner].format(cell=cell) if cell.owner else "the owner is not known"
     may_be_filled = cell.owner is Owner.PACKAGE and cell.held_by  # through the package's API
     return f"{owner}{', or your use of it' if may_be_filled else ''}; {how}."

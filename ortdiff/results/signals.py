@@ -32,6 +32,7 @@ class Signal(StrEnum):
     MAPPED_OUTSIDE = (
         "mapped_outside"  # the part of that which is not malloc's, read at one moment with the heap
     )
+    MAPPED_FILES = "mapped_files"  # the address space of files and shared memory
     GPU = "gpu"  # what NVML gives to the tree's processes
     GPU_GRAPHICS = "gpu_graphics"  # the same, from its list of graphics processes, as for Vulkan
     GPU_DRM = "gpu_drm"  # the buffers of the tree's DRM clients, on Linux

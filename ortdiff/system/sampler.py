@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import re
 import time
 from collections import Counter
 from collections.abc import Container, Iterable
@@ -15,6 +16,7 @@ from ortdiff.system.platforms import PLATFORM
 
 # A server that waits for requests still polls a few times a second.
 _IDLE_CPU_SHARE, _IDLE_WAKES = 0.01, 5
+_ON_A_DEVICE = re.compile(rb"^(\w+)-(\w+) \S+ \S+ (?!00:00 )", re.MULTILINE)  # a line of /proc/PID/maps
 
 
 def sample_tree(pids: Iterable[int], own_pids: Container[int | None] = ()) -> Sample:
@@ -30,6 +32,18 @@ def sample_tree(pids: Iterable[int], own_pids: Container[int | None] = ()) -> Sa
             if pid not in own_pids:
                 total[Signal.RSS_CHILDREN] += sample.get(Signal.RSS, 0)
     return {str(signal): value for signal, value in total.items()}
+
+
+def mapped_files(pids: Iterable[int]) -> Sample:
+    """Empty unless every process can be read. Only Linux tells, and too slowly for polling."""
+    size = 0
+    try:
+        for pid in pids:
+            with open(f"/proc/{pid}/maps", "rb") as maps:
+                size += sum(int(end, 16) - int(start, 16) for start, end in _ON_A_DEVICE.findall(maps.read()))
+    except OSError:
+        return {}
+    return {Signal.MAPPED_FILES.value: size}
 
 
 def waited_ms(pids: Iterable[int]) -> int:

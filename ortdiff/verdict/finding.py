@@ -13,7 +13,8 @@ from ortdiff.results.verdict import Verdict
 from ortdiff.units import GIB, MIB, format_duration, format_rate, format_size
 from ortdiff.verdict.ledger import ledger_of
 from ortdiff.verdict.rise import SHARP_LIMIT_BYTES, Rise, is_full_run, running_s
-from ortdiff.verdict.rule import FEWEST_STEPS, Evidence, Row
+from ortdiff.verdict.rule import BOUNDED_BYTES, FEWEST_STEPS, Evidence, Row
+from ortdiff.verdict.series import PAGED_IN
 from ortdiff.verdict.trend import Shape
 from ortdiff.verdict.wording import ending_and_cure, length_of, pace, per_unit, rounded_up, under_limit
 
@@ -266,6 +267,12 @@ def _lost_limit(evidence: Evidence) -> float | None:
     return math.ceil(20 * (sum(limits) + 256 / evidence.recording.length)) / 10
 
 
+def is_paging(found: Finding) -> bool:
+    """Whether RSS is still rising by much, as the program goes through what it has mapped."""
+    rate = sum(each.byte_rate or 0 for each in found.growths if each.what == PAGED_IN)
+    return rate * found.length >= BOUNDED_BYTES
+
+
 def _no_leak(found: Finding, evidence: Evidence, row: Row) -> Finding:
     recording, limit, rss_limit = evidence.recording, evidence.limit(), evidence.limit(of_rss=True)
     under, caps = (
@@ -285,6 +292,8 @@ def _no_leak(found: Finding, evidence: Evidence, row: Row) -> Finding:
     elif row is Row.BOUNDED and caps:
         size = "" if caps[0].held_by else f", which will end at about {format_size(caps[0].cap_bytes or 0)}"
         reason = f"The heap grew with {caps[0].what}{size}; other growth was {under}."
+    elif row is Row.BOUNDED and is_paging(found):
+        reason = f"Resident memory grew with {PAGED_IN}; other growth was {under}."
     elif row is Row.BOUNDED:
         reason = f"{meter.title} rose by {format_size(risen)}, then levelled off: {under}."
     elif limit is None:  # only counts were measured

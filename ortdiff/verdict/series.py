@@ -26,6 +26,7 @@ _FLOORS: dict[str, int] = {
 _RUNTIMES_OWN_BYTES = 8 * MIB  # which a runtime with a heap of its own maps and touches at its own pace
 _FIRST_TOUCH_BYTES = 4 * MIB  # of stacks, pools and code, that have long been mapped
 RSS_HIDES_BYTES = 2 * MIB  # a young leak fills space that is already resident
+PAGED_IN = "pages of files and shared memory that were mapped before"
 _READ_SHARE = 0.9  # of the run: a signal whose readings stopped earlier cannot rule out a leak
 
 
@@ -88,8 +89,12 @@ def has_own_heap(recording: Recording) -> bool:
 
 def resident_rises(recording: Recording, others: Sequence[Rise]) -> Iterator[Rise]:
     """What RSS shows beyond the heaps, which have `others` to speak for them."""
-    if not (rss := recording.series.get(Signal.RSS)):
+    if Signal.RSS not in recording.series:
         return
+    for paging, without in _paged_in(recording):
+        yield paging
+        recording = without
+    rss = recording.series[Signal.RSS]
     if Signal.HEAP not in recording.series or not recording.can(Capability.TRIM):
         for rise in rise_of(rss, recording):
             hidden = 0 if rise.is_steady else RSS_HIDES_BYTES / recording.length
@@ -122,6 +127,25 @@ def resident_rises(recording: Recording, others: Sequence[Rise]) -> Iterator[Ris
         yield replace(rest, memory=Memory.RESIDENT)
 
 
+def _paged_in(recording: Recording) -> Iterator[tuple[Rise, Recording]]:
+    """Going through a mapped dataset or ring buffer adds to RSS, but only until the mapping's end.
+
+    It comes with the recording in which such mappings count by their size, so that new ones still show.
+    """
+    mapped = recording.series.get(Signal.MAPPED_FILES)
+    if not mapped or mapped.at[-1] < _READ_SHARE * recording.length:
+        return
+    resident = {Signal.RSS_FILE: 1, Signal.RSS_SHARED: 1}
+    for rise in rise_of(_summed(recording, resident, Signal.MAPPED_OUTSIDE), recording):
+        new = max(0, _rate_since(mapped, rise.trend.window[0]))
+        if rise.is_growing and rise.rate > 2 * new:
+            signs = {Signal.RSS: 1, Signal.MAPPED_FILES: 1} | dict.fromkeys(resident, -1)
+            series = {name: each for name, each in recording.series.items() if name != Signal.RSS_SHARED}
+            series |= {Signal.RSS: _summed(recording, signs, Signal.RSS), Signal.RSS_FILE: mapped}
+            paging = replace(rise, meter=METERS[Signal.RSS], kind=Kind.CAPPED, what=PAGED_IN, memory=None)
+            yield paging.at(rise.rate - new), structs.replace(recording, series=series)
+
+
 def _unless_minor(rise: Rise) -> Rise:
     """Pages come and go with much that is no allocation, so a few that are uneven leave no doubt."""
     is_even = rise.trend.shape in (Shape.STEADY, Shape.BEGINNING)
@@ -143,9 +167,13 @@ def _outside_the_heaps(recording: Recording) -> Series:
             else {Signal.MAPPED: 1, Signal.HEAP: -1, Signal.HEAP_FREE: -1}
         )
         signs |= dict.fromkeys((*MANAGED_HEAPS, Signal.MANAGED_FREE), -1)
+    return _summed(recording, signs, Signal.MAPPED_OUTSIDE)
+
+
+def _summed(recording: Recording, signs: dict[Signal, int], signal: Signal) -> Series:
     parts = [(recording.series[name], sign) for name, sign in signs.items() if name in recording.series]
     values = [sum(sign * series.point_from(x)[1] for series, sign in parts) for x in recording.at]
-    return Series(structs.replace(METERS[Signal.RSS], signal=Signal.MAPPED_OUTSIDE), recording.at, values)
+    return Series(structs.replace(METERS[Signal.RSS], signal=signal), recording.at, values)
 
 
 def _rate_since(series: Series, start: float) -> float:

@@ -2,6 +2,7 @@
 
 import subprocess
 
+import numpy as np
 import pytest
 
 from ortdiff.scenarios.models import build_model
@@ -30,6 +31,8 @@ http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 FROM_JSON = "import pydantic; parse = pydantic.TypeAdapter(str).validate_json"
 BPE = "import tokenizers; words = tokenizers.Tokenizer(tokenizers.models.BPE({'0': 0, '1': 1}, []))"
 UNIGRAM = BPE.replace("BPE({'0': 0, '1': 1}, [])", "Unigram([('0', -1), ('1', -1), ('01', -1)], 0)")
+DATASET = "data = np.load('data.npy', mmap_mode='r')"
+NEW_MAPPING = "ctypes.memset(libc.mmap(None, 4096, 3, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS, -1, 0), 1, 4096)"
 TABLE = """
 #include <stdlib.h>
 static void **table;
@@ -126,6 +129,28 @@ def test_a_table_that_a_package_made_in_advance_may_be_a_cache(gate, slots, verd
     cell = gate("add = ctypes.CDLL('site-packages/libstore.so').add\nfor _ in range(4500): run(); add()").cell
     assert cell["verdict"] == verdict, cell["reason"]
     assert ("a table that store made in advance" in cell["reason"]) == (verdict != "leak")
+
+
+@pytest.mark.parametrize(
+    ("setup", "step", "verdict", "rate"),
+    [
+        (DATASET, "data[i].sum()", "bounded", None),
+        ("ring = mmap.mmap(-1, 4 << 20)", "ring.write(bytes(64))", "clean", None),
+        (DATASET, "data[i].sum(); libc.malloc(100)", "leak", 112),
+        (DATASET, f"data[i].sum(); {NEW_MAPPING}", "leak", 4096),
+        ("", NEW_MAPPING, "leak", 4096),
+    ],
+    ids=["dataset", "ring", "dataset_and_malloc", "dataset_and_mappings", "mappings"],
+)
+def test_going_through_a_mapping_is_no_leak_and_hides_none(gate, setup, step, verdict, rate):
+    np.save("data.npy", np.ones((2000, 4096), np.float32))
+    mapping = "import mmap; libc.mmap.restype = ctypes.c_void_p"
+    outcome = gate(f"{mapping}\n{setup}\nfor i in range(2000): run(); {step}")
+    assert outcome.verdicts == [verdict], outcome.out
+    assert outcome.cell["bytes_per_iteration"] == (rate and pytest.approx(rate, rel=0.1))
+    capped = [each["what"] for each in outcome.cell["growths"] if each["kind"] == "capped"]
+    assert any("were mapped before" in what for what in capped) == bool(setup)
+    assert "level" not in outcome.out
 
 
 def test_a_small_leak_of_objects_shows_beside_a_cache_of_arrays(gate):

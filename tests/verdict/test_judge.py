@@ -152,6 +152,17 @@ def test_on_the_time_axis_no_rate_is_too_small_to_be_a_leak():
     assert found.bytes_per_second == pytest.approx(500, rel=0.05)
 
 
+@pytest.mark.parametrize(("is_newly_mapped", "verdict"), [(False, "bounded"), (True, "leak")])
+def test_from_outside_the_pages_of_a_file_leak_only_if_more_is_mapped(is_newly_mapped, verdict):
+    at = list(range(1, 61))
+    pages = [MIB * x for x in at]
+    mapped = pages if is_newly_mapped else [500 * MIB] * len(at)
+    signals = {"rss": [60 * MIB + each for each in pages], "rss_file": pages, "mapped_files": mapped}
+    assert (
+        verdict_of(fixed_run(at, signals, 1, axis=Axis.SECOND, capabilities=frozenset())).verdict == verdict
+    )
+
+
 @pytest.mark.parametrize("busy", [(0, 5), (3, 6), (5, 8)])
 def test_on_the_time_axis_a_busy_machine_does_not_end_a_leak(busy):
     at = [n / 20 for n in range(10, 161)]

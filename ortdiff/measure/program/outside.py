@@ -10,7 +10,7 @@ from ortdiff.measure.source import Checkpoint, Halted, Process
 from ortdiff.results.facts import Facts, Unprobed
 from ortdiff.results.recording import Axis, Recording, Stop
 from ortdiff.results.signals import Sample, Signal
-from ortdiff.system.sampler import activity_of, sample_tree, waited_ms
+from ortdiff.system.sampler import activity_of, mapped_files, sample_tree, waited_ms
 
 _POLL_S = 0.01
 _START_UP_S = 0.5  # stands in for the first step, where nothing marks it
@@ -50,7 +50,7 @@ class OutsideProcess(Process):
         if self._program.note_libraries() and so_far.axis is Axis.SECOND:
             earlier, self._activity = self._activity, activity_of(self.pids())
             self._was_idle = self._activity.is_idle_since(earlier)
-        return Checkpoint(position, sample)
+        return Checkpoint(position, sample | mapped_files(self.pids()))
 
     def pids(self) -> list[int]:
         return self._program.pids()

@@ -23,7 +23,7 @@ from ortdiff.results.signals import (
     Signal,
 )
 from ortdiff.results.verdict import Failure, Verdict
-from ortdiff.system.sampler import sample_tree
+from ortdiff.system.sampler import mapped_files, sample_tree
 
 _MOST_WORKERS = 32  # that get series of their own
 
@@ -57,7 +57,7 @@ class Readings:
         total[Signal.SESSIONS.value] = sum(peer.seen.sessions for peer in answers)
         self.heaps = {pid: signals[Signal.HEAP] for pid, signals in by_pid.items() if Signal.HEAP in signals}
         own = [*self.heaps, *_launchers(list(self.heaps), tree)]
-        return sample_tree(tree, own) | dict(total) | self._by_worker(by_pid, iterations)
+        return sample_tree(tree, own) | mapped_files(tree) | dict(total) | self._by_worker(by_pid, iterations)
 
     def _by_worker(self, by_pid: Mapping[int, Sample], iterations: Counter[int]) -> Sample:
         for pid in self.heaps:

@@ -10,7 +10,7 @@ import psutil
 from ortdiff.errors import InputError
 from ortdiff.results.signals import Sample, Signal
 from ortdiff.system.gpu.any_device import gpu_bytes_by_pid
-from ortdiff.system.sampler import sample_tree
+from ortdiff.system.sampler import mapped_files, sample_tree
 
 _LEAST_AGE_S = 3.0  # a helper that is gone sooner, such as a health check, is only noise
 _LISTING_PERIOD_S = 1.0  # a listing reads every process of the machine
@@ -70,7 +70,7 @@ class RunningTree:
                 total.update(
                     {f"{signal}.{member.pid}": sample[signal] for signal in OF_EACH if signal in sample}
                 )
-        return dict(total)
+        return dict(total) | mapped_files(self.pids)
 
     def _take_in_workers(self) -> None:
         if time.monotonic() - self._listed_at < _LISTING_PERIOD_S:
