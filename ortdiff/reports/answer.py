@@ -159,7 +159,7 @@ def _course(cell: Cell) -> str:
     if cell.verdict is Verdict.RETAINED and peak:
         return f"memory rose to {format_size(peak)}, and the allocator keeps what was freed"
     if is_paging(cell):
-        return f"memory rose to {format_size(peak)}, as mapped files or shared memory were paged in"
+        return f"memory rose to {format_size(peak)}, as what was already mapped came into use"
     if not level:
         return f"it is {cell.verdict}"
     return f"memory {'rose to' if cell.verdict is Verdict.BOUNDED else 'stayed at'} {format_size(level)}" + (

@@ -26,7 +26,7 @@ _FLOORS: dict[str, int] = {
 _RUNTIMES_OWN_BYTES = 8 * MIB  # which a runtime with a heap of its own maps and touches at its own pace
 _FIRST_TOUCH_BYTES = 4 * MIB  # of stacks, pools and code, that have long been mapped
 RSS_HIDES_BYTES = 2 * MIB  # a young leak fills space that is already resident
-PAGED_IN = "pages of files and shared memory that were mapped before"
+PAGED_IN = "the first use of a mapped file or a preallocated buffer"
 _READ_SHARE = 0.9  # of the run: a signal whose readings stopped earlier cannot rule out a leak
 
 
@@ -122,9 +122,11 @@ def resident_rises(recording: Recording, others: Sequence[Rise]) -> Iterator[Ris
     room = own + untouched + max(recording.values(Signal.HEAP_FREE), default=0)
     explained = sum(rise.rate for rise in (*others, *outside) if rise.is_growing and not rise.is_count)
     for rise in rise_of(rss, recording, _FLOORS[Signal.RSS]):
-        is_more = rise.is_growing and rise.rate > 2 * explained and rise.trend.rise > room
-        rest = rise.at(max(0, rise.rate - explained), None if is_more else Shape.LEVEL)
-        yield replace(rest, memory=Memory.RESIDENT)
+        is_more = rise.is_growing and rise.rate > 2 * explained
+        rest = replace(rise.at(max(0, rise.rate - explained)), memory=Memory.RESIDENT)
+        yield rest if is_more and rise.trend.rise > room else rest.at(rest.rate, Shape.LEVEL)
+        if is_more and _FIRST_TOUCH_BYTES < rise.trend.rise <= room and not own:
+            yield replace(rest, kind=Kind.CAPPED, what=PAGED_IN)
 
 
 def _paged_in(recording: Recording) -> Iterator[tuple[Rise, Recording]]:

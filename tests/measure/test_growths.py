@@ -136,11 +136,12 @@ def test_a_table_that_a_package_made_in_advance_may_be_a_cache(gate, slots, verd
     [
         (DATASET, "data[i].sum()", "bounded", None),
         ("ring = mmap.mmap(-1, 4 << 20)", "ring.write(bytes(64))", "clean", None),
+        ("out = np.zeros((2000, 4096), np.float32)", "out[i] = 1", "bounded", None),
         (DATASET, "data[i].sum(); libc.malloc(100)", "leak", 112),
         (DATASET, f"data[i].sum(); {NEW_MAPPING}", "leak", 4096),
         ("", NEW_MAPPING, "leak", 4096),
     ],
-    ids=["dataset", "ring", "dataset_and_malloc", "dataset_and_mappings", "mappings"],
+    ids=["dataset", "ring", "preallocated", "dataset_and_malloc", "dataset_and_mappings", "mappings"],
 )
 def test_going_through_a_mapping_is_no_leak_and_hides_none(gate, setup, step, verdict, rate):
     np.save("data.npy", np.ones((2000, 4096), np.float32))
@@ -149,7 +150,7 @@ def test_going_through_a_mapping_is_no_leak_and_hides_none(gate, setup, step, ve
     assert outcome.verdicts == [verdict], outcome.out
     assert outcome.cell["bytes_per_iteration"] == (rate and pytest.approx(rate, rel=0.1))
     capped = [each["what"] for each in outcome.cell["growths"] if each["kind"] == "capped"]
-    assert any("were mapped before" in what for what in capped) == bool(setup)
+    assert any("a mapped file or a preallocated buffer" in what for what in capped) == bool(setup)
     assert "level" not in outcome.out
 
 
