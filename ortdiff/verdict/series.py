@@ -1,8 +1,9 @@
 """What grows in the plain series of a recording. Each has one floor, under which a rise is none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from statistics import median
 
 from msgspec import structs
 
@@ -91,9 +92,8 @@ def resident_rises(recording: Recording, others: Sequence[Rise]) -> Iterator[Ris
     """What RSS shows beyond the heaps, which have `others` to speak for them."""
     if Signal.RSS not in recording.series:
         return
-    for paging, without in _paged_in(recording):
-        yield paging
-        recording = without
+    recording, paged_in = _with_files_by_size(recording)
+    yield from paged_in
     rss = recording.series[Signal.RSS]
     if Signal.HEAP not in recording.series or not recording.can(Capability.TRIM):
         for rise in rise_of(rss, recording):
@@ -129,23 +129,37 @@ def resident_rises(recording: Recording, others: Sequence[Rise]) -> Iterator[Ris
             yield replace(rest, kind=Kind.CAPPED, what=PAGED_IN)
 
 
-def _paged_in(recording: Recording) -> Iterator[tuple[Rise, Recording]]:
-    """Going through a mapped dataset or ring buffer adds to RSS, but only until the mapping's end.
+def _with_files_by_size(recording: Recording) -> tuple[Recording, list[Rise]]:
+    """The recording with files and shared memory counted by what is mapped, and the rest of their growth.
 
-    It comes with the recording in which such mappings count by their size, so that new ones still show.
+    Their resident pages say little: a pass through a dataset adds to them until the mapping's end, and the
+    kernel takes them back at will.
     """
-    mapped = recording.series.get(Signal.MAPPED_FILES)
-    if not mapped or mapped.at[-1] < _READ_SHARE * recording.length:
-        return
-    resident = {Signal.RSS_FILE: 1, Signal.RSS_SHARED: 1}
-    for rise in rise_of(_summed(recording, resident, Signal.MAPPED_OUTSIDE), recording):
-        new = max(0, _rate_since(mapped, rise.trend.window[0]))
-        if rise.is_growing and rise.rate > 2 * new:
-            signs = {Signal.RSS: 1, Signal.MAPPED_FILES: 1} | dict.fromkeys(resident, -1)
-            series = {name: each for name, each in recording.series.items() if name != Signal.RSS_SHARED}
-            series |= {Signal.RSS: _summed(recording, signs, Signal.RSS), Signal.RSS_FILE: mapped}
-            paging = replace(rise, meter=METERS[Signal.RSS], kind=Kind.CAPPED, what=PAGED_IN, memory=None)
-            yield paging.at(rise.rate - new), structs.replace(recording, series=series)
+    size = recording.series.get(Signal.MAPPED_FILES)
+    if not size or size.at[-1] < _READ_SHARE * recording.length:
+        return recording, []
+    pages = _summed(recording, {Signal.RSS_FILE: 1, Signal.RSS_SHARED: 1}, Signal.MAPPED_OUTSIDE)
+    share = _touched_share(_summed(recording, {Signal.MAPPED_FILES: 1}, Signal.RSS), pages)
+    rest: dict[Signal, float] = {Signal.RSS_FILE: 1, Signal.RSS_SHARED: 1, Signal.MAPPED_FILES: -share}
+    series = {name: each for name, each in recording.series.items() if name != Signal.RSS_SHARED} | {
+        Signal.RSS: _summed(recording, {Signal.RSS: 1} | {k: -v for k, v in rest.items()}, Signal.RSS),
+        Signal.RSS_FILE: _summed(recording, {Signal.MAPPED_FILES: share}, Signal.RSS_FILE),
+    }
+    return structs.replace(recording, series=series), [
+        replace(rise, meter=METERS[Signal.RSS], kind=Kind.CAPPED, what=PAGED_IN, memory=None)
+        for rise in rise_of(_summed(recording, rest, Signal.MAPPED_OUTSIDE), recording)
+        if rise.is_growing
+    ]
+
+
+def _touched_share(size: Series, pages: Series) -> float:
+    """Of new mappings: at once as a rule, or else by the end."""
+    points = list(zip(size.since(size.at[-1] / 4), pages.since(size.at[-1] / 4), strict=True))
+
+    def shares(pairs: Iterable[tuple[tuple[int, int], tuple[int, int]]]) -> list[float]:
+        return [(b[1] - a[1]) / (b[0] - a[0]) for a, b in pairs if b[0] > a[0]] or [0]
+
+    return min(1, max(0, median(shares(pairwise(points))), *shares([(points[0], points[-1])])))
 
 
 def _unless_minor(rise: Rise) -> Rise:
@@ -172,9 +186,9 @@ def _outside_the_heaps(recording: Recording) -> Series:
     return _summed(recording, signs, Signal.MAPPED_OUTSIDE)
 
 
-def _summed(recording: Recording, signs: dict[Signal, int], signal: Signal) -> Series:
+def _summed(recording: Recording, signs: Mapping[Signal, float], signal: Signal) -> Series:
     parts = [(recording.series[name], sign) for name, sign in signs.items() if name in recording.series]
-    values = [sum(sign * series.point_from(x)[1] for series, sign in parts) for x in recording.at]
+    values = [round(sum(sign * series.point_from(x)[1] for series, sign in parts)) for x in recording.at]
     return Series(structs.replace(METERS[Signal.RSS], signal=signal), recording.at, values)
 
 

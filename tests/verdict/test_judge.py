@@ -163,6 +163,34 @@ def test_from_outside_the_pages_of_a_file_leak_only_if_more_is_mapped(is_newly_m
     )
 
 
+@pytest.mark.parametrize(
+    ("size", "pages", "rate"),
+    [
+        (lambda n: MIB * n, lambda n: MIB * (n - 16 * (n > 50)), MIB),
+        (lambda n: MIB * n, lambda n: MIB * (n % 25), MIB),
+        (lambda n: 100 * MIB * n, lambda n: MIB * n, MIB),
+        (lambda n: 4 * MIB * (n // 4), lambda n: MIB * n, MIB),
+        (lambda n: 100 * MIB * n, lambda n: 0, None),
+        (lambda n: 500 * MIB, lambda n: MIB * (60 - n), None),
+    ],
+    ids=[
+        "reclaimed_once",
+        "reclaimed_often",
+        "hardly_touched",
+        "filled_later",
+        "untouched",
+        "only_reclaimed",
+    ],
+)
+def test_mapped_files_count_as_far_as_they_are_touched_whatever_the_kernel_takes_back(size, pages, rate):
+    at = list(range(1, 61))
+    signals = {"heap": [50 * MIB] * len(at), "rss": [60 * MIB + pages(n) for n in at]}
+    signals |= {"rss_file": list(map(pages, at)), "mapped_files": list(map(size, at))}
+    found = verdict_of(fixed_run(at, signals, steps_per_s=30))
+    assert (found.verdict, found.memory) == (("leak", "mappings") if rate else ("clean", None))
+    assert found.bytes_per_iteration == (rate and pytest.approx(rate, rel=0.1))
+
+
 @pytest.mark.parametrize("busy", [(0, 5), (3, 6), (5, 8)])
 def test_on_the_time_axis_a_busy_machine_does_not_end_a_leak(busy):
     at = [n / 20 for n in range(10, 161)]
