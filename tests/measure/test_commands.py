@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from ortdiff.scenarios.models import build_model
-from programs import needs, require
+from programs import needs, require, write
 
 pytestmark = [pytest.mark.wheels, pytest.mark.linux]
 
@@ -61,6 +61,25 @@ def test_lines_count_the_iterations_of_the_python_on_the_path(cli, examples):
     leaking, flat = outcome.result["cells"]
     assert leaking["bytes_per_iteration"] == pytest.approx(20_000, rel=0.1)
     assert flat["limit_bytes_per_iteration"] > 500, "outside samples cannot be as sharp as the heap's"
+
+
+def test_what_a_program_frees_after_its_last_line_hides_no_leak(cli):
+    program = """
+import mmap, sys, time, onnxruntime
+kept, last = [], int(sys.argv[1])
+for i in range(1, last + 1):
+    kept.append(mmap.mmap(-1, 1 << 17, mmap.MAP_PRIVATE))
+    kept[-1].write(bytes(1 << 17))
+    if i == last:  # the sample that follows this line comes late
+        time.sleep(1)
+        kept.clear()
+    print("frame", i, flush=True)
+    time.sleep(1 if i == last else 0.005)
+"""
+    write({"frames.py": program})
+    flags = ("--count", r"frame (\d+)", "--iterations", 500)
+    cell = cli.run(None, *flags, "--", "python", "frames.py", "{iterations}").cell
+    assert (cell["verdict"], cell["bytes_per_iteration"]) == ("leak", pytest.approx(1 << 17, rel=0.1))
 
 
 def test_without_a_count_growth_is_per_second(cli, examples):

@@ -92,6 +92,16 @@ class CommandProcess(OutsideProcess):
         failure = program.failure_to_count()
         raise Halted(Stop.FAILURE if failure else Stop.TIME, failure)
 
+    def advance(self, so_far: Recording, seconds_left: float) -> Checkpoint:
+        """After the line of its last iteration, a fall is its teardown, and so its end is awaited."""
+        checkpoint, program = super().advance(so_far, seconds_left), self._program
+        command, last = program.target.command, program.limits.iterations
+        is_last = last and program.counts_lines and checkpoint.position >= last
+        has_fallen = so_far.at and checkpoint.sample[Signal.RSS] < so_far.values(Signal.RSS)[-1]
+        if is_last and has_fallen and command and command.mentions("iterations"):
+            return super().advance(so_far, seconds_left)
+        return checkpoint
+
     def after_halt(self, recording: Recording) -> Recording:
         """Drops the last samples of a program that ended, since it was then freeing its memory."""
         if recording.stopped_by is Stop.ENDED and recording.at:
